@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from olive_image_eval.runtime.machine import describe_environment
+from olive_image_eval.runners.onnx.machine import describe_environment
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.diagnose.models import plant_by_seed

@@ -14,10 +14,10 @@ import numpy as np
 
 from olive_image_eval.judge.latency import speedup
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
-from olive_image_eval.runtime.machine import describe_environment
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import candidate_target
-from olive_image_eval.runtime.timing import time_comparison
+from olive_image_eval.runners.onnx.machine import describe_environment
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import candidate_target
+from olive_image_eval.runners.onnx.timing import time_comparison
 
 
 def main():

@@ -19,7 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.material import OURS, ready_tensors, repeated, resnet18_pair, tiny_pair
-from olive_image_eval.runtime.machine import describe_environment
+from olive_image_eval.runners.onnx.machine import describe_environment
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build" / "bench"

@@ -3,7 +3,7 @@
 Output folders must open in every later release: add fields with defaults, and never rename or remove one.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -34,6 +34,10 @@ class Placement(Facts):
     """Nodes per operator that were left to the CPU provider."""
     provider_options: dict[str, str] = {}
     session_options: dict[str, str] = {}
+    hardware: dict[str, str] = {}
+    """What identifies the accelerator: its name, its driver, and the libraries that drive it."""
+    observed: bool = True
+    """False where the model ran elsewhere and nothing recorded how: the other fields then say nothing."""
 
 
 class Timing(Facts):
@@ -45,6 +49,8 @@ class Timing(Facts):
     threads: int
     startup_ms: float
     blocks_ms: list[list[float]]
+    elsewhere: bool = False
+    """Measured apart from the other models of the run, so that no speed-up can be taken from it."""
 
 
 class ModelFacts(Facts):
@@ -91,6 +97,9 @@ class DataFacts(Facts):
 class LabelFacts(Facts):
     origin: str
     """How the data's labels were mapped to the model's outputs, in words."""
+    matched_by: Literal["name", "user", "assumption"] | None = None
+    """`user` where --labels or --label-map really decided the mapping; `assumption` for bare numbers and for the
+    data's own order. Null without labels, and in runs of schema 1."""
     mapping: dict[str, int]
     """The data's class name, or number, to the model's class index."""
     offset: int = 0
@@ -106,7 +115,9 @@ class PreprocessFacts(Facts):
     origin: str
     assumed: bool = False
     fingerprint: str
-    """Over the op string, the files that it reads and the code of any op of the user's."""
+    """Over the op string and the files that it reads."""
+    custom_ops: bool = False
+    """It runs code of the user's, which the fingerprint cannot cover, so nothing that it feeds is cached."""
 
 
 class Environment(Facts):

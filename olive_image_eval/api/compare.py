@@ -16,7 +16,7 @@ from olive_image_eval.judge.gate import judge
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.run import CompareOptions, ImageOptions
 from olive_image_eval.records import Records
-from olive_image_eval.runtime.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, names_a_run
 
 PathLike = str | os.PathLike[str]

@@ -25,7 +25,7 @@ from olive_image_eval.judge.preconditions import require_measurable
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from olive_image_eval.options.run import CacheOptions
 
 def doctor() -> int:
     """Try each provider on a tiny model, and say how to mend those that do not work."""
-    from olive_image_eval.runtime.doctor import check_providers, wheel_clash
+    from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
 
     clash, checks = wheel_clash(), check_providers()
     for check in checks:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from olive_image_eval.cli.flags import with_flags
-from olive_image_eval.options.run import InitOptions
+from olive_image_eval.options.init import InitOptions
 
 
 @with_flags(InitOptions)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.errors import InvalidImageError
+from olive_image_eval.errors import EvalError, InvalidImageError
 
 MAX_IMAGE_BYTES = 256 * 2**20
 """Per file and per record. An uncompressed 60-megapixel TIFF has 180 MB."""
@@ -34,6 +34,10 @@ class Source(ABC):
         self.class_names = class_names
         self.split: str | None = None
         self.warnings: list[str] = []
+
+    def column(self, name: str) -> Sequence[str]:
+        """A further column of the data, as text, with a value for each entry. A missing value is empty."""
+        raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
 
     @abstractmethod
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:

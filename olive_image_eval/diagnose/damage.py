@@ -24,11 +24,11 @@ from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
 from olive_image_eval.facts import Layer
 from olive_image_eval.options.diagnose import ExplainOptions
-from olive_image_eval.runtime.machine import usable_cpus
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import candidate_target
-from olive_image_eval.runtime.saturation import saturation_warning
-from olive_image_eval.runtime.tensors import Feeder, find_scores
+from olive_image_eval.runners.onnx.machine import usable_cpus
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import candidate_target
+from olive_image_eval.runners.onnx.saturation import saturation_warning
+from olive_image_eval.runners.onnx.tensors import Feeder, find_scores
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]

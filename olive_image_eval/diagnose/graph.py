@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.providers import CPU
-from olive_image_eval.runtime.session import ort_errors
-from olive_image_eval.runtime.session_options import build_session_options
+from olive_image_eval.runners.onnx.providers import CPU
+from olive_image_eval.runners.onnx.session import ort_errors
+from olive_image_eval.runners.onnx.session_options import build_session_options
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 Arrays = dict[str, NDArray[Any]]

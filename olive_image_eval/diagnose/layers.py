@@ -11,7 +11,7 @@ from olive_image_eval.diagnose.graph import DEQUANTIZE, Arrays, Graph, Route, Ru
 from olive_image_eval.diagnose.matching import Matching, MismatchError, Twins, match
 from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.model_file import ModelFile
+from olive_image_eval.runners.onnx.model_file import ModelFile
 
 _QUANTIZE_AGAIN = 'Quantize it with OnnxStaticQuantization and "quant_format": "QDQ".'
 _LARGEST_GRAPH = 2 * 10**9

@@ -14,9 +14,9 @@ from olive_image_eval.diagnose.preparation import prepare, silenced
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
-from olive_image_eval.runtime.model_file import ModelFile, inspect_model
-from olive_image_eval.runtime.session import ort_errors
-from olive_image_eval.runtime.tensors import Feeder
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.session import ort_errors
+from olive_image_eval.runners.onnx.tensors import Feeder
 
 _TYPES = {f"{sign.lower()}int{bits}": QuantType[f"Q{sign}Int{bits}"] for sign in ("", "U") for bits in (4, 8, 16)}
 _AS_EXTRA_OPTIONS = {

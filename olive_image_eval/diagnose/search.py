@@ -19,7 +19,7 @@ from olive_image_eval.evaluation.run import Progress, run_models
 from olive_image_eval.facts import Facts
 from olive_image_eval.judge.gate import judge
 from olive_image_eval.options.diagnose import RepairOptions
-from olive_image_eval.runtime.model_file import ModelFile
+from olive_image_eval.runners.onnx.model_file import ModelFile
 
 _BYTE_TYPES = ("int8", "uint8")
 

@@ -18,7 +18,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Tensors
 from olive_image_eval.evaluation.scorer import Answers, Job, Scorer, Setup
 from olive_image_eval.facts import Timing
-from olive_image_eval.runtime.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 
 _SECONDS_TO_START = 300
 _STREAMS_PER_DEVICE = 8

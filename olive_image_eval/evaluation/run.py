@@ -26,8 +26,8 @@ from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CompareOptions
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.records import Records, data_sha256, label_table
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import candidate_target, reference_target
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 
 logger = logging.getLogger(__name__)
 

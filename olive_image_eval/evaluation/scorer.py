@@ -16,12 +16,12 @@ from olive_image_eval.evaluation.images import Tensors
 from olive_image_eval.facts import Environment, Placement, Timing
 from olive_image_eval.options.run import CompareOptions
 from olive_image_eval.records import PREDICTION, Predictions, rank_scores
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.machine import describe_environment, usable_cpus
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import Target
-from olive_image_eval.runtime.saturation import saturation_warning
-from olive_image_eval.runtime.timing import time_comparison, time_models
+from olive_image_eval.runners.onnx.classifier import Classifier
+from olive_image_eval.runners.onnx.machine import describe_environment, usable_cpus
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import Target
+from olive_image_eval.runners.onnx.saturation import saturation_warning
+from olive_image_eval.runners.onnx.timing import time_comparison, time_models
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Scorer:
         self.close()
         job, options = self._job, self._job.options
         if not job.first_is_reference:
-            return time_models(job.models, images, options, threads=self.streams, output_name=options.output_name)
+            return time_models(job.models, images, options, threads=self.streams)
         (reference, reference_target), *candidates = job.models
         return time_comparison(
             reference,
@@ -118,7 +118,6 @@ class Scorer:
             images,
             options,
             threads=self.streams,
-            output_name=options.output_name,
         )
 
     def close(self) -> None:

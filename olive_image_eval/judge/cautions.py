@@ -7,7 +7,7 @@ import numpy as np
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Records, is_labelled
-from olive_image_eval.runtime.providers import CPU
+from olive_image_eval.runners.onnx.providers import CPU
 
 _FEWEST_TO_EXPECT_VARIETY = 20
 

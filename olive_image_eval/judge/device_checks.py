@@ -8,7 +8,7 @@ from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Speedup
 from olive_image_eval.judge.result import Check, ModelResult
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.runtime.providers import CPU, HEAVY_OPERATORS
+from olive_image_eval.runners.onnx.providers import CPU, HEAVY_OPERATORS
 
 
 def check_device(model: ModelResult, speedup: Speedup | None, limits: Limits) -> Iterator[Check]:

@@ -86,7 +86,3 @@ class EvaluatorOptions(CompareOptions):
     reference: PathText | None = Field(
         None, description="A float ONNX model or a stored run. Default: the first ONNX model of the workflow."
     )
-
-
-class InitOptions(Limits, CalibrationOptions, ImageOptions):
-    calibration_samples: int = Field(100, ge=1, description="How many images to calibrate on.")

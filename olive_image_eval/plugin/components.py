@@ -29,7 +29,7 @@ from olive_image_eval.plugin.olive_internals import (
 from olive_image_eval.preprocess.presets import MXNET_PIXEL_OPTIONS, mxnet_spec
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
 from olive_image_eval.report.terminal import printable
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.file import values_named
 
 logger = logging.getLogger(__name__)

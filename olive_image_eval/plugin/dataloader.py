@@ -21,7 +21,7 @@ from olive_image_eval.plugin.olive_internals import (
     stock_accuracy_metrics,
 )
 from olive_image_eval.records import NO_CLASS
-from olive_image_eval.runtime.machine import usable_cpus
+from olive_image_eval.runners.onnx.machine import usable_cpus
 
 logger = logging.getLogger(__name__)
 

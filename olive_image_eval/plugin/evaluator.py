@@ -26,7 +26,7 @@ from olive_image_eval.plugin.olive_internals import OliveRun, as_written
 from olive_image_eval.plugin.pytorch_source import measure_accuracy
 from olive_image_eval.plugin.reference import choose_reference
 from olive_image_eval.records import Records
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.file import EVALUATOR
 
 SEARCH_HAS_NO_VERDICT = "A search only ranks models. `olive-image-eval run` also judges the winner."

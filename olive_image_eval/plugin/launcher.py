@@ -20,8 +20,8 @@ from olive_image_eval.judge.result import Report
 from olive_image_eval.plugin.evaluator import judge_and_report, our_dataset, parse_options
 from olive_image_eval.plugin.failing import NOT_JUDGED, stale_model_warning
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator, is_gated
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import find_provider
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import find_provider
 from olive_image_eval.workflow.file import (
     EVALUATOR,
     Workflow,

@@ -13,9 +13,9 @@ from olive_image_eval.evaluation.images import Images, Tensors
 from olive_image_eval.options.run import CompareOptions
 from olive_image_eval.plugin.components import class_scores
 from olive_image_eval.records import TOP_K, is_labelled, is_right, label_table, rank_scores
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import reference_target
+from olive_image_eval.runners.onnx.classifier import Classifier
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import reference_target
 
 _IMAGES_CHECKED = 4
 _TOLERANCE = 0.02

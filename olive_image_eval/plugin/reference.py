@@ -9,7 +9,7 @@ from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import require_faithful_export
-from olive_image_eval.runtime.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.storage import names_a_run
 
 _CURE = 'Name a float ONNX model as the evaluator\'s "reference"'

@@ -9,7 +9,7 @@ from typing import Any
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.model_config.files import read_json
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 
 DEMO = "demo"
 DEMO_PREPROCESSING = "decode|value_range(0, 1)"

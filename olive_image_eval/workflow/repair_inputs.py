@@ -21,7 +21,7 @@ from olive_image_eval.options.base import flag
 from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.file import (
     EVALUATOR,
     Workflow,

@@ -10,8 +10,9 @@ from olive_image_eval.data.digits import DIGITS
 from olive_image_eval.data.open import open_source
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.options.run import ImageOptions, InitOptions
+from olive_image_eval.options.run import ImageOptions
 from olive_image_eval.preprocess.presets import PRESETS
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.storage import replacing

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
 
 from olive_image_eval.data.digits import DigitsSource
-from tests.runtime.models import save
+from tests.runners.onnx.models import save
 
 DIGITS = {"data": "sklearn:digits", "split": "test", "preprocess": "decode|value_range(0, 1)"}
 WEIGHTED = ("Conv", "Gemm", "MatMul")

@@ -7,7 +7,7 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 from PIL import Image
 
 from olive_image_eval import EvalError, compare, explain, rejudge
-from olive_image_eval.runtime.saturation import int8_saturates
+from olive_image_eval.runners.onnx.saturation import int8_saturates
 from tests.diagnose.models import DIGITS, cnn, plant, plant_by_seed, quantized, training_set, transformer
 
 FEW = {**DIGITS, "max_samples": 60, "probe_images": 8, "rule": "point"}

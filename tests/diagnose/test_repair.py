@@ -12,7 +12,7 @@ from onnxruntime.quantization import QuantType
 from olive_image_eval import EvalError, evaluate, repair
 from olive_image_eval.diagnose.layers import dissect
 from olive_image_eval.diagnose.settings import starting_settings
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn, quantized

@@ -17,7 +17,7 @@ from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.data.digits import DigitsSource
 from olive_image_eval.plugin.failing import leave_nothing_stale
-from olive_image_eval.runtime.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.template import workflow_files, write_files
 from tests.data.containers import write_recordio, write_sequencefile
 from tests.scripted import rows

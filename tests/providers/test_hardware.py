@@ -4,8 +4,8 @@ import pytest
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runtime.doctor import try_target
-from olive_image_eval.runtime.providers import HEAVY_OPERATORS, candidate_target
+from olive_image_eval.runners.onnx.doctor import try_target
+from olive_image_eval.runners.onnx.providers import HEAVY_OPERATORS, candidate_target
 from olive_image_eval.workflow.targets import TARGETS
 from tests.providers.environments import Environment, read_report
 

@@ -10,12 +10,12 @@ from onnx import TensorProto, helper
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.doctor import check_providers
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import CPU, QNN, Target, candidate_target
-from olive_image_eval.runtime.timing import time_comparison
-from tests.runtime import models
+from olive_image_eval.runners.onnx.classifier import Classifier
+from olive_image_eval.runners.onnx.doctor import check_providers
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import CPU, QNN, Target, candidate_target
+from olive_image_eval.runners.onnx.timing import time_comparison
+from tests.runners.onnx import models
 
 onnxruntime_qnn = pytest.importorskip("onnxruntime_qnn", reason="needs the qnn extra")
 
@@ -64,7 +64,7 @@ def test_fallback_can_be_forbidden(tmp_path):
 
 
 def test_nothing_is_printed():
-    script = "from olive_image_eval.runtime.doctor import check_providers; check_providers()"
+    script = "from olive_image_eval.runners.onnx.doctor import check_providers; check_providers()"
     # The library speaks once per process.
     assert subprocess.check_output([sys.executable, "-c", script], stderr=subprocess.STDOUT) == b""
 
@@ -103,7 +103,7 @@ def test_a_plugin_outside_the_table_is_loaded_from_its_library(int8):
     script = """if True:
         import sys
         from olive_image_eval.options.runtime import RuntimeOptions
-        from olive_image_eval.runtime import model_file, providers, session
+        from olive_image_eval.runners.onnx import model_file, providers, session
 
         htp = {"backend_type": "htp"}
         options = RuntimeOptions(provider="Mine", provider_library=sys.argv[1], provider_options=htp)

@@ -9,10 +9,10 @@ import onnx
 import pytest
 from PIL import Image
 
-from olive_image_eval.runtime.providers import CPU, QNN
+from olive_image_eval.runners.onnx.providers import CPU, QNN
 from olive_image_eval.workflow.targets import TARGETS
 from tests.providers.environments import Environment, install, read_report
-from tests.runtime import models
+from tests.runners.onnx import models
 
 HERE = Environment()
 OPENVINO = TARGETS["openvino"].provider

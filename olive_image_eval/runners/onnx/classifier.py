@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import Target, find_provider
-from olive_image_eval.runtime.session import open_session, ort_errors
-from olive_image_eval.runtime.tensors import Feeder, Image, as_scores, find_scores
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import Target, find_provider
+from olive_image_eval.runners.onnx.session import open_session, ort_errors
+from olive_image_eval.runners.onnx.tensors import Feeder, Image, as_scores, find_scores
 
 # Input values per batch. One 224x224 image fills a CPU core and its cache; a GPU needs more to be busy.
 _BATCH_VALUES = {"cpu": 224 * 224 * 3, "gpu": 32 * 224 * 224 * 3}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError, suggest
-from olive_image_eval.runtime.model_file import Dim, ModelFile, ModelInput
+from olive_image_eval.runners.onnx.model_file import Dim, ModelFile, ModelInput
 
 Image = list[NDArray[Any]]
 """One preprocessed image: an array per model input, pictures as HWC."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.library import ort
+from olive_image_eval.runners.onnx.library import ort
 
 
 def register_plugin(provider: str, module: str | None, library: str | None = None) -> None:

@@ -6,10 +6,10 @@ from onnx import TensorProto, helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import CPU, Target
-from tests.runtime import models
+from olive_image_eval.runners.onnx.classifier import Classifier
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import CPU, Target
+from tests.runners.onnx import models
 
 IMAGES = models.images(7)
 EXPECTED = models.colour_scores(IMAGES)

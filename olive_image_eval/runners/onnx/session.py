@@ -15,11 +15,11 @@ from typing import Any
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.facts import Placement
-from olive_image_eval.runtime.library import ort
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.plugins import device_kind, plugin_devices, register_plugin
-from olive_image_eval.runtime.providers import CPU, PROVIDERS, QNN, Target, find_provider, short_name
-from olive_image_eval.runtime.session_options import build_session_options
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.plugins import device_kind, plugin_devices, register_plugin
+from olive_image_eval.runners.onnx.providers import CPU, PROVIDERS, QNN, Target, find_provider, short_name
+from olive_image_eval.runners.onnx.session_options import build_session_options
 
 _SEE_LOG = "The session option log_severity_level=2 shows ONNX Runtime's own log."
 _STDOUT_LOCK = threading.Lock()

@@ -8,7 +8,7 @@ from pathlib import Path
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from olive_image_eval.facts import Environment
-from olive_image_eval.runtime.saturation import int8_saturates
+from olive_image_eval.runners.onnx.saturation import int8_saturates
 
 # Those by which ONNX Runtime chooses its kernels, and so its rounding.
 _FEATURES = re.compile(r"SSE41|AVX2?|FMA3|F16C|AVX512(F|BW|VNNI|BF16|FP16)|ASIMD(HP|DP)?|SVE")

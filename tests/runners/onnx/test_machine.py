@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from olive_image_eval.runtime import saturation
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.doctor import check_providers, wheel_clash
-from olive_image_eval.runtime.machine import describe_environment
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import QNN, Target
-from tests.runtime import models
+from olive_image_eval.runners.onnx import saturation
+from olive_image_eval.runners.onnx.classifier import Classifier
+from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
+from olive_image_eval.runners.onnx.machine import describe_environment
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import QNN, Target
+from tests.runners.onnx import models
 
 PRECISE = Target(session_options={"session.x64quantprecision": "1"})
 
@@ -28,7 +28,7 @@ def test_versions_are_those_installed():
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_usable_cpus_follow_the_affinity():
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
-    ask = "from olive_image_eval.runtime.machine import usable_cpus; print(usable_cpus())"
+    ask = "from olive_image_eval.runners.onnx.machine import usable_cpus; print(usable_cpus())"
     assert subprocess.check_output([sys.executable, "-c", f"{pin}; {ask}"], text=True).strip() == "1"
 
 

@@ -15,11 +15,11 @@ from onnx import TensorProto, helper, numpy_helper
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Placement
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runtime.classifier import Classifier
-from olive_image_eval.runtime.library import ort
-from olive_image_eval.runtime.machine import installed_wheels
-from olive_image_eval.runtime.model_file import ModelFile, inspect_model
-from olive_image_eval.runtime.providers import (
+from olive_image_eval.runners.base import Batch
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.machine import installed_wheels
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.providers import (
     PROVIDERS,
     Target,
     candidate_target,
@@ -27,6 +27,7 @@ from olive_image_eval.runtime.providers import (
     register_plugin_providers,
     short_name,
 )
+from olive_image_eval.runners.onnx.runner import OnnxModel
 
 # It calls web services, and runs no classifier.
 _NOT_FOR_MODELS = "AzureExecutionProvider"
@@ -88,18 +89,18 @@ def _check(name: str, installed: bool) -> ProviderCheck:
 
 def try_target(target: Target) -> Placement:
     """Where a tiny model ran. Raises `EvalError` if it did not, or answered wrongly."""
-    image = [np.ones((8, 8, 3), np.float32)]
+    batch = Batch(["white"], [b""], [[np.ones((8, 8, 3), np.float32)]])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder) / "tiny.onnx"
         try:
-            classifier = Classifier(_tiny_model(path), target, image)
-            answer = classifier.scores([image]).argmax()
+            runner = OnnxModel(_tiny_model(path), target).open(batch)
+            answer = runner.run(batch, ["y_dq"])["y_dq"].argmax()
         except EvalError as error:
             # The user has never seen this file.
             raise EvalError(str(error).replace(str(path), "a tiny test model")) from None
     if answer != _CLASSES - 1:
-        raise EvalError(f"{target.provider} gives a wrong answer on the {classifier.placement.device}.")
-    return classifier.placement
+        raise EvalError(f"{target.provider} gives a wrong answer on the {runner.opened.placement.device}.")
+    return runner.opened.placement
 
 
 def _tiny_model(path: Path) -> ModelFile:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-
-from olive_image_eval.runtime.protos import NodeProto, TensorProto, external_extent
+from onnx import NodeProto, TensorProto
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 _DYNAMIC_OPS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 _INTEGER_OPS = {"ConvInteger", "MatMulInteger", "MatMulIntegerToFloat", "QGemm", "QAttention"}
@@ -44,9 +44,9 @@ def has_full_range_products(nodes: list[NodeProto], constants: dict[str, TensorP
 
 
 def _int8_values(tensor: TensorProto, folder: Path) -> NDArray[np.int8]:
-    if extent := external_extent(tensor):
-        location, offset, _ = extent
-        return np.fromfile(folder / location, np.int8, math.prod(tensor.dims), offset=offset)
+    if uses_external_data(tensor):
+        stored = ExternalDataInfo(tensor)
+        return np.fromfile(folder / stored.location, np.int8, math.prod(tensor.dims), offset=stored.offset or 0)
     return (
         np.frombuffer(tensor.raw_data, np.int8) if tensor.HasField("raw_data") else np.array(tensor.int32_data, np.int8)
     )

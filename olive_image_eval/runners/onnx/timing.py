@@ -16,11 +16,12 @@ from typing import Any
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Timing
 from olive_image_eval.options.runtime import LatencyOptions
-from olive_image_eval.runtime.library import ort
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.providers import HEAVY_OPERATORS, Target, find_provider
-from olive_image_eval.runtime.session import open_session, ort_errors
-from olive_image_eval.runtime.tensors import Feeder, Image, find_scores
+from olive_image_eval.runners.base import Tensors
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import HEAVY_OPERATORS, Target, find_provider
+from olive_image_eval.runners.onnx.session import open_session, ort_errors
+from olive_image_eval.runners.onnx.tensors import Feeder
 
 ROUNDS = 6
 _TURN_MS = 40
@@ -33,9 +34,7 @@ _ENOUGH_BLOCK_RUNS = 500
 class _Stopwatch:
     """A warmed-up session, with its inputs already in the device's memory."""
 
-    def __init__(
-        self, model: ModelFile, target: Target, images: Sequence[Image], asked: int, threads: int, output: str | None
-    ) -> None:
+    def __init__(self, model: ModelFile, target: Target, images: Sequence[Tensors], asked: int, threads: int) -> None:
         self.batch_size = model.fixed_batch or asked
         self._failure = f"{model.path} failed on {target.provider} with a batch of {self.batch_size}"
         feeder = Feeder(model, images[0])
@@ -46,12 +45,9 @@ class _Stopwatch:
         count = min(_MAX_BATCHES, max(1, len(images) // self.batch_size))
         # Kept, because a binding on the CPU points into these arrays.
         self._feeds = [feeder.feed(list(itertools.islice(endless, self.batch_size))) for _ in range(count)]
-        names = [each.name for each in self.session.runner.get_outputs()]
         with self._errors():
-            outputs = dict(zip(names, self.session.runner.run(names, self._feeds[0]), strict=True))
-        output = find_scores(outputs, self.batch_size, output, model)
-        with self._errors():
-            self._bindings = itertools.cycle([self._bound(feed, output, target) for feed in self._feeds])
+            self._bindings = itertools.cycle([self._bound(feed, target) for feed in self._feeds])
+            self._run()
             self._turn_runs = min(_MAX_TURN_RUNS, max(1, int(_TURN_MS / self._run())))
 
     def turn(self) -> list[float]:
@@ -67,13 +63,14 @@ class _Stopwatch:
         binding.synchronize_outputs()
         return (time.perf_counter_ns() - start) / 1e6
 
-    def _bound(self, feed: dict[str, Any], output: str, target: Target) -> Any:
+    def _bound(self, feed: dict[str, Any], target: Target) -> Any:
         memory = find_provider(target.provider).memory
         index = 0 if memory == "cpu" else int(target.provider_options.get("device_id", 0))
         binding = self.session.runner.io_binding()
         for name, array in feed.items():
             binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, memory, index))
-        binding.bind_output(output, memory, index)
+        for output in self.session.runner.get_outputs():
+            binding.bind_output(output.name, memory, index)
         binding.synchronize_inputs()
         return binding
 
@@ -83,13 +80,12 @@ class _Stopwatch:
 
 def time_models(
     runs: Sequence[tuple[ModelFile, Target]],
-    images: Sequence[Image],
+    images: Sequence[Tensors],
     options: LatencyOptions,
     *,
     threads: int,
-    output_name: str | None = None,
 ) -> list[Timing]:
-    return _time(runs, {}, images, options, threads, output_name)
+    return _time(runs, {}, images, options, threads)
 
 
 def time_comparison(
@@ -97,11 +93,10 @@ def time_comparison(
     reference_target: Target,
     candidates: Sequence[ModelFile],
     candidate_target: Target,
-    images: Sequence[Image],
+    images: Sequence[Tensors],
     options: LatencyOptions,
     *,
     threads: int,
-    output_name: str | None = None,
 ) -> list[Timing]:
     """The reference first: on the candidates' provider if its heavy operators run there, else on its own."""
     fixed = {candidate.fixed_batch for candidate in candidates}
@@ -110,13 +105,13 @@ def time_comparison(
     float_options = candidate_target.provider_options | find_provider(candidate_target.provider).float_options
     beside = replace(candidate_target, provider_options=float_options)
     try:
-        trial = _Stopwatch(reference, beside, images, options.latency_batch_size, threads, output_name)
+        trial = _Stopwatch(reference, beside, images, options.latency_batch_size, threads)
         watches = {} if _fell_back(trial) else {0: trial}
         del trial
     except EvalError:
         watches = {}
     runs = [(reference, beside if watches else reference_target), *((each, candidate_target) for each in candidates)]
-    return _time(runs, watches, images, options, threads, output_name)
+    return _time(runs, watches, images, options, threads)
 
 
 def _fell_back(watch: _Stopwatch) -> bool:
@@ -126,10 +121,9 @@ def _fell_back(watch: _Stopwatch) -> bool:
 def _time(
     runs: Sequence[tuple[ModelFile, Target]],
     watches: dict[int, _Stopwatch],
-    images: Sequence[Image],
+    images: Sequence[Tensors],
     options: LatencyOptions,
     threads: int,
-    output_name: str | None,
 ) -> list[Timing]:
     order = list(range(len(runs)))
     blocks: list[list[list[float]]] = [[] for _ in runs]
@@ -138,7 +132,7 @@ def _time(
     for _ in range(ROUNDS):
         for index in order:
             if index not in watches:
-                watches[index] = _Stopwatch(*runs[index], images, batch_sizes[index], threads, output_name)
+                watches[index] = _Stopwatch(*runs[index], images, batch_sizes[index], threads)
             startups[index].append(watches[index].session.startup_ms)
         for index, block in _round(watches, order, options.latency_seconds * len(runs) / ROUNDS).items():
             blocks[index].append(block)

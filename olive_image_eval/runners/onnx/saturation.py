@@ -3,11 +3,11 @@
 import functools
 
 import numpy as np
+from onnx import ModelProto, TensorProto
 
-from olive_image_eval.runtime.library import ort
-from olive_image_eval.runtime.model_file import ModelFile
-from olive_image_eval.runtime.protos import ModelProto, TensorProto
-from olive_image_eval.runtime.providers import CPU, Target
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.providers import CPU, Target
 
 
 def saturation_warning(model: ModelFile, target: Target) -> str | None:

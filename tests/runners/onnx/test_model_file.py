@@ -1,8 +1,6 @@
 import hashlib
 import pickle
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,8 +8,8 @@ from onnx import TensorProto, helper
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.model_file import inspect_model
-from tests.runtime import models
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from tests.runners.onnx import models
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 46827520\n"
@@ -29,22 +27,6 @@ def test_a_single_file_has_its_plain_hash_and_size(tmp_path):
     assert (model.files, model.size_bytes) == ((path,), path.stat().st_size)
     assert not (model.quantized or model.batch_dependent or model.fixed_batch)
     assert pickle.loads(pickle.dumps(model)) == model
-
-
-def test_the_runtime_leaves_the_slow_package_onnx_unloaded_and_usable(tmp_path):
-    script = """if True:
-        import sys
-        from olive_image_eval.runtime import classifier, machine, model_file, protos, timing
-
-        model_file.inspect_model(sys.argv[1]), machine.describe_environment()
-        assert not {"onnx", "ml_dtypes"} & set(sys.modules)
-        import pickle, onnx
-
-        model = onnx.load(sys.argv[1])
-        assert isinstance(model.graph, protos.GraphProto) and isinstance(model.graph, onnx.GraphProto)
-        assert pickle.loads(pickle.dumps(model)) == model
-    """
-    subprocess.run([sys.executable, "-c", script, models.quantized(models.conv_net(tmp_path / "m.onnx"))], check=True)
 
 
 def test_external_weights_are_listed_counted_and_hashed(external):

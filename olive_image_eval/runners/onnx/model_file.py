@@ -8,17 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runtime.protos import (
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    TensorProto,
-    ValueInfoProto,
-    external_extent,
-)
-from olive_image_eval.runtime.quantization import has_full_range_products, is_batch_dependent, is_quantized
+from olive_image_eval.runners.onnx.quantization import has_full_range_products, is_batch_dependent, is_quantized
 
 Dim = int | str | None
 """A size, the name of a free size, or a free size without a name."""
@@ -160,8 +154,8 @@ def _companions(path: Path, contexts: list[NodeProto], tensors: dict[str, Tensor
 
 
 def _weight_extents(tensors: dict[str, TensorProto]) -> Iterator[tuple[str, int]]:
-    for location, offset, length in filter(None, map(external_extent, tensors.values())):
-        yield location, offset + length
+    for stored in map(ExternalDataInfo, filter(uses_external_data, tensors.values())):
+        yield stored.location, (stored.offset or 0) + (stored.length or 0)
 
 
 def _text_attribute(node: NodeProto, name: str) -> str:

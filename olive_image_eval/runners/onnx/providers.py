@@ -9,8 +9,8 @@ from pathlib import Path
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runtime.library import ort
-from olive_image_eval.runtime.plugins import register_plugin
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.plugins import register_plugin
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from olive_image_eval.errors import EvalError, suggest
-from olive_image_eval.runtime.library import ort
+from olive_image_eval.runners.onnx.library import ort
 
 _SWITCH = {"0": False, "false": False, "1": True, "true": True}
 _LEVELS = ort.GraphOptimizationLevel

@@ -4,10 +4,10 @@ import pytest
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import LatencyOptions
-from olive_image_eval.runtime import timing
-from olive_image_eval.runtime.model_file import inspect_model
-from olive_image_eval.runtime.providers import CPU, Target
-from tests.runtime import models
+from olive_image_eval.runners.onnx import timing
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import CPU, Target
+from tests.runners.onnx import models
 
 IMAGES = models.images(3)
 BRIEF = LatencyOptions(latency_seconds=1e-6, latency_batch_size=4)

@@ -1,0 +1,85 @@
+"""What every kind of model provides. A runner knows nothing of labels, classes or tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from olive_image_eval.facts import Placement, Timing
+
+Tensors = list[NDArray[Any]]
+"""One preprocessed image: an array for each input of the model, pictures as height x width x channels."""
+
+UNOBSERVED = Placement(provider="elsewhere", device="unknown", nodes={}, observed=False)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Any number of images. A runner cuts them into the batches that its model takes."""
+
+    ids: Sequence[str]
+    hashes: Sequence[bytes]
+    """Of each image's content, before preprocessing."""
+    tensors: Sequence[Tensors]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of the arrays that a model gives, and what its graph says of it, where there is a graph."""
+
+    name: str
+    shape: tuple[int, ...] | None
+    """For one image. None if it has no row of numbers for each image."""
+    dtype: str
+    """As NumPy names it, after any dequantization."""
+    activation: Literal["softmax", "sigmoid"] | None = None
+    """The last thing that the graph does to it."""
+    ranked: bool = False
+    """The graph has sorted or picked its values (TopK, ArgMax, ReduceMax), so a place in it is no class."""
+    feeds: tuple[str, ...] = ()
+    """The other outputs that are computed from it through further weights, which makes it features."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What is known of a model before it runs."""
+
+    path: str
+    sha256: str
+    """Empty where nothing can identify the model, as for a callable."""
+    size_bytes: int | None = None
+    quantized: bool = False
+    cacheable: bool = False
+    """The hash covers all that decides its answers, and computing them is slower than looking them up."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What is known of a model only once it is open, on the machine that runs it."""
+
+    outputs: tuple[Output, ...]
+    batch_size: int = 1
+    placement: Placement = field(default_factory=lambda: UNOBSERVED)
+    class_names: tuple[str, ...] | None = None
+    """Those that the model carries itself, in the order of its outputs."""
+    timing: Timing | None = None
+    """Latencies that were measured elsewhere."""
+    warnings: tuple[str, ...] = ()
+
+
+class Runner(Protocol):
+    opened: Opened
+
+    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """The named outputs, each shaped (images, *Output.shape). Several threads may call it at once."""
+
+
+class Model(Protocol):
+    """A model that is not open yet. It can be pickled, so that a Ray worker can open it."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def open(self, example: Batch) -> Runner:
+        """`example` holds one valid image of the run."""

@@ -49,7 +49,9 @@ def open_arrow(description: str, files: Sequence[Path], options: SourceOptions, 
         except (pa.ArrowException, OSError) as error:
             raise EvalError(f"{path} is not a whole Arrow file ({error}). Save or download it again.") from None
     entries, class_names = index.finish() if index else ([], None)
-    return FileSource(description, entries[:rows], class_names, locations[:rows], Path())
+    source = FileSource(description, entries[:rows], class_names, locations[:rows], Path())
+    source.columns = {name: cells[:rows] for name, cells in index.further.items()} if index else {}
+    return source
 
 
 def _locations(images: Any, file: str, content: Any) -> Iterator[Location]:

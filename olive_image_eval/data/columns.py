@@ -66,6 +66,8 @@ class Columns:
     file_name: str | None
     """A column that names images which carry no path themselves."""
     class_names: list[str] | None
+    further: dict[str, list[str] | None]
+    """The columns that can be sliced by, each with its class names if it has any."""
 
     @classmethod
     def find(cls, where: str, schema: Any, options: SourceOptions) -> "Columns":
@@ -76,11 +78,13 @@ class Columns:
         class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
         label = find_label_column(where, others, options.label_column, list(class_names))
         file_name = next((name for name in paths if name != image), None)
-        return cls(image, label, file_name, class_names.get(label or ""))
+        further = {name: class_names.get(name) for name in others if not schema.field(name).type.num_fields}
+        further = {name: names for name, names in further.items() if not _is_image(schema.field(name).type)}
+        return cls(image, label, file_name, class_names.get(label or ""), further)
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys(name for name in (self.image, self.label, self.file_name) if name))
+        return list(dict.fromkeys(name for name in (self.image, self.label, self.file_name, *self.further) if name))
 
 
 class TableIndex:
@@ -90,6 +94,7 @@ class TableIndex:
         self._where, self._columns = where, columns
         self._names: list[str | None] = []
         self._cells: list[object] = []
+        self.further: dict[str, list[object]] = {name: [] for name in columns.further}
 
     def add(self, batch: Any) -> None:
         def values(column: str | None) -> list[Any]:
@@ -98,9 +103,18 @@ class TableIndex:
         paths = image_paths(batch[self._columns.image]) if self._columns.image in batch.schema.names else values(None)
         self._names += [path or name for path, name in zip(paths, values(self._columns.file_name), strict=True)]
         self._cells += values(self._columns.label)
+        for name, names in self._columns.further.items():
+            self.further[name] += [named(cell, names) for cell in values(name)]
 
     def finish(self) -> tuple[list[Entry], Sequence[str] | None]:
         return make_entries(self._where, self._names, self._cells, self._columns.class_names)
+
+
+def named(cell: Any, names: Sequence[str] | None) -> object:
+    """The name of a ClassLabel's number, or any other cell as it is."""
+    if names is None or not isinstance(cell, int):
+        return cell
+    return names[cell] if 0 <= cell < len(names) else None
 
 
 def image_paths(column: Any) -> list[str | None]:

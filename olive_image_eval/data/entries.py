@@ -16,6 +16,8 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.000|\s0\d\d)")
 _UNCLEAR_NUMBER = re.compile(r"[-+]?\d+[.,\s]\d+")
 _OUTSIDE = re.compile(r"/|\.\./|[\w+]+:/")
 _MISSING = {"na", "n/a", "#n/a", "nan", "none", "null"}
+MAX_LABEL_LENGTH = 10_000
+"""Characters in one cell. The longest lemma list of ImageNet has 121."""
 
 Label = int | str
 
@@ -82,6 +84,8 @@ def _parse(cell: object) -> tuple[Label, ...]:
     if not isinstance(cell, str):
         raise ValueError(repr(cell)[:60])
     text = cell.strip()
+    if len(text) > MAX_LABEL_LENGTH:
+        raise ValueError(f"{text[:20]!r}... has {len(text):,} characters, past the limit of {MAX_LABEL_LENGTH:,}")
     # Commas separate numbers only in brackets: a bare "3,0" or "1,000" may be one number.
     parts = re.split(r"[\s,]+", text[1:-1]) if text[:1] + text[-1:] == "[]" else re.split(r"[\s|;]+", text)
     numbers = [whole_number(part) for part in parts if part]

@@ -38,6 +38,7 @@ def resolve_labels(
     match = match_classes(data, outputs, None if options.label_map is None else read_label_map(options.label_map))
     if real is not None:
         match.origin = f"ImageNet-ReaL labels from {options.real_labels}"
+        match.matched_by = "user"
 
     name_offset, number_offset = _offsets(match, outputs, options.label_offset)
     numbers = {number for label, number in match.by_number.items() if label in data.used}
@@ -51,6 +52,7 @@ def resolve_labels(
             "The model has 1,001 outputs, so output 0 is taken to be a background class and every label is shifted "
             "by one. --label-offset 0 turns this off."
         )
+    indices |= match.by_output
 
     names = match.own_names or outputs.readable_names() or []
     if outputs.count is None and not match.by_name:
@@ -61,12 +63,17 @@ def resolve_labels(
         raise EvalError("--subset-argmax needs labelled data with at least two classes to choose among.")
     facts = LabelFacts(
         origin=match.origin + (f", shifted by {offset}" if offset and indices else ""),
+        matched_by=match.matched_by,
         mapping={data.names[label]: index for label, index in sorted(indices.items())},
         offset=offset,
         subset=sorted(set(indices.values())) if options.subset_argmax else None,
         num_outputs=count,
         class_names=_output_names(names, count, name_offset),
     )
+    if not names and data.named and options.label_map is not None:
+        # Nothing else names the outputs, so the report keeps the names that the user knows.
+        for name, index in reversed(facts.mapping.items()):
+            facts.class_names[index] = name
     return LabelSpace(facts, outputs.warnings + match.warnings, indices, real)
 
 

@@ -59,6 +59,9 @@ def open_list(path: Path, options: SourceOptions) -> Source:
     entries, class_names = make_entries(str(path), names, [label for _, label in labels.values()])
     source = FileSource(str(path), entries, class_names, names, path.parent)
     source.split = split
+    first_lines = {line for line, _ in labels.values()}
+    kept = [row for row in rows if row.line in first_lines]
+    source.columns = {name: [row.cell(at) for row in kept] for at, name in enumerate(columns) if name and at != image}
     if "is_valid" in map(str.lower, columns):
         source.warnings.append(f"The column is_valid of {path} is not read, so its training rows are judged too.")
     if len(names) < len(rows):

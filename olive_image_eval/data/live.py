@@ -9,7 +9,7 @@ from typing import Any
 import datasets
 import PIL.Image
 
-from olive_image_eval.data.columns import Columns, TableIndex, image_location
+from olive_image_eval.data.columns import Columns, TableIndex, image_location, named
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import FileSource, Location, Scratch, read_image
 from olive_image_eval.data.source import MAX_IMAGE_BYTES, Source
@@ -47,6 +47,7 @@ class DatasetSource(Source):
         for batch in self._rows.iter(1000):
             index.add(batch)
         super().__init__(description, *index.finish())
+        self.columns = index.further
         if dataset.format["type"] == "custom":
             self.warnings.append(f"The transform set on {description} is not applied: use --preprocess instead.")
 
@@ -67,7 +68,10 @@ def open_stream(description: str, stream: Any, options: SourceOptions) -> Source
 
     scratch = Scratch()
     names, cells, locations = [], [], list[Location]()
+    further: dict[str, list[object]] = {name: [] for name in columns.further}
     for row in itertools.chain([first], rows):
+        for name, class_names in columns.further.items():
+            further[name].append(named(row.get(name), class_names))
         image = row.get(columns.image)
         path = image.get("path") if isinstance(image, dict) else image if isinstance(image, str) else None
         names.append(path or row.get(columns.file_name))
@@ -76,8 +80,10 @@ def open_stream(description: str, stream: Any, options: SourceOptions) -> Source
         if isinstance(location, str) and location.startswith(("hf://", "zip://")):
             location = _fetch(location)
         locations.append(scratch.keep(location) if isinstance(location, bytes) else location)
-    entries, class_names = make_entries(description, names, cells, columns.class_names)
-    return FileSource(description, entries, class_names, locations, Path(), scratch)
+    entries, found = make_entries(description, names, cells, columns.class_names)
+    source = FileSource(description, entries, found, locations, Path(), scratch)
+    source.columns = further
+    return source
 
 
 def _rows(description: str, stream: Any) -> Iterator[dict[Any, Any]]:

@@ -1,13 +1,16 @@
 """Finds the model's class for each class of the data: by name, by number or, as a last resort, by order."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from olive_image_eval.data import imagenet
 from olive_image_eval.data.entries import Label, whole_number
-from olive_image_eval.data.outputs import Outputs, some
+from olive_image_eval.data.outputs import MatchedBy, Outputs, some
 from olive_image_eval.errors import EvalError
+
+_OUTPUT = re.compile(r"output ([0-9]{1,9})")
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,11 @@ class DataClasses:
 @dataclass
 class Match:
     origin: str
+    matched_by: MatchedBy | None
     by_name: dict[int, int] = field(default_factory=dict)
     by_number: dict[int, int] = field(default_factory=dict)
+    by_output: dict[int, int] = field(default_factory=dict)
+    """Output indices that no offset moves."""
     own_names: list[str] | None = None
     """The data's names, where they stand in for the model's."""
     warnings: list[str] = field(default_factory=list)
@@ -36,7 +42,7 @@ class Match:
 
 def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, Label] | None) -> Match:
     if not data.used:
-        return Match("the data has no labels")
+        return Match("the data has no labels", None)
     if label_map is not None:
         return _through_map(data, outputs, label_map)
     numbers = {label: number for label, name in data.names.items() if (number := whole_number(name)) is not None}
@@ -44,7 +50,7 @@ def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, L
         return _match_numbers(data, {label: number for label, number in numbers.items() if number != -1}, outputs)
     if outputs.names is None and not _is_imagenet(data, outputs.count):
         return _own_order(data, outputs.count)
-    match = Match(f"by name, to {outputs.origin}", _match_names(data.names, data.used, outputs))
+    match = Match(f"by name, to {outputs.origin}", outputs.matched_by, _match_names(data.names, data.used, outputs))
     if outputs.count is None and not all(map(imagenet.is_synset, data.used_names)) and len(data.names) < 1000:
         match.warnings.append(
             f"The classes {some(data.used_names)} are all ImageNet names, and were given their indices among its "
@@ -111,7 +117,7 @@ def _own_order(data: DataClasses, count: int | None) -> Match:
         warning += f" Classes without images {'keep their' if len(names) > len(data.used) else 'have no'} place: "
         warning += f"{some(empty)}."
     by_name = {label: index for index, label in enumerate(labels)}
-    return Match("the data's own class order", by_name, own_names=names, warnings=[warning])
+    return Match("the data's own class order", "assumption", by_name, own_names=names, warnings=[warning])
 
 
 def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs) -> Match:
@@ -126,9 +132,9 @@ def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs)
                 "which differ. Map each label to its output index with --label-map."
             )
         by_name = {label: named[number] for label, number in numbers.items() if number in named}
-        return Match(f"by name, to {outputs.origin}", by_name)
+        return Match(f"by name, to {outputs.origin}", outputs.matched_by, by_name)
 
-    match = Match("the data's class numbers", by_number=numbers)
+    match = Match("the data's class numbers", "assumption", by_number=numbers)
     if data.named and outputs.names is None and sorted(numbers.values()) != list(numbers.values()):
         match.warnings.append(
             "The classes are named by numbers, and class 10 is taken to be output 10. If the model was trained on "
@@ -155,8 +161,14 @@ def _through_map(data: DataClasses, outputs: Outputs, label_map: Mapping[str, La
             raise EvalError(f"--label-map lacks the data's label {name}. Map it to a class, or to -1 for no label.")
     names = {label: target for label, target in targets.items() if isinstance(target, str)}
     numbers = {label: target for label, target in targets.items() if isinstance(target, int) and target != -1}
-    _need_names(list(names.values()), outputs)
-    return Match("through --label-map", _match_names(names, data.used, outputs), numbers)
+    exact = {
+        label: int(output[1])
+        for label, name in names.items()
+        if (output := _OUTPUT.fullmatch(name)) and name not in (outputs.names or ())
+    }
+    names = {label: name for label, name in names.items() if label not in exact}
+    _need_names([name for label, name in names.items() if label in data.used], outputs)
+    return Match("through --label-map", "user", _match_names(names, data.used, outputs), numbers, exact)
 
 
 def _need_names(names: Sequence[str], outputs: Outputs) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Literal
 
 from olive_image_eval.data import imagenet
 from olive_image_eval.data.label_files import read_class_names
@@ -12,10 +13,12 @@ from olive_image_eval.options.data import LabelOptions
 
 _PLACEHOLDER = re.compile(r"LABEL_[0-9]+")
 
+MatchedBy = Literal["name", "user", "assumption"]
+
 
 def some(names: Iterable[object]) -> str:
     """The first few, for a message."""
-    listed = [repr(name) for name in names]
+    listed = [repr(name) if len(str(name)) <= 130 else f"{str(name)[:60]!r}..." for name in names]
     return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if len(listed) > 5 else "")
 
 
@@ -43,6 +46,11 @@ class Outputs:
                 )
         self.count = len(self.names) + max(options.label_offset or 0, 0) if self.names and count is None else count
 
+    @property
+    def matched_by(self) -> MatchedBy:
+        """What decides a mapping that is made by these names."""
+        return "user" if self.origin == "--labels" else "name"
+
     @cached_property
     def imagenet_start(self) -> int | None:
         """Where among the names the 1,000 ImageNet classes begin, in their usual order, if they do."""
@@ -65,7 +73,7 @@ class Outputs:
         if matches:
             return f"The class {name!r} may mean {' or '.join(map(self._describe, matches))}."
         known = self.names or [imagenet.short_name(index) for index in range(imagenet.CLASS_COUNT)]
-        return f"The class {name!r} is not in {self.origin} ({some(known)}).{suggest(name, known)}"
+        return f"The class {some([name])} is not in {self.origin} ({some(known)}).{suggest(name, known)}"
 
     def readable_names(self) -> list[str] | None:
         if self.names is None:

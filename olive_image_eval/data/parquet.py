@@ -44,6 +44,7 @@ class ParquetSource(Source):
                     self._groups.append(_RowGroup(path.absolute(), number, rows))
                     rows += file.metadata.row_group(number).num_rows
         super().__init__(description, *index.finish())
+        self.columns = index.further
         self._reader = _Reader(columns.image)
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:

@@ -1,14 +1,16 @@
 """What every reader provides: a light index of all images, and their content on demand."""
 
 import hashlib
+import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.errors import EvalError, InvalidImageError, suggest
 
 MAX_IMAGE_BYTES = 256 * 2**20
 """Per file and per record. An uncompressed 60-megapixel TIFF has 180 MB."""
@@ -34,10 +36,17 @@ class Source(ABC):
         self.class_names = class_names
         self.split: str | None = None
         self.warnings: list[str] = []
+        self.columns: Mapping[str, Sequence[object]] = {}
+        """The cells of a table's columns as they are stored, one for each entry. `column` gives them as text."""
+        self.lists_all_labels = False
+        """The data says yes or no for every class, so an entry without labels has none, and is not unlabelled."""
 
     def column(self, name: str) -> Sequence[str]:
         """A further column of the data, as text, with a value for each entry. A missing value is empty."""
-        raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
+        if not self.columns:
+            raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
+        found = find_column(self.description, list(self.columns), name, "--slice-by")
+        return [cell_text(cell) for cell in self.columns[found]]
 
     @abstractmethod
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
@@ -45,6 +54,32 @@ class Source(ABC):
 
         One unreadable image is yielded as its error, so that it can be skipped. A damaged container raises.
         """
+
+
+def plain_name(column: str) -> str:
+    """A column's name without its letter case and its way of separating words."""
+    return re.sub(r"[\s-]+", "_", column.strip().lower())
+
+
+def find_column(where: str, columns: Sequence[str], wanted: str, flag: str) -> str:
+    """The column that the user means by `wanted`, which they gave to the option `flag`."""
+    alike = [column for column in columns if plain_name(column) == plain_name(wanted)]
+    if not alike:
+        listed = ", ".join(column[:40] for column in columns[:30]) + (" and more" if columns[30:] else "")
+        raise EvalError(f"{flag}: {where} has no column {wanted!r}, only: {listed}.{suggest(wanted, columns)}")
+    return wanted if wanted in alike else alike[0]
+
+
+def cell_text(cell: object) -> str:
+    """A cell as trimmed text, the same in every format: 3, 3.0 and "3.0" all give "3"."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, list | tuple):
+        return "|".join(map(cell_text, cell))
+    text = str(cell).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text.partition(".")[0] if text.endswith("0") and re.fullmatch(r"-?[0-9]+\.0+", text) else text
 
 
 def content_hash(image: ImageData) -> bytes:

@@ -10,12 +10,17 @@ class Subset(Source):
     def __init__(self, whole: Source, positions: Sequence[int]) -> None:
         super().__init__(whole.description, [whole.entries[position] for position in positions], whole.class_names)
         self.split, self.warnings = whole.split, whole.warnings
+        self.lists_all_labels = whole.lists_all_labels
         self.whole = whole
         """Labels are resolved on all images: a few of them may not show that the labels count from 1."""
         self._positions = positions
 
     def __len__(self) -> int:
         return len(self.entries)
+
+    def column(self, name: str) -> Sequence[str]:
+        values = self.whole.column(name)
+        return [values[position] for position in self._positions]
 
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
         return self.whole.read([self._positions[position] for position in positions])

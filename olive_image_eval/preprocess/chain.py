@@ -9,6 +9,7 @@ from PIL import Image
 
 from olive_image_eval.data.source import ImageData, content_hash
 from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.preprocess.decode import lacks_memory
 from olive_image_eval.preprocess.grammar import Call
 from olive_image_eval.preprocess.ops.entries import Gathered, Sample
 from olive_image_eval.preprocess.picture import Array
@@ -39,6 +40,18 @@ class Chain:
         return model_inputs(self._run({"image": image}))
 
     def _run(self, sample: Sample) -> Sample:
+        try:
+            return self._apply_steps(sample)
+        except Exception as error:
+            if isinstance(error, EvalError) or not lacks_memory(error):
+                raise
+            # Not an invalid image: skipping it would make the result depend on the machine.
+            raise EvalError(
+                "The machine ran out of memory while preprocessing an image. "
+                "Lower --threads or --batch-size, scale the largest pictures down, or give the process more memory."
+            ) from None
+
+    def _apply_steps(self, sample: Sample) -> Sample:
         content = _content(sample) if any(step.is_random for step in self.steps) else []
         drawn = 0
         for step in self.steps:

@@ -1,6 +1,7 @@
 """From a file's bytes to pixels, as Pillow, TensorFlow or OpenCV would give them."""
 
 import io
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -29,6 +30,7 @@ _TURN_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_NO_MEMORY = re.compile(r"out of memory|insufficient memory|failed to allocate|bad_alloc", re.IGNORECASE)
 _PAST_LIMIT = f"past the limit of {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} pixels a side; scale it down"
 
 
@@ -48,16 +50,23 @@ def decode(
             raise EvalError(f"it takes a file's bytes, a PIL image or a uint8 array, not {type(image).__name__}.")
         try:
             return _decode(image, _MODES[channels], backend, upright, fast_dct)
-        except InvalidImageError:
+        except (EvalError, MemoryError):
             raise
         except Image.DecompressionBombError:
             raise InvalidImageError(f"the picture is {_PAST_LIMIT}") from None
         except UnidentifiedImageError:
             raise InvalidImageError(_describe_other_file(image)) from None
         except Exception as error:  # Pillow's readers raise nearly every built-in kind on a damaged file.
+            if lacks_memory(error):
+                raise MemoryError from error
             raise InvalidImageError(f"the file is damaged or cut short ({error})") from error
 
     return apply
+
+
+def lacks_memory(error: Exception) -> bool:
+    """Whether the error is a failed allocation. OpenCV and Pillow's codecs say so only in words."""
+    return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None
 
 
 def decode_grayscale() -> Callable[[Any], Picture]:

@@ -1,18 +1,20 @@
 """From what the user wrote after `--preprocess` to one op string, and where it came from."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.facts import PreprocessFacts
 from olive_image_eval.preprocess.chain import without_labels
-from olive_image_eval.preprocess.fingerprint import fingerprint
 from olive_image_eval.preprocess.grammar import Call, parse, unparse
 from olive_image_eval.preprocess.model_config import names_a_model, read_model_config
 from olive_image_eval.preprocess.presets import PRESETS, Expansion, expand
 from olive_image_eval.preprocess.registry import OPS
-from olive_image_eval.preprocess.step import build_step
+from olive_image_eval.preprocess.step import Step, build_step
 
 _PROBE_SIZES = ((640, 800), (900, 700))
 
@@ -43,7 +45,13 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
         )
     calls = tuple(map(_ignoring_exif, expansion.calls) if ignore_exif else expansion.calls)
     steps = [build_step(call) for call in calls]
-    facts = PreprocessFacts(ops=unparse(calls), origin=origin, assumed=spec is None, fingerprint=fingerprint(steps))
+    facts = PreprocessFacts(
+        ops=unparse(calls),
+        origin=origin,
+        assumed=spec is None,
+        fingerprint=_fingerprint(steps),
+        custom_ops=not all(step.op.built_in for step in steps),
+    )
     return Preprocessing(facts, any(step.is_random for step in steps), class_names, calls, tuple(expansion.warnings))
 
 
@@ -63,6 +71,16 @@ def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:
             f"{' and '.join(map(str, sorted(shapes)))}. Add resize(size) or central_crop(size)."
         )
     return shape[0], shape[1], shape[2]
+
+
+def _fingerprint(steps: Sequence[Step]) -> str:
+    """A hash of the op string and of the files that it reads, for the prediction cache."""
+    digest = hashlib.sha256()
+    for step in steps:
+        files = [value for value in step.arguments.values() if isinstance(value, Path) and value.is_file()]
+        for part in (str(step.call).encode(), *map(Path.read_bytes, files)):
+            digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()
 
 
 def _ignoring_exif(call: Call) -> Call:

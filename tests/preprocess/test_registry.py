@@ -57,17 +57,22 @@ def test_an_own_random_op_travels_to_a_process_that_never_registered_it():
     )
 
 
-def test_the_fingerprint_follows_the_code_and_the_constants_of_an_own_op():
-    def fingerprint(constant="1", helper="x + STEP", body="helper(image)"):
-        source = f"STEP = {constant}\ndef helper(x): return {helper}\ndef mine(): return lambda image: {body}"
-        exec(source, script := {"__name__": "user_script"})
-        register_op(script["mine"])
-        return resolve_preprocessing("mine").facts.fingerprint
+def test_a_chain_with_an_own_op_is_marked():
+    register_op("mine")(lambda: lambda image: image)
+    assert resolve_preprocessing("decode|mine").facts.custom_ops
+    assert not resolve_preprocessing("imagenet").facts.custom_ops
 
-    assert fingerprint() == fingerprint()
-    changed = [fingerprint(constant="2"), fingerprint(helper="x - STEP"), fingerprint(body="helper(image) * 2")]
-    changed += [fingerprint(f"__import__('argparse').Namespace(by={by})", "x + STEP.by") for by in (1, 2)]
-    assert len({fingerprint(), *changed}) == 6
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("(-4:Insufficient memory) Failed to allocate 9 bytes")])
+def test_lack_of_memory_is_no_invalid_image(error, monkeypatch):
+    def exhausted(*args, **kwargs):
+        raise error
+
+    monkeypatch.setattr("PIL.Image.open", exhausted)
+    register_op("greedy")(lambda: exhausted)
+    for spec, image in ("decode", b"file"), ("greedy", noise(2, 2)):
+        with pytest.raises(EvalError, match="out of memory"):
+            pipeline(spec)({"image": image})
 
 
 @pytest.mark.parametrize("name", ["resize", "imagenet", "my op"])

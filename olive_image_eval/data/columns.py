@@ -50,7 +50,8 @@ def find_label_column(where: str, columns: Sequence[str], wanted: str | None, ty
     if wanted is not None:
         return None if wanted.lower() == "none" else named_column(where, columns, wanted, "label_column")
     candidates = (
-        typed
+        [name for name in typed if is_label_name(name)]
+        or typed
         or list(filter(is_label_name, columns))
         or [name for name in columns if not _BOOKKEEPING.fullmatch(_plain(name)) and not _PATH.fullmatch(_plain(name))]
     )

@@ -8,11 +8,12 @@ from olive_image_eval.errors import EvalError
 MAIN = "olive-image-eval"
 SLIM = "olive-image-eval-slim"
 EXTRAS = {
-    "olive": ("olive", "onnxscript", "timm", "torch", "torchvision", "transformers"),
+    "olive": ("olive", "onnxscript", "safetensors", "timm", "torch", "torchvision", "transformers"),
     "datasets": ("datasets", "sklearn"),
+    "heic": ("pillow_heif",),
     "ray": ("ray",),
 }
-"""The extras of the slim distribution, with the modules that they bring. The main one lacks only `ray`."""
+"""The extras of the slim distribution, with the modules that they bring. The main one lacks only `heic` and `ray`."""
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """A workflow file as the user wrote it, before Olive parses it."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,19 @@ from olive_image_eval.errors import EvalError
 
 Workflow = dict[str, Any]
 EVALUATOR = "ImageClassificationEvaluator"
+OUTPUT_DIR = "output"
+"""The one that `init` writes."""
+MEASURED = {
+    ("accuracy", "accuracy_score"): "top1",
+    ("latency", "avg"): "latency_mean_ms",
+    ("latency", "p50"): "latency_ms",
+    ("throughput", "avg"): "images_per_second",
+    ("size_on_disk", "bytes"): "size_bytes",
+}
+"""Olive's metrics that the evaluator measures, by type and sub-type, with our name for each."""
+_BACKSLASHES = "In a path, write / or \\\\ for a backslash."
+_DEEPEST = 50
+_MOST_VALUES = 1_000_000
 
 
 def read_workflow(file: Path) -> Workflow:
@@ -23,8 +38,10 @@ def read_workflow(file: Path) -> Workflow:
         raise EvalError(f"Cannot read {file}: {error.strerror}. `olive-image-eval init` writes one.") from error
     except UnicodeDecodeError as error:
         raise EvalError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError:
+        raise _too_large(file) from None
     except (ValueError, yaml.YAMLError) as error:
-        hint = " In a path, write / or \\\\ for a backslash." if "escape" in str(error) else ""
+        hint = f" {_BACKSLASHES}" if "escape" in str(error) else ""
         raise EvalError(f"{file} cannot be parsed: {error}.{hint}") from error
     if not isinstance(workflow, dict) or "input_model" not in workflow:
         raise EvalError(f'{file} is not an Olive workflow: it has no "input_model".')
@@ -32,9 +49,9 @@ def read_workflow(file: Path) -> Workflow:
         engine_setting(workflow, "output_dir") or "", str
     ):
         raise EvalError(f'{file}: "engine" must be an object, and "output_dir" a path.')
-    for text in _strings(workflow):
+    for text in _strings(workflow, file):
         if set(text) & set("\b\f\n\r\t") and "|" not in text:
-            raise EvalError(f"{file}: {text!r} holds a control character. In a path, write / or \\\\ for a backslash.")
+            raise EvalError(f"{file}: {text!r:.200} holds a control character. {_BACKSLASHES}")
     return workflow
 
 
@@ -72,12 +89,36 @@ def values_named(suffix: str, tree: object) -> Iterator[Any]:
             yield from values_named(suffix, value)
 
 
-def _strings(tree: object) -> Iterator[str]:
-    if isinstance(tree, str):
-        yield tree
-    elif isinstance(tree, dict | list):
-        for value in tree.values() if isinstance(tree, dict) else tree:
-            yield from _strings(value)
+def _strings(workflow: Workflow, file: Path) -> Iterator[str]:
+    """Bounded, since all that reads a workflow later recurses, and YAML's aliases can repeat without end."""
+    waiting: list[tuple[object, int]] = [(workflow, 0)]
+    for _ in range(_MOST_VALUES):
+        if not waiting:
+            return
+        value, depth = waiting.pop()
+        if depth > _DEEPEST:
+            break
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            waiting += [(each, depth + 1) for each in (value.values() if isinstance(value, dict) else value)]
+    raise _too_large(file)
+
+
+def _too_large(file: Path) -> EvalError:
+    return EvalError(f"{file} is no workflow: it nests over {_DEEPEST} deep, or holds over {_MOST_VALUES:,} values.")
+
+
+def all_at_once(summary: str, problems: list[str]) -> EvalError:
+    """One error for all of a workflow's problems, so that it need not be tried again for each."""
+    if len(problems) == 1:
+        return EvalError(problems[0])
+    return EvalError(" ".join([f"{summary}.", *(f"({number}) {text}" for number, text in enumerate(problems, 1))]))
+
+
+def flat(section: dict[str, Any], nested: str) -> dict[str, Any]:
+    """Olive takes a section's settings beside its type, or one level down."""
+    return {**{name: value for name, value in section.items() if name != nested}, **(section.get(nested) or {})}
 
 
 def working_folder(workflow: Workflow, file: Path) -> Path:
@@ -90,3 +131,23 @@ def working_folder(workflow: Workflow, file: Path) -> Path:
         f"{file} names the user_script {', '.join(dict.fromkeys(scripts))}, which is neither here nor beside it. "
         "It needs one line: import olive_image_eval.plugin"
     )
+
+
+def likely_report_folders(file: Path) -> list[Path]:
+    """Where a workflow that cannot be parsed has put its report, going by what is still legible in it."""
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return []
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    working = file.parent
+    with suppress(EvalError):
+        if scripts := _legible("user_script", text):
+            working = working_folder({"scripts": [{"user_script": script} for script in scripts]}, file)
+    return [report_folder(working / name) for name in _legible("output_dir", text) or [OUTPUT_DIR, "."]]
+
+
+def _legible(name: str, text: str) -> list[str]:
+    """The values of a key, quoted as in JSON or Python, or bare as in YAML."""
+    values = re.findall(rf"""\b{name}["']?\s*:\s*["']?([^"'\r\n\0]{{1,250}})""", text)
+    return [re.sub(r"\\+", "/", value.strip()) for value in dict.fromkeys(values)]

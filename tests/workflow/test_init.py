@@ -4,10 +4,13 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from olive_image_eval import compare
+from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow.file import read_workflow, working_folder
-from tests.scripted import PREPROCESS, make_world, save_model
+from olive_image_eval.workflow.paths import relocated
+from tests.scripted import PREPROCESS, QUICK, make_world, save_model
 from tests.workflow.shipped import FOLDER, SHIPPED, files_of
 
 
@@ -98,3 +101,57 @@ def test_run_finds_the_folder_of_the_user_script(world):
     Path("ci/user_script.py").unlink()
     with pytest.raises(EvalError, match=r"user_script\.py"):
         working_folder(read_workflow(file), file)
+
+
+def written(folder="."):
+    return json.loads(Path(folder, "workflow.json").read_text())
+
+
+def test_a_hub_datasets_revision_stays_and_nothing_is_fetched(world):
+    assert init("float.onnx", "--data", "owner/photos@v1.2", "--calibration", "owner/more@refs/pr/3").exit_code == 0
+    assert written()["evaluators"]["gate"]["data"] == "owner/photos@v1.2"
+    assert written()["data_configs"][0]["load_dataset_config"]["data"] == "owner/more@refs/pr/3"
+
+
+def test_unlabelled_images_get_no_limit_on_accuracy(world):
+    init("float.onnx", "--data", "data/0", "--min-agreement", "90%")
+    gate = written()["evaluators"]["gate"]
+    assert (gate["min_agreement"], "max_drop" in gate) == (0.9, False)
+
+
+def test_every_path_option_follows_the_folder(world):
+    paths = ["data", "labels", "label_map", "real_labels", "path_imglist", "preprocess", "reference"]
+    options = dict.fromkeys([*paths, "split", "image_column"], "data")
+    assert relocated(options, Path("ci")) == options | dict.fromkeys(paths, "../data")
+
+
+@pytest.mark.parametrize(
+    ("content", "folder"),
+    [
+        ('{"input_model": {}, "output_dir": "models\\\\int8",}', "ci/models/int8"),
+        ('{"input_model": {"user_script": "gate.py"}, "output_dir": "here" "passes": {}}', "here"),
+        ("{'input_model': {}, 'output_dir': 'out/model.onnx'}", "ci/out"),
+        ('{"input_model": {"type": "HfM', "ci/output"),
+        ("", "ci/output"),
+        ('{"a":' * 100_000 + "1" + "}" * 100_000, "ci/output"),
+        ('{"input_model":' + "[" * 400 + "]" * 400 + "}", "ci/output"),
+    ],
+    ids=["comma", "script-here", "quotes", "cut", "empty", "very-deep", "deep"],
+)
+def test_a_workflow_that_is_no_json_leaves_no_pass_behind(world, content, folder):
+    for out in (folder, "another"):
+        compare(world.reference, world.twin, data=world.data, out=f"{out}/report", max_drop="20%", **QUICK)
+    Path("ci").mkdir(exist_ok=True)
+    Path("gate.py").touch()
+    Path("ci/w.json").write_text(content, encoding="utf-16")
+    result = CliRunner().invoke(app, ["run", "--config", "ci/w.json"], catch_exceptions=False)
+    assert (result.exit_code, len(result.stderr) < 500) == (2, True)
+    assert [read_report(Path(out, "report")).verdict for out in (folder, "another")] == ["error", "pass"]
+    assert "<error" in Path(folder, "report/junit.xml").read_text()
+    assert not Path("ci/report").exists()
+
+
+def test_yaml_that_repeats_without_end_is_refused(tmp_path):
+    (tmp_path / "w.yaml").write_text("input_model: &a [*a, *a]")
+    with pytest.raises(EvalError, match="nests"):
+        read_workflow(tmp_path / "w.yaml")

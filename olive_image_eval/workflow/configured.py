@@ -1,0 +1,102 @@
+"""A model with a config.json, from the Hub or a folder: what it is for, and how Olive is to load it."""
+
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.installs import needing
+from olive_image_eval.preprocess.model_config.files import read_json
+from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
+from olive_image_eval.workflow.file import values_named
+from olive_image_eval.workflow.input_model import FEATURE_TASKS, InputModel, io_config, loaded_by
+from olive_image_eval.workflow.paths import seen_from
+
+Config = dict[str, Any]
+_INPUT = "pixel_values"
+
+
+def split_revision(model: str) -> tuple[str, str | None]:
+    name, _, revision = (model, "", "") if Path(model).is_dir() else model.partition("@")
+    return name, revision or None
+
+
+def configured_input(model: str, preprocess: str | None, folder: Path, task: str | None) -> InputModel:
+    config = read_json(model, "config.json")
+    if config is None:
+        raise EvalError(f"{model} has no config.json. Give its .onnx file, or its state dict with --architecture.")
+    height, width, channels = input_shape(resolve_preprocessing(preprocess or model))
+    implied, notes = implied_options(model, config, task)
+    task = implied.get("task")
+    shape = [1, channels, height, width]
+    name, revision = split_revision(model)
+    path, io = seen_from(folder, name), io_config(_INPUT, shape, task)
+    files: dict[str, str] = {}
+    if _is_timm(config) and (task in FEATURE_TASKS or config.get("model_args")):
+        # transformers' wrapper passes num_classes itself, and crashes when a fine-tuned model's arguments hold it too.
+        loading, files = loaded_by("pretrained.load_timm", path, io, revision=revision, features=task == "embedding")
+    elif task in FEATURE_TASKS:
+        loading, files = loaded_by("pretrained.load_encoder", path, io, revision=revision)
+    else:
+        pinned = {"load_kwargs": {"revision": revision}} if revision else {}
+        # Without an io_config, Olive exports at 64x64.
+        loading = {"type": "HfModel", "model_path": path, "task": "image-classification", **pinned, "io_config": io}
+    attention = _has_attention(config, shape)
+    return InputModel(loading, [_INPUT], model, has_attention=attention, files=files, implied=implied, notes=notes)
+
+
+def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The task, with the model of a zero-shot task's texts, and a note if the task was found and not asked for."""
+    found, evidence = _certain_task(config)
+    if not _has_classifier(config) and (asked or found) not in FEATURE_TASKS:
+        raise EvalError(
+            f"{model} has no head that classifies images ({evidence}), and an invented one would be random. "
+            f"Fine-tune it first, or judge its features with --task {found or 'embedding'}."
+        )
+    task = asked or found
+    implied = {"task": task} if task else {}
+    if task == found == "zero-shot":
+        implied["text_model"] = model
+    notes = (f"The task is {found}, as {evidence}. --task chooses another.",) if found and not asked else ()
+    return implied, notes
+
+
+def _certain_task(config: Config) -> tuple[str | None, str]:
+    saved_as = _saved_as(config)
+    if not _has_classifier(config):
+        if _is_timm(config):
+            return "embedding", "its num_classes is 0"
+        if not saved_as.endswith(("Model", "ModelWithProjection")):
+            return None, f"it is a {saved_as}"
+        if {"text_config", "vision_config"} <= config.keys():
+            return "zero-shot", f"it is a {saved_as}, with an image and a text side"
+        return "embedding", f"it is a bare {saved_as}"
+    problem = config.get("problem_type")
+    if problem != "regression" and (config.get("num_classes") or len(config.get("id2label") or ())) == 1:
+        return "binary", "the model gives one score"
+    if problem == "multi_label_classification":
+        return "multilabel", f"its problem_type is {problem}"
+    return None, ""
+
+
+def _is_timm(config: Config) -> bool:
+    return "architecture" in config
+
+
+def _saved_as(config: Config) -> str:
+    return str((config.get("architectures") or [""])[0])
+
+
+def _has_classifier(config: Config) -> bool:
+    if _is_timm(config):
+        return config.get("num_classes") != 0
+    return not _saved_as(config) or "Classification" in _saved_as(config)
+
+
+def _has_attention(config: Config, shape: list[int]) -> bool:
+    if not _is_timm(config):
+        return any(any(values_named(name, config)) for name in ("attention_heads", "num_heads"))
+    # timm stores only the name of the architecture.
+    with needing("A timm model"):
+        from olive_image_eval.workflow.pytorch.attention import timm_has_attention
+
+    return timm_has_attention(str(config["architecture"]), config.get("model_args") or {}, shape)

@@ -1,0 +1,108 @@
+"""Our two parts of any workflow: the evaluator, and the data config that calibrates."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval.data.open import open_source
+from olive_image_eval.data.source import Source
+from olive_image_eval.errors import EvalError
+from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.options.init import InitOptions
+from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
+from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions
+from olive_image_eval.preprocess.resolve import resolve_preprocessing
+from olive_image_eval.workflow.draft import USER_SCRIPT
+from olive_image_eval.workflow.file import EVALUATOR
+from olive_image_eval.workflow.input_model import InputModel
+from olive_image_eval.workflow.paths import relocated
+
+_LARGEST_RESERVED_SHARE = 0.2
+_AS_WHEN_JUDGED = ("preprocess", "ignore_exif", "skip_invalid")
+
+
+@dataclass(frozen=True)
+class Gating:
+    evaluator: dict[str, Any]
+    calibration: dict[str, Any] | None
+    """The options of `image_dataset`, if the passes need images."""
+    notes: list[str]
+
+    def data_config(self, name: str, fed: InputModel) -> dict[str, Any]:
+        """Gives the calibration images as the model `fed` takes them."""
+        pre_process = {
+            "type": "image_pre_process",
+            **{option: value for option, value in self.evaluator.items() if option in _AS_WHEN_JUDGED},
+            "input_name": fed.input_names[0] if len(fed.input_names) == 1 else fed.input_names,
+            **({} if fed.layout == "CHW" else {"layout": fed.layout}),
+            "ignore_labels": True,
+        }
+        batching = {"batch_size": fed.fixed_batch, "round_batch": True} if (fed.fixed_batch or 1) > 1 else {}
+        return {
+            "name": name,
+            "user_script": self.evaluator["user_script"],
+            "load_dataset_config": {"type": "image_dataset", **(self.calibration or {})},
+            "pre_process_data_config": pre_process,
+            "dataloader_config": {"type": "image_dataloader", **batching},
+        }
+
+
+def parse_init_options(options: dict[str, Any]) -> InitOptions:
+    parsed = InitOptions.parse(options)
+    if parsed.ops_script:
+        raise EvalError(f"In a workflow, register your ops in {USER_SCRIPT} and then edit `preprocess`.")
+    resolve_preprocessing(parsed.preprocess)
+    return parsed
+
+
+def plan_gating(
+    start: InputModel, data: str, options: dict[str, Any], folder: Path, *, calibrates: bool, script: str = USER_SCRIPT
+) -> Gating:
+    """`options` are the user's, who outranks what the model implies."""
+    implied = {"preprocess": start.own_preprocessing, **start.implied}
+    if options.get("text_features"):
+        implied.pop("text_model", None)
+    parsed = InitOptions.parse(implied | {name: value for name, value in options.items() if value is not None})
+    source = _open_if_local(data, parsed)
+    if "max_drop" not in options and (source is None or any(entry.labels for entry in source.entries)):
+        # The gate's default, written out so that it is there to edit.
+        parsed = parsed.model_copy(update={"max_drop": DEFAULT_MAX_DROP})
+    judged, notes = {"data": data, **_evaluator_options(parsed)}, list(start.notes)
+    load = relocated(_calibration_source(data, source, parsed), folder) if calibrates else None
+    if load and "reserve" in load:
+        judged["reserve"] = load["reserve"]
+        notes.append(f"No --calibration was given, so {load['reserve']} images are reserved for it and not judged.")
+    if not calibrates and (parsed.calibration or parsed.calibration_split):
+        notes.append("The passes for this model and target need no calibration images, so they are not used.")
+    if parsed.preprocess is None:
+        notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
+    return Gating({"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}, load, notes)
+
+
+def _evaluator_options(options: InitOptions) -> dict[str, Any]:
+    """All that the evaluator takes. It learns of the calibration images from the passes."""
+    names = EvaluatorOptions.model_fields.keys() - CalibrationOptions.model_fields.keys() - Limits.model_fields.keys()
+    return options.model_dump(mode="json", include=names, exclude_defaults=True) | Limits.as_written(options)
+
+
+def _open_if_local(data: str, options: SourceOptions) -> Source | None:
+    """Finds mistakes in local data now. A Hub dataset is not fetched until the workflow runs."""
+    hub_id = re.fullmatch(r"(hf://datasets/.+)|(\w[\w.-]*)/[\w.-]+(@[\w./-]+)?", data)
+    if hub_id and (hub_id[1] or not Path(hub_id[2]).exists()):
+        return None
+    return open_source(data, options)
+
+
+def _calibration_source(data: str, source: Source | None, options: InitOptions) -> dict[str, Any]:
+    reading = options.model_dump(mode="json", include=set(SourceOptions.model_fields), exclude_defaults=True)
+    wanted = options.calibration_samples
+    if options.calibration is None and options.calibration_split is None:
+        most = max(1, int(len(source.entries) * _LARGEST_RESERVED_SHARE)) if source else wanted
+        reserve = options.reserve or min(wanted, most)
+        return {"data": data, **reading, "reserve": reserve, "reserved_only": True, "seed": options.seed}
+    if options.calibration and options.calibration != data:
+        data, reading = options.calibration, {}
+    reading = {name: value for name, value in {**reading, "split": options.calibration_split}.items() if value}
+    _open_if_local(data, SourceOptions.parse(reading))
+    return {"data": data, **reading, "max_samples": wanted}

@@ -1,0 +1,35 @@
+"""Paths that were typed in one folder, as a workflow in another must spell them."""
+
+import os
+from pathlib import Path
+from typing import Any, get_args
+
+from olive_image_eval.options.base import PathText
+from olive_image_eval.options.run import EvaluatorOptions
+from olive_image_eval.preprocess.presets import PRESETS
+
+
+def seen_from(folder: Path, name: str) -> str:
+    """A local path as `olive run` will find it from `folder`. Anything else, such as a Hub id, stays as it is."""
+    path = Path(name).expanduser()
+    is_pattern = any(character in name for character in "*?[{") and "(" not in name
+    if not (os.path.lexists(path) or is_pattern):
+        return name
+    path, folder = path.resolve(), folder.resolve()
+    # Inside one project a relative path survives a clone to another place.
+    if path.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd()):
+        return Path(os.path.relpath(path, folder)).as_posix()
+    return path.as_posix()
+
+
+def relocated(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The options, with each one that is declared as a path seen from `folder`."""
+    return {name: seen_from(folder, value) if _is_path(name, value) else value for name, value in options.items()}
+
+
+def _is_path(name: str, value: object) -> bool:
+    field = EvaluatorOptions.model_fields.get(name)
+    if field is None or not isinstance(value, str) or (name.endswith("preprocess") and value in PRESETS):
+        return False
+    declared = field.rebuild_annotation()
+    return PathText in (declared, *get_args(declared))

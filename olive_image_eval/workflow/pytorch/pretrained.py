@@ -1,0 +1,57 @@
+"""Models from the Hub or a folder that Olive's `HfModel` would not load, or would export with the wrong output."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from olive_image_eval.errors import EvalError
+
+
+def load_timm(model: str, revision: str | None = None, *, features: bool = False) -> Any:
+    """A timm model, built as it was saved. With `features` it gives what its classifier would be fed."""
+    import timm
+
+    source = f"local-dir:{model}" if Path(model).is_dir() else f"hf-hub:{model}" + (f"@{revision}" if revision else "")
+    network = timm.create_model(source, pretrained=True)
+    if features:
+        network.reset_classifier(0)
+    return network.eval()
+
+
+def load_encoder(model: str, revision: str | None = None) -> Any:
+    """The image side of a transformers model, from `pixel_values` to one embedding."""
+    import transformers
+
+    saved_as = (transformers.AutoConfig.from_pretrained(model, revision=revision).architectures or [""])[0]
+    # AutoModel would leave out the projection, or look for a text side that was not saved.
+    is_tower = saved_as.endswith(("VisionModel", "WithProjection"))
+    kind = getattr(transformers, saved_as) if is_tower else transformers.AutoModel
+    # Fused attention exports with guards against masked rows, which an image has none of.
+    network, loading = kind.from_pretrained(
+        model, revision=revision, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
+    missing = sorted(loading["missing_keys"])
+    if invented := [name for name in missing if not name.startswith("pooler.")]:
+        raise EvalError(f"{model} has no weights for {', '.join(invented[:3])}, which would be random.")
+    return _Encoder(network, has_pooler=not missing).eval()
+
+
+class _Encoder(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, network: Any, *, has_pooler: bool) -> None:
+        super().__init__()
+        self.network = network
+        self._pooled = ("image_embeds", "pooler_output") if has_pooler else ()
+
+    def forward(self, pixel_values: Any) -> Any:
+        # CLIP and SigLIP have the first method, and SAM the second.
+        methods = [getattr(self.network, name, None) for name in ("get_image_features", "get_image_embeddings")]
+        output = next(filter(None, methods), self.network)(pixel_values=pixel_values)
+        if isinstance(output, torch.Tensor):
+            return output
+        pooled = [output[name] for name in self._pooled if name in output]
+        if pooled:
+            return pooled[0].flatten(1)
+        tokens = output["last_hidden_state"]
+        has_class_token = hasattr(getattr(self.network, "embeddings", None), "cls_token")
+        return tokens[:, 0] if has_class_token else tokens

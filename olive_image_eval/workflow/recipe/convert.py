@@ -1,0 +1,209 @@
+"""The recipe's model, passes, search and target stay. Its data and its evaluator become ours."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, Draft, is_taken
+from olive_image_eval.workflow.file import (
+    EVALUATOR,
+    OUTPUT_DIR,
+    Workflow,
+    all_at_once,
+    engine_setting,
+    flat,
+    read_workflow,
+    set_engine_setting,
+    values_named,
+)
+from olive_image_eval.workflow.gating import Gating, parse_init_options, plan_gating
+from olive_image_eval.workflow.inference_settings import named_provider, runtime_options
+from olive_image_eval.workflow.input_model import InputModel
+from olive_image_eval.workflow.paths import seen_from
+from olive_image_eval.workflow.recipe.goals import Metric, goal_limits, search_objectives
+from olive_image_eval.workflow.recipe.model import after_pass, recipe_input, require_fitting_preprocessing
+from olive_image_eval.workflow.targets import CALIBRATION
+
+_CPU = "CPUExecutionProvider"
+_PATH_KEYS = ("_path", "_script", "script_dir", "_file")
+
+
+def convert_recipe(file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
+    """`options` are those of `InitOptions`, and outrank the recipe's goals. Every obstacle is named in one error."""
+    workflow = read_workflow(file)
+    try:
+        return _convert(workflow, file, data, folder, options)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        # Olive's own schema would say more, but it runs the recipe's scripts and downloads its model.
+        raise EvalError(f"{file} is not shaped as an Olive workflow ({error!r:.200}).") from error
+
+
+def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
+    parsed = parse_init_options(options)
+    metrics, notes = _take_evaluators(workflow)
+    limits, goal_notes = goal_limits(metrics)
+    replaced = [each["name"] for each in workflow.pop("data_configs", None) or []]
+    problems = _obstacles(workflow, parsed.architecture)
+    for section in ("input_model", "passes", "systems"):
+        notes += _relocate(workflow.get(section), file.parent, folder, problems)
+    start = InputModel({}, [], None)
+    with _collecting(problems):
+        start = recipe_input(workflow["input_model"], parsed.task, parsed.preprocess, folder)
+        require_fitting_preprocessing(start, parsed.preprocess)
+    with _collecting(problems):
+        if data is None:
+            raise EvalError("--data is needed: the labelled images to judge on.")
+        calibrates = any(values_named("data_config", workflow.get("passes")))
+        script = _free_script_name(workflow, folder)
+        gating = plan_gating(start, data, limits | options, folder, calibrates=calibrates, script=script)
+    if problems:
+        raise all_at_once(f"{file} cannot be converted", problems)
+
+    workflow["input_model"] = start.config
+    if replaced:
+        notes.append(f"The data configs {', '.join(replaced)} are removed, with their scripts and preprocessing.")
+    notes += [*_feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
+    notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
+    if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
+        notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
+    notes += _install_gate(workflow, gating.evaluator, metrics, start)
+    return Draft(workflow, {script: REGISTRATION}, notes)
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except EvalError as error:
+        problems.append(str(error))
+
+
+def _passes(workflow: Workflow) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A search may list several alternatives under one name."""
+    for name, settings in (workflow.get("passes") or {}).items():
+        for each in settings if isinstance(settings, list) else [settings]:
+            yield name, each
+
+
+def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[str]]:
+    """Removes every evaluator, and gives the metrics of the one that met the finished model."""
+    named = workflow.pop("evaluators", None) or {}
+    of_passes = {name: settings.pop("evaluator", None) for name, settings in _passes(workflow)}
+    final = [None, *of_passes.values()][-1] or engine_setting(workflow, "evaluator") or {}
+    final = named[final] if isinstance(final, str) else final
+    if final.get("type") == EVALUATOR:
+        raise EvalError(f"This workflow has an {EVALUATOR} already, whose settings would be lost. Edit them there.")
+    metrics = final.get("metrics") or []
+    measured = f", in place of the metrics {', '.join(metric['name'] for metric in metrics)}" if metrics else ""
+    notes = [f"The pass {name} has no evaluator of its own any more." for name, own in of_passes.items() if own]
+    return metrics, [f"The evaluator is the gate{measured}.", *notes]
+
+
+def _obstacles(workflow: Workflow, architecture: str | None) -> list[str]:
+    searches, packages = (engine_setting(workflow, name) for name in ("search_strategy", "packaging_config"))
+    obstacles = {
+        "--architecture cannot change the recipe's model. Leave it out.": architecture,
+        "packaging_config would package a search's models unjudged. Package in a second workflow.": (
+            searches and packages
+        ),
+    }
+    return [text for text, applies in obstacles.items() if applies]
+
+
+def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[str]) -> list[str]:
+    """Respells the paths in `tree` for `folder`. A recipe is run from its own folder, or else from this one."""
+    notes = []
+    for name, value in tree.items() if isinstance(tree, dict) else enumerate(tree if isinstance(tree, list) else []):
+        if isinstance(tree, dict) and isinstance(value, str) and value and str(name).endswith(_PATH_KEYS):
+            found = next((path for path in (recipe_folder / value, Path(value)) if path.exists()), None)
+            if found is None and name.endswith("_script"):
+                problems.append(f"The {name} {value} is neither beside the recipe nor here.")
+            elif found and (folder / value).resolve() != found.resolve():
+                tree[name] = seen_from(folder, str(found))
+                notes.append(f"{name} is {tree[name]}, as seen from the new workflow.")
+        elif name != "data_config":
+            notes += _relocate(value, recipe_folder, folder, problems)
+    return notes
+
+
+def _free_script_name(workflow: Workflow, folder: Path) -> str:
+    """Recipes have a user_script.py of their own, and Python tells modules apart by name alone."""
+    theirs = [Path(str(script)).name for script in values_named("_script", workflow)]
+    return "gate_script.py" if USER_SCRIPT in theirs or is_taken(folder / USER_SCRIPT, REGISTRATION) else USER_SCRIPT
+
+
+def _feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:
+    """Gives our images to each pass that took the recipe's, in the layout and batches that its model has by then."""
+    names: dict[tuple[str, int], str] = {}
+    workflow["data_configs"], notes = [], []
+    for pass_name, settings in _passes(workflow):
+        for holder in (settings, settings.get("config") or {}):
+            for key in [key for key, value in holder.items() if key.endswith("data_config") and value]:
+                form = fed.layout, fed.fixed_batch or 1
+                if form not in names:
+                    names[form] = f"{CALIBRATION}_{len(names) + 1}" if names else CALIBRATION
+                    workflow["data_configs"].append(gating.data_config(names[form], fed))
+                holder[key] = names[form]
+                notes.append(f"The pass {pass_name} takes our images, as {fed.layout} in batches of {form[1]}.")
+        fed = after_pass(fed, flat(settings, "config"))
+    return notes
+
+
+def _install_gate(workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], start: InputModel) -> list[str]:
+    target = engine_setting(workflow, "target")
+    target = workflow["systems"][target] if isinstance(target, str) else target or {}
+    providers = [name for names in values_named("execution_providers", target) for name in names or []]
+    provider = str(next(iter(providers), _CPU))
+    runtime = _metric_runtime(metrics, provider)
+    gate |= runtime
+    notes = [f"The gate takes over the metrics' {name}: {value}." for name, value in runtime.items()]
+    if "preprocess" in gate:
+        notes.append(f"Images are preprocessed as {gate['preprocess']} says.")
+    if engine_setting(workflow, "search_strategy"):
+        gate["metrics"], ranking_notes = search_objectives(metrics)
+        notes += ranking_notes
+    if start.is_onnx and not workflow.get("passes") and provider != _CPU:
+        gate["reference"] = start.config["model_path"]
+        notes.append(f"The model on {provider} is held against itself on the CPU.")
+    if str(target.get("type", "LocalSystem")).lower() != "localsystem":
+        notes.append(f"The gate runs in the target's {target['type']}, so install olive-image-eval there too.")
+    workflow["evaluators"] = {"gate": gate}
+    set_engine_setting(workflow, "evaluator", "gate")
+    return notes + _set_engine(workflow)
+
+
+def _metric_runtime(metrics: list[Metric], provider: str) -> dict[str, Any]:
+    """From the metrics that run on the target. Others measure the model on the CPU, as our reference does."""
+    runtime: dict[str, Any] = {}
+    for metric in metrics:
+        settings = ((metric.get("user_config") or {}).get("inference_settings") or {}).get("onnx") or {}
+        if named_provider(settings)[0] in (None, provider):
+            for name, value in runtime_options(settings).items():
+                runtime[name] = runtime.get(name, {}) | value if isinstance(value, dict) else value
+    options = runtime.get("provider_options", {})
+    if library := re.fullmatch(r"(?:lib)?Qnn(Htp|Gpu|Cpu)\.(?:dll|so)", str(options.get("backend_path"))):
+        # The library's file has another name on each system.
+        del options["backend_path"]
+        options["backend_type"] = library[1].lower()
+    return runtime
+
+
+def _set_engine(workflow: Workflow) -> list[str]:
+    wanted: dict[str, tuple[object, str]] = {
+        "clean_evaluation_cache": (True, "or Olive would reuse an old result and skip the gate"),
+        "evaluate_input_model": (False, "since the gate scores its own reference")
+        if workflow.get("passes")
+        else (True, "since there is no other model to judge"),
+        "output_dir": (engine_setting(workflow, "output_dir") or OUTPUT_DIR, "for the model and the report"),
+    }
+    notes = []
+    for name, (value, reason) in wanted.items():
+        if engine_setting(workflow, name) != value:
+            set_engine_setting(workflow, name, value)
+            notes.append(f"{name} is {str(value).lower()}, {reason}.")
+    if cache_settings := engine_setting(workflow, "cache_config"):
+        cache_settings["clean_evaluation_cache"] = True
+    return notes

@@ -1,0 +1,87 @@
+"""A recipe's metrics: their goals become limits, and their priorities go on steering a search."""
+
+from typing import Any
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.workflow.file import MEASURED
+
+Metric = dict[str, Any]
+_BY_ACCURACY = {"name": "accuracy", "type": "accuracy", "sub_types": [{"name": "accuracy_score", "priority": 1}]}
+
+
+def goal_limits(metrics: list[Metric]) -> tuple[dict[str, Any], list[str]]:
+    """The limits, the strictest where goals meet, and a note on each goal."""
+    limits: dict[str, float] = {}
+    notes = []
+    for metric in metrics:
+        for sub_type in metric.get("sub_types") or []:
+            if not (goal := sub_type.get("goal")):
+                continue
+            said = f"The goal {goal['type']} {goal['value']} of {metric['name']}/{sub_type['name']}"
+            limit = _limit(_kind(metric), sub_type["name"], goal["type"], float(goal["value"]))
+            if limit is None or not _is_valid(*limit):
+                notes.append(f"{said} is dropped, as no limit says the same. Give one of the gate's limits for it.")
+                continue
+            name, value = limit
+            limits[name] = (min if name.startswith("max_") else max)(value, limits.get(name, value))
+            notes.append(f"{said} became {name} {_written(name, value)}.")
+    return {name: _written(name, value) for name, value in limits.items()}, notes
+
+
+def _limit(kind: str, sub_type: str, goal: str, value: float) -> tuple[str, float] | None:
+    if (kind, sub_type) not in MEASURED:
+        return None
+    # Olive takes a negative improvement for a degradation.
+    gain = -value if goal.endswith("max-degradation") else value
+    match kind, goal.partition("-")[0]:
+        case "accuracy", "threshold":
+            return "min_accuracy", value
+        case "accuracy", "percent":
+            return "min_relative_accuracy", 1 + gain / 100
+        case "accuracy", _:
+            return "max_drop", 0 - gain
+        case "latency", "threshold":
+            return "max_latency_ms", value
+        case "latency", "percent" if gain < 100:
+            return "min_speedup", 100 / (100 - gain)
+        case "throughput", "percent":
+            return "min_speedup", 1 + gain / 100
+        case "size_on_disk", "threshold":
+            return "max_size_mb", value / 1e6
+    return None
+
+
+def _written(name: str, value: float) -> str | float:
+    return f"{value * 100:.10g}%" if name.endswith(("_drop", "_accuracy")) else float(f"{value:.6g}")
+
+
+def _is_valid(name: str, value: float) -> bool:
+    try:
+        Limits.parse({name: _written(name, value)})
+    except EvalError:
+        return False
+    return True
+
+
+def _kind(metric: Metric) -> str:
+    return str(metric.get("type")).lower()
+
+
+def search_objectives(metrics: list[Metric]) -> tuple[list[Metric], list[str]]:
+    """The metrics that rank a search's points, as our evaluator takes them."""
+    kept, notes = [], []
+    for metric in metrics:
+        ranking = [each for each in metric.get("sub_types") or [] if each.get("priority", -1) > 0]
+        measured = [each for each in ranking if (_kind(metric), each["name"]) in MEASURED]
+        notes += [
+            f"The search no longer ranks by {metric['name']}/{each['name']}, which the gate does not measure."
+            for each in ranking
+            if each not in measured
+        ]
+        if measured:
+            sub_types = [{"name": each["name"], "priority": each["priority"]} for each in measured]
+            kept.append({"name": metric["name"], "type": _kind(metric), "sub_types": sub_types})
+    return (
+        (kept, notes) if kept else ([_BY_ACCURACY], [*notes, "The search ranks by accuracy, as nothing else is left."])
+    )

@@ -1,0 +1,92 @@
+"""A recipe's input model, and the form in which each of its passes takes images."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.preprocess.model_config.files import read_json
+from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
+from olive_image_eval.workflow.configured import implied_options
+from olive_image_eval.workflow.file import flat
+from olive_image_eval.workflow.input_model import InputModel, io_config, layout_of
+from olive_image_eval.workflow.inputs import onnx_input
+
+Settings = dict[str, Any]
+_PIXELS = "pixel_values"
+
+
+def recipe_input(section: Settings, task: str | None, preprocess: str | None, folder: Path) -> InputModel:
+    """`section` is the recipe's `input_model`, with paths that count from `folder`."""
+    settings = flat(section, "config")
+    kind, path = str(settings.get("type")).lower(), str(settings.get("model_path") or "")
+    if (folder / path).resolve().exists():
+        path = str((folder / path).resolve())
+    if kind == "onnxmodel":
+        file = str(Path(path, settings.get("onnx_file_name") or ""))
+        return replace(onnx_input(file, folder), config=settings)
+    if kind == "hfmodel":
+        return _hf_input(settings, path, task, preprocess)
+    if kind != "pytorchmodel":
+        raise EvalError(f"The input model is a {settings.get('type')}, not an HfModel, PyTorchModel or ONNXModel.")
+    if not isinstance(settings.get("io_config"), dict):
+        raise EvalError('The input model does not name its inputs. Give it an "io_config" with "input_names".')
+    return _exported(settings, None)
+
+
+def _hf_input(settings: Settings, path: str, task: str | None, preprocess: str | None) -> InputModel:
+    revision = flat(settings.get("load_kwargs") or {}, "extra_args").get("revision")
+    model = f"{path}@{revision}" if revision and not Path(path).is_dir() else path
+    # This task makes transformers add a head to a model that has none.
+    adds_head = settings.get("task") == "image-classification"
+    config = read_json(model, "config.json") or {}
+    if adds_head:
+        implied_options(model, config, "classification")
+    implied, notes = implied_options(model, config, task)
+    if not settings.get("io_config"):
+        height, width, channels = input_shape(resolve_preprocessing(preprocess or model))
+        io = io_config(_PIXELS, [1, channels, height, width])
+        del io["dynamic_axes"]
+        settings = {**settings, "io_config": io}
+        notes += (f"The input model has an io_config for {height}x{width} images, where Olive would export at 64x64.",)
+    return replace(_exported(settings, model), implied=implied, notes=notes)
+
+
+def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
+    io = settings["io_config"]
+    shapes = dict(zip(io["input_names"], io.get("input_shapes") or [], strict=False))
+    name = next((name for name, shape in shapes.items() if len(shape) == 4), io["input_names"][0])
+    shape = tuple(shapes[name]) if name in shapes else None
+    return InputModel(
+        settings,
+        [name],
+        own_preprocessing,
+        layout=layout_of(shape),
+        # A free batch takes this size as well as any, and a pass may ask for a fixed one.
+        fixed_batch=shape[0] if shape else None,
+        shape=shape,
+        other_inputs=tuple(each for each in io["input_names"] if each != name),
+    )
+
+
+def require_fitting_preprocessing(start: InputModel, preprocess: str | None) -> None:
+    if start.shape is None or len(start.shape) != 4:
+        return
+    height, width, channels = input_shape(resolve_preprocessing(preprocess or start.own_preprocessing))
+    given = (channels, height, width) if start.layout == "CHW" else (height, width, channels)
+    if any(isinstance(size, int) and size != ours for size, ours in zip(start.shape[1:], given, strict=True)):
+        raise EvalError(f"The model takes images shaped {start.shape[1:]}, not {given}. Give its --preprocess.")
+
+
+def after_pass(fed: InputModel, settings: Settings) -> InputModel:
+    """How the model takes images once this pass has run."""
+    kind = str(settings.get("type")).lower()
+    if kind == "inputnchwtonhwc" or (kind == "qnnpreprocess" and settings.get("inputs_to_make_channel_last")):
+        return replace(fed, layout="HWC")
+    if kind == "dynamictofixedshape":
+        sizes = dict(zip(settings.get("dim_param") or [], settings.get("dim_value") or [], strict=False))
+        shapes = dict(zip(settings.get("input_name") or [], settings.get("input_shape") or [], strict=False))
+        io = fed.config.get("io_config") or {}
+        batch = (io.get("dynamic_axes") or {}).get(fed.input_names[0], {}).get("0") or (fed.shape or [None])[0]
+        return replace(fed, fixed_batch=shapes.get(fed.input_names[0], [sizes.get(batch, fed.fixed_batch)])[0])
+    return fed

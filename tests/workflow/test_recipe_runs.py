@@ -1,0 +1,89 @@
+"""Converted recipes, run through Olive to a verdict."""
+
+import json
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from typer.testing import CliRunner
+
+from olive_image_eval.api.output import read_report
+from olive_image_eval.cli.main import app
+from olive_image_eval.data.open import open_source
+from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.plugin.demo import load_digits_model
+from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
+from tests.workflow.recipes import recipe, write_configurations
+
+DATA = ["--data", "sklearn:digits", "--split", "test", "--calibration-split", "train", "--max-samples", "300"]
+ON_CPU = ["search", "weights-only", "vitisai-nhwc", "vitisai-fused", "directml", "tensorrt-rtx"]
+ON_SIMULATOR = ["qnn", "qnn-surgery", "qnn-fixed", "qnn-float", "qnn-own-file", "qnn-compiled"]
+
+pytestmark = pytest.mark.slow
+
+
+def trained(network):
+    digits = open_source("sklearn:digits", SourceOptions(split="train"))
+    images = torch.from_numpy(np.stack(list(digits.read(range(len(digits.entries)))))).permute(0, 3, 1, 2) / 255
+    labels = torch.tensor([entry.labels[0] for entry in digits.entries])
+    optimizer = torch.optim.Adam(network.parameters(), 3e-3)
+    for batch in torch.randint(len(images), (300, 32)):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(network(images[batch]).logits, labels[batch]).backward()
+        optimizer.step()
+    return network.eval()
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    write_configurations(folder)
+    torch.manual_seed(0)
+    cnn = transformers.ResNetConfig(embedding_size=32, hidden_sizes=[32], depths=[1], layer_type="basic", num_labels=10)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vit = transformers.ViTConfig(**sizes, image_size=8, patch_size=4, num_labels=10)
+    trained(transformers.ResNetForImageClassification(cnn)).save_pretrained(folder / "cnn")
+    trained(transformers.ViTForImageClassification(vit)).save_pretrained(folder / "vit")
+    free_batch = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
+    torch.onnx.export(load_digits_model(), torch.zeros(1, 3, 8, 8), folder / "float.onnx", **free_batch)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _project(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(models, "theirs")
+    yield
+    os.environ.pop("OLIVE_CACHE_DIR", None)
+
+
+def judged(theirs):
+    Path("theirs/recipe.json").write_text(json.dumps(theirs))
+    is_hf = theirs["input_model"]["type"].lower() == "hfmodel"
+    preprocess = [] if is_hf else ["--preprocess", f"{DEMO_PREPROCESSING}|resize(8)"]
+    for words in (
+        ["init", "--from", "theirs/recipe.json", *DATA, *preprocess, "--max-drop", "8%", "--out", "ours"],
+        ["run", "--config", "ours/workflow.json"],
+    ):
+        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output[-1500:]
+    return read_report(Path("ours/models/digits/report"))
+
+
+@pytest.mark.parametrize("shape", ON_CPU)
+def test_on_the_cpu(shape):
+    report = judged(recipe(shape, on_cpu=True))
+    assert (report.verdict, report.reference.top1 > 0.7) == ("pass", True)
+
+
+@pytest.mark.skipif(not find_spec("onnxruntime_qnn"), reason="needs the qnn extra")
+@pytest.mark.parametrize("shape", ON_SIMULATOR)
+def test_on_the_qnn_simulator(shape):
+    report = judged(recipe(shape))
+    providers = [model.placement.provider for model in report.run.models]
+    assert (report.verdict, providers) == ("pass", ["CPUExecutionProvider", "QNNExecutionProvider"])

@@ -1,0 +1,154 @@
+"""`init --from`. test_recipe_runs.py runs what it writes."""
+
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+from typer.testing import CliRunner
+
+from olive_image_eval.cli.main import app
+from olive_image_eval.errors import EvalError
+from olive_image_eval.workflow.file import values_named
+from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
+from olive_image_eval.workflow.recipe import convert_recipe
+from tests.scripted import make_world
+from tests.workflow.recipes import SHAPES, metric, recipe, write_configurations
+
+SMALL = f"{DEMO_PREPROCESSING}|resize(8)"
+
+
+@pytest.fixture(autouse=True)
+def _project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.load(make_world(tmp_path, both_right=10).reference)
+    sizes = model.graph.input[0].type.tensor_type.shape.dim
+    sizes[0].dim_param, sizes[2].dim_value = "batch", 8
+    write_configurations("theirs")
+    onnx.save(model, "theirs/float.onnx")
+
+
+def converted(workflow, out="ours", data="data", **options):
+    Path("theirs/recipe.json").write_text(json.dumps(workflow))
+    return convert_recipe(Path("theirs/recipe.json"), data, Path(out), {"preprocess": SMALL, **options})
+
+
+def gate_of(workflow, **options):
+    return converted(workflow, **options).workflow["evaluators"]["gate"]
+
+
+def with_metrics(shape, *metrics):
+    return recipe(shape) | {"evaluators": {"stock": {"metrics": list(metrics)}}}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_shape_keeps_its_passes_search_and_target(shape):
+    theirs = recipe(shape)
+    draft = converted(theirs)
+    ours = json.loads(draft.files["workflow.json"].replace("calibration_data_config", "photos"))
+    for kept in ("passes", "search_strategy", "systems", "host", "target", "output_dir", "cache_dir"):
+        assert ours.get(kept) == theirs.get(kept)
+    assert Path("ours", ours["input_model"].get("model_path") or ours["input_model"]["model_script"]).resolve().exists()
+    assert set(values_named("user_script", ours)) == set(draft.scripts)
+    assert len(ours["data_configs"]) == any(values_named("data_config", theirs["passes"]))
+    for changed in (name for name in ours.keys() - {"data_configs", "evaluators", "input_model"}):
+        assert ours[changed] == theirs.get(changed) or any(changed in note for note in draft.notes)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "batch"), [("qnn", None, None), ("vitisai-nhwc", "HWC", None), ("qnn-fixed", None, 2)]
+)
+def test_a_pass_gets_images_as_its_model_takes_them(shape, layout, batch):
+    (config,) = converted(recipe(shape)).workflow["data_configs"]
+    assert config["pre_process_data_config"].get("layout") == layout
+    assert config["dataloader_config"].get("batch_size") == batch
+
+
+@pytest.mark.parametrize(
+    ("kind", "sub_type", "goal", "limits"),
+    [
+        ("accuracy", "accuracy_score", ("max-degradation", 0.05), {"max_drop": "5%"}),
+        ("accuracy", "accuracy_score", ("max-degradation", 0), {"max_drop": "0%"}),
+        ("accuracy", "accuracy_score", ("min-improvement", -0.02), {"max_drop": "2%"}),
+        ("accuracy", "accuracy_score", ("percent-max-degradation", 2), {"min_relative_accuracy": 0.98}),
+        ("accuracy", "accuracy_score", ("threshold", 0.7), {"min_accuracy": 0.7}),
+        ("latency", "avg", ("percent-min-improvement", 20), {"min_speedup": 1.25}),
+        ("latency", "p50", ("percent-max-degradation", 25), {"min_speedup": 0.8}),
+        ("latency", "avg", ("threshold", 12), {"max_latency_ms": 12}),
+        ("throughput", "avg", ("percent-min-improvement", 20), {"min_speedup": 1.2}),
+        ("size_on_disk", "bytes", ("threshold", 5e6), {"max_size_mb": 5}),
+        ("accuracy", "accuracy_score", ("min-improvement", 0.02), {}),
+        ("accuracy", "f1_score", ("max-degradation", 0.05), {}),
+        ("latency", "p99", ("threshold", 12), {}),
+    ],
+)
+def test_goals_become_limits_or_are_named_as_dropped(kind, sub_type, goal, limits):
+    draft = converted(with_metrics("directml", metric(kind, sub_type, goal=goal)))
+    gate = draft.workflow["evaluators"]["gate"]
+    assert {name: gate[name] for name in gate if name.startswith(("min_", "max_"))} == {"max_drop": "1%", **limits}
+    assert any("dropped" in note for note in draft.notes) == (not limits)
+
+
+def test_a_flag_outranks_a_goal_and_a_search_keeps_its_priorities():
+    metrics = metric("latency", "avg", 1), metric("accuracy", "accuracy_score", 2, ("max-degradation", 0.05))
+    gate = gate_of(with_metrics("search", *metrics, metric("accuracy", "f1_score", 3)), max_drop="2%")
+    assert gate["max_drop"] == "2%"
+    assert [(each["type"], each["sub_types"]) for each in gate["metrics"]] == [
+        ("latency", [{"name": "avg", "priority": 1}]),
+        ("accuracy", [{"name": "accuracy_score", "priority": 2}]),
+    ]
+
+
+def test_the_targets_inference_settings_are_taken_over():
+    on_npu = {
+        "execution_provider": "QNNExecutionProvider",
+        "provider_options": [{"backend_path": "QnnHtp.dll", "htp_performance_mode": "burst"}],
+        "session_options": {"extra_session_config": {"session.disable_cpu_ep_fallback": "1"}},
+    }
+    on_cpu = {"execution_provider": "CPUExecutionProvider", "session_options": {"graph_optimization_level": 0}}
+    metrics = [
+        metric("latency", "avg", user_config={"inference_settings": {"onnx": each}}) for each in (on_npu, on_cpu)
+    ]
+    gate = gate_of(with_metrics("qnn", *metrics))
+    assert gate["provider_options"] == {"backend_type": "htp", "htp_performance_mode": "burst"}
+    assert gate["session_options"] == {"session.disable_cpu_ep_fallback": "1"}
+
+
+def test_nested_settings_and_a_passs_own_evaluator():
+    theirs = with_metrics("qnn", metric("accuracy", "accuracy_score", goal=("max-degradation", 0.04)))
+    theirs["passes"]["step1"] = [{"type": "OnnxStaticQuantization", "config": {"data_config": {"name": "inline"}}}]
+    theirs["passes"]["step2"]["evaluator"] = theirs.pop("evaluator")
+    theirs["engine"] = {"cache_config": {"cache_dir": "cache"}, "evaluate_input_model": True}
+    ours = converted(theirs).workflow
+    assert list(values_named("data_config", ours["passes"])) == [ours["data_configs"][0]["name"]]
+    assert list(values_named("evaluator", ours)) == ["gate"]
+    assert ours["engine"] == {"cache_config": {"cache_dir": "cache", "clean_evaluation_cache": True}}
+    assert ours["evaluators"]["gate"]["max_drop"] == "4%"
+
+
+def test_beside_the_recipe_its_own_user_script_is_left_alone():
+    Path("theirs/recipe.json").write_text(json.dumps(recipe("qnn")), encoding="utf-8-sig")
+    before = {path: path.read_bytes() for path in Path("theirs").glob("*.*")}
+    words = ["init", "--from", "theirs/recipe.json", "--data", "data", "--preprocess", SMALL, "--out", "theirs"]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    assert {path: path.read_bytes() for path in before} == before
+    assert json.loads(Path("theirs/workflow.json").read_text())["input_model"] == recipe("qnn")["input_model"]
+
+
+def test_all_obstacles_come_at_once():
+    theirs = recipe("search") | {"packaging_config": {"type": "Zipfile"}}
+    theirs["passes"]["step1"]["user_script"] = "gone.py"
+    with pytest.raises(EvalError, match=r"packaging_config.*gone\.py.*\(3, 8, 8\).*nowhere"):
+        converted(theirs, data="./nowhere", preprocess="imagenet")
+
+
+@pytest.mark.parametrize("change", [{"passes": ["convert"]}, {"evaluator": "typo"}, {"input_model": "resnet"}])
+def test_a_misshapen_recipe_is_a_clear_error(change):
+    with pytest.raises(EvalError):
+        converted(recipe("qnn") | change)
+
+
+def test_a_recipe_that_would_invent_a_head_is_refused():
+    Path("theirs/vit/config.json").write_text('{"architectures": ["Dinov2Model"]}')
+    with pytest.raises(EvalError, match="invented"):
+        converted(recipe("migraphx"))

@@ -3,9 +3,14 @@
 Output folders must open in every later release: add fields with defaults, and never rename or remove one.
 """
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+CPU = "CPUExecutionProvider"
+HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
+"""Matched as parts of a name, to cover their fused and integer forms, such as QLinearConv and MatMulNBits."""
 
 
 class Facts(BaseModel):
@@ -53,12 +58,40 @@ class Timing(Facts):
     """Measured apart from the other models of the run, so that no speed-up can be taken from it."""
 
 
+@dataclass(frozen=True)
+class Output:
+    """One of the arrays that a model gives, and what its graph says of it, where there is a graph."""
+
+    name: str
+    shape: tuple[int, ...] | None
+    """For one image. None if it has no row of numbers for each image."""
+    dtype: str
+    """As NumPy names it, after any dequantization."""
+    activation: Literal["softmax", "sigmoid"] | None = None
+    """The last thing that the graph does to it."""
+    ranked: bool = False
+    """The graph has sorted or picked its values (TopK, ArgMax, ReduceMax), so a place in it is no class."""
+    feeds: tuple[str, ...] = ()
+    """The other outputs that are computed from it through further weights, which makes it features."""
+
+
+class PreprocessFacts(Facts):
+    ops: str
+    origin: str
+    assumed: bool = False
+    fingerprint: str
+    """Over the op string and the files that it reads."""
+    custom_ops: bool = False
+    """It runs code of the user's, which the fingerprint cannot cover, so nothing that it feeds is cached."""
+
+
 class ModelFacts(Facts):
     name: str
     path: str
     sha256: str
     """Covers the external weights too."""
-    size_bytes: int
+    size_bytes: int | None
+    """Null for a model that ran elsewhere, unless its size was recorded."""
     quantized: bool
     batch_size: int
     """Images per inference while scoring."""
@@ -68,6 +101,10 @@ class ModelFacts(Facts):
     """Predictions that came from the cache."""
     explain_command: str | None = None
     """For a candidate that `explain` can take: the command, ready to paste."""
+    output: Output | None = None
+    """The one that was judged."""
+    preprocess: PreprocessFacts | None = None
+    """Where it is not the run's."""
 
 
 class SkippedImage(Facts):
@@ -87,6 +124,8 @@ class DataFacts(Facts):
     sha256: str
     """Over the content of the images that were scored, in any order."""
     seed: int
+    seeded_pixels: bool = False
+    """The preprocessing is random, so the seed changes answers."""
     num_parts: int = 1
     part_index: int = 0
     skipped: list[SkippedImage] = []
@@ -110,25 +149,12 @@ class LabelFacts(Facts):
     """A name for each output of the model."""
 
 
-class PreprocessFacts(Facts):
-    ops: str
-    origin: str
-    assumed: bool = False
-    fingerprint: str
-    """Over the op string and the files that it reads."""
-    custom_ops: bool = False
-    """It runs code of the user's, which the fingerprint cannot cover, so nothing that it feeds is cached."""
-
-
 class Environment(Facts):
     platform: str
     cpu: str
     cpu_features: list[str]
     cpus: int
     versions: dict[str, str]
-
-    def what_changes_answers(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"platform", "cpus"})
 
 
 class Layer(Facts):
@@ -148,6 +174,12 @@ class Layer(Facts):
     """Known causes that were recognised, each with its cure."""
 
 
+class TaskFacts(Facts):
+    name: str = "classification"
+    settings: dict[str, Any] = {}
+    """All that decides its records, besides the outputs and the classes."""
+
+
 class RunFacts(Facts):
     id: str
     started: str
@@ -155,6 +187,7 @@ class RunFacts(Facts):
     """The reference first."""
     data: DataFacts
     labels: LabelFacts
+    task: TaskFacts = Field(default_factory=TaskFacts)
     preprocess: PreprocessFacts
     environment: Environment
     options: dict[str, Any]

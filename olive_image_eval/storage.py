@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.records import NO_CLASS, PREDICTION, Records, label_table
+from olive_image_eval.records import NO_CLASS, Predictions, Records, label_table
+from olive_image_eval.tasks import task_of
 
 RECORDS_FILE = "predictions.parquet"
 PREVIOUS = ".previous"
@@ -24,19 +25,6 @@ FORMAT = 1
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
-_RANKED = ("top_k", "scores", "probabilities")
-_COLUMNS = {
-    "model": pa.string(),
-    "id": pa.string(),
-    "label": pa.int32(),
-    "labels": pa.list_(pa.int32()),
-    "top_k": pa.list_(pa.int32()),
-    "scores": pa.list_(pa.float32()),
-    "probabilities": pa.list_(pa.float32()),
-    "tied": pa.bool_(),
-    "image_sha256": pa.string(),
-    "thumbnail": pa.binary(),
-}
 
 
 @contextmanager
@@ -54,51 +42,41 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_records(records: Records, path: Path) -> None:
-    schema = pa.schema(_COLUMNS, metadata={_FORMAT_KEY: str(FORMAT), _FACTS_KEY: records.facts.model_dump_json()})
+    metadata = {_FORMAT_KEY: str(FORMAT), _FACTS_KEY: records.facts.model_dump_json()}
+    schema = _table(records, 0, slice(0)).schema.with_metadata(metadata)
     with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for model in range(len(records.predictions)):
             for start in range(0, len(records.ids), _ROWS_PER_GROUP):
-                columns = _columns(records, model, slice(start, start + _ROWS_PER_GROUP))
-                writer.write_table(pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=schema))
+                writer.write_table(_table(records, model, slice(start, start + _ROWS_PER_GROUP)))
 
 
-def _columns(records: Records, model: int, rows: slice) -> dict[str, pa.Array]:
+def _table(records: Records, model: int, rows: slice) -> pa.Table:
     ids, labels, predictions = records.ids[rows], records.labels[rows], records.predictions[model][rows]
-    thumbnails = [records.thumbnails.get(image, b"") if model == 0 else b"" for image in ids]
-    return {
-        "model": _texts([records.facts.models[model].name] * len(ids)),
-        "id": _texts(ids),
-        "label": _array(pa.int32(), len(ids), labels[:, 0], present=labels[:, 0] != NO_CLASS),
-        "labels": _lists(labels, labels != NO_CLASS),
-        **{name: _lists(predictions[name], predictions["top_k"] != NO_CLASS) for name in _RANKED},
-        "tied": _array(pa.bool_(), len(ids), np.packbits(predictions["tied"], bitorder="little")),
-        "image_sha256": _texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
-        "thumbnail": _blobs(pa.binary(), thumbnails, present=list(map(bool, thumbnails))),
-    }
-
-
-def _array(kind: pa.DataType, length: int, *buffers: NDArray[Any], present: ArrayLike | None = None) -> pa.Array:
-    """`pa.array` would import pandas, which costs a cached run a quarter of its time."""
-    validity = None if present is None else pa.py_buffer(np.packbits(np.asarray(present), bitorder="little"))
-    return pa.Array.from_buffers(kind, length, [validity, *(pa.py_buffer(each.copy()) for each in buffers)])
-
-
-def _offsets(lengths: Iterable[int]) -> NDArray[np.int32]:
-    return np.cumsum([0, *lengths], dtype=np.int32)
-
-
-def _blobs(kind: pa.DataType, values: list[bytes], present: ArrayLike | None = None) -> pa.Array:
-    content = np.frombuffer(b"".join(values), np.uint8)
-    return _array(kind, len(values), _offsets(map(len, values)), content, present=present)
+    filled = task_of(records.facts).filled(predictions)
+    fields = {name: predictions[name] for name in predictions.dtype.names or ()}
+    return pa.table(
+        {
+            "model": _texts([records.facts.models[model].name] * len(ids)),
+            "id": _texts(ids),
+            "label": pa.array(labels[:, 0], mask=labels[:, 0] == NO_CLASS),
+            "labels": _lists(labels, labels != NO_CLASS),
+            **{
+                name: pa.array(values) if values.ndim == 1 else _lists(values, filled)
+                for name, values in fields.items()
+            },
+            "image_sha256": _texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
+            "thumbnail": pa.array([None if model else records.thumbnails.get(image) for image in ids], pa.binary()),
+        }
+    )
 
 
 def _texts(values: list[str]) -> pa.Array:
-    return _blobs(pa.string(), [value.encode(errors="backslashreplace") for value in values])
+    return pa.array([value.encode(errors="backslashreplace") for value in values], pa.string())
 
 
-def _lists(values: NDArray[Any], filled: NDArray[np.bool_]) -> pa.Array:
-    offsets = _array(pa.int32(), len(values) + 1, _offsets(filled.sum(axis=1)))
-    return pa.ListArray.from_arrays(offsets, _array(pa.from_numpy_dtype(values.dtype), filled.sum(), values[filled]))
+def _lists(values: NDArray[Any], filled: ArrayLike) -> pa.Array:
+    filled = np.broadcast_to(filled, values.shape)
+    return pa.ListArray.from_arrays(np.cumsum([0, *filled.sum(axis=1)], dtype=np.int32), values[filled])
 
 
 def holds_records(path: Path) -> bool:
@@ -142,16 +120,17 @@ def _from_table(facts: RunFacts, table: pa.Table) -> Records:
         ids=ids,
         image_hashes=np.frombuffer(digests, np.uint8).reshape(count, 32),
         labels=label_table(images["labels"].to_pylist()),
-        predictions=[_predictions(block) for block in blocks],
+        predictions=[_predictions(block, task_of(facts).blank(count)) for block in blocks],
         thumbnails={image: jpeg for image, jpeg in zip(ids, images["thumbnail"].to_pylist(), strict=True) if jpeg},
     )
 
 
-def _predictions(block: pa.Table) -> NDArray[Any]:
-    predictions = np.zeros(len(block), PREDICTION)
-    predictions["top_k"] = NO_CLASS
-    predictions["tied"] = block["tied"].to_pylist()
-    for name in _RANKED:
-        for row, values in zip(predictions[name], block[name].to_pylist(), strict=True):
-            row[: len(values)] = values
-    return predictions
+def _predictions(block: pa.Table, blank: Predictions) -> Predictions:
+    for name in blank.dtype.names or ():
+        column = block[name].combine_chunks()
+        if blank[name].ndim == 1:
+            blank[name] = column.to_numpy(zero_copy_only=False)
+        else:
+            filled = np.arange(blank[name].shape[1]) < column.value_lengths().to_numpy()[:, None]
+            blank[name][filled] = column.flatten().to_numpy()
+    return blank

@@ -1,5 +1,6 @@
 """The output folder. From the start of a run it shows that run alone, even if the run is killed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,7 +25,10 @@ _SIGNATURES = {
     CSV_FILE: b'"id","model","label","label_name"',
 }
 """What the start of each of our files holds. Other tools write a junit.xml or a report.json too."""
-UNFINISHED = "The run has not finished: it is still going, was interrupted, or crashed. See its log."
+
+
+def as_folder(out: str | os.PathLike[str] | None) -> Path | None:
+    return None if out is None else Path(out)
 
 
 @contextmanager
@@ -33,7 +37,7 @@ def fresh_output(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
         return
-    withdraw_verdict(folder, UNFINISHED)
+    withdraw_verdict(folder)
     try:
         yield
     except EvalError as error:
@@ -46,7 +50,7 @@ def fresh_output(folder: Path | None) -> Iterator[None]:
             (folder / PREVIOUS).rmdir()
 
 
-def withdraw_verdict(folder: Path, reason: str) -> None:
+def withdraw_verdict(folder: Path, reason: str | None = None) -> None:
     """The earlier records move to `.previous/` until a run finishes, so that a mistyped option loses nothing."""
     try:
         _require_ours(folder, [REPORT_FILE, RECORDS_FILE, *_RENDERED])

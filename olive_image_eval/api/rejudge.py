@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval.api.compare import PathLike, as_folder
-from olive_image_eval.api.output import fresh_output, write_reports, write_run
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.models import PathLike
+from olive_image_eval.api.output import as_folder, fresh_output, write_reports, write_run
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.merge import merge_parts
-from olive_image_eval.judge.gate import judge
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
@@ -46,7 +46,6 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     if len(parts) > 1 or records.facts.data.num_parts > 1:
         records = merge_parts(parts)
     parsed = ReportOptions.parse({**records.facts.limits, **options})
-    records.facts.limits = parsed.as_written()
     if parsed.no_thumbnails:
         records = replace(records, thumbnails={})
-    return judge(records, parsed), records, parsed
+    return gate(records, parsed), records, parsed

@@ -9,8 +9,10 @@ from typing import Any
 
 from olive_image_eval.api import repair_files as files
 from olive_image_eval.api.command_line import pasteable
-from olive_image_eval.api.compare import PathLike, score
 from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.measure import measure
+from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.data.selection import draw, reserved
 from olive_image_eval.diagnose.layers import dissect
@@ -20,12 +22,11 @@ from olive_image_eval.diagnose.search import Found, Search
 from olive_image_eval.diagnose.settings import Settings, starting_settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
-from olive_image_eval.judge.gate import judge
-from olive_image_eval.judge.preconditions import require_measurable
+from olive_image_eval.judge.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
-from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 
 
 @dataclass(frozen=True)
@@ -59,32 +60,37 @@ def repair_into(
     options: RepairOptions,
     origin: Origin | None = None,
 ) -> Report:
-    require_measurable(
-        options, paired=True, labelled=True, untimed_because="--no-latency is set" if options.no_latency else None
-    )
+    refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     files.require_replaceable(folder, [file for model in models.values() for file in model.files])
     start = starting_settings(dissect(*models.values()), origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = (origin and origin.calibration) or _calibration_images(data, searched, options)
+
+    def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> Report:
+        return gate(
+            measure({"reference": models["reference"], "trial": model}, None, quick, quick, images=images), quick
+        )
+
     with tempfile.TemporaryDirectory() as scratch:
         with progress_bar("Searching") as progress:
             quantizer = Quantizer(models["reference"], start, calibration, Path(scratch))
-            found = Search(models["reference"], quantizer, searched, options, Path(scratch), progress).run(start)
+            found = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial).run(
+                start
+            )
             del quantizer
         # Warnings name the file.
         found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, files.MODEL_FILE))))
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
         held_out = options.model_copy(update={"half": "verdict", "calibration": None, "calibration_split": None})
         calibration_hashes = content_hashes(calibration.source, calibration.selection)
-        images = choose_images(data, held_out)
-        every = score(
-            {**models, "repaired": found.model}, data, images, held_out, calibration_hashes=calibration_hashes
+        every = measure(
+            {**models, "repaired": found.model}, data, held_out, options, calibration_hashes=calibration_hashes
         )
-        outcome = _write_repair(folder, found, judge(every, options), origin)
+        outcome = _write_repair(folder, found, gate(every, options), origin)
     records = _of_the_repair(every, (folder / files.MODEL_FILE).absolute())
     records.facts.warnings += [*found.warnings, *(origin.warnings if origin else [])]
-    report = judge(records, options)
+    report = gate(records, options)
     if report.verdict != "error":
         advice = _how_to_reproduce(folder, found.best.settings, origin)
         report.next_steps = [describe_search(found, start), describe_cost(outcome), *advice, *report.next_steps]

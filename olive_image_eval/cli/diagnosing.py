@@ -30,7 +30,7 @@ def explain(
 
     report = api.explain(reference, candidate, data=data, out=out, **options)
     announce(report, out, as_json=as_json)
-    return report.exit_code if report.verdict == "error" or ExplainOptions.parse(options).sets_a_limit() else 0
+    return report.exit_code if report.verdict == "error" or ExplainOptions.parse(options).asked_for() else 0
 
 
 @with_flags(RepairOptions)

@@ -11,7 +11,14 @@ from pydantic.fields import FieldInfo
 from olive_image_eval.options.base import Options, flag
 
 Command = Callable[..., int]
-_PANELS = {"Limits": "Gate", "Source": "Data", "Selection": "Data", "Label": "Labels", "Runtime": "Provider"}
+_PANELS = {
+    "Limits": "Gate",
+    "Source": "Data",
+    "Selection": "Data",
+    "Label": "Labels",
+    "Runtime": "Provider",
+    "Picture": "Output",
+}
 
 
 def with_flags(model: type[Options]) -> Callable[[Command], Command]:

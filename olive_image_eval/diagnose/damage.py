@@ -22,13 +22,13 @@ from olive_image_eval.diagnose.ranges import RangeUse
 from olive_image_eval.diagnose.switchboard import Switchboard, disturb, round_activations, round_weights
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
-from olive_image_eval.facts import Layer
+from olive_image_eval.facts import Layer, RunFacts
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.saturation import saturation_warning
-from olive_image_eval.runners.onnx.tensors import Feeder, find_scores
+from olive_image_eval.runners.onnx.tensors import Feeder
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
@@ -46,16 +46,17 @@ def rank_layers(
     reference: ModelFile,
     candidate: ModelFile,
     images: Images,
+    run: RunFacts,
     options: ExplainOptions,
     progress: Progress = lambda done, total: None,
 ) -> list[tuple[QuantizedLayer, Layer]]:
-    """Worst first."""
+    """Worst first. `run` has scored the reference, and says which of its outputs counts."""
     sample = replace(images, selection=seeded_order(images.selection, images.seed)).examples(options.probe_images)
     feeder = Feeder(reference, sample[0])
     feeds = [feeder.feed([image] * (reference.fixed_batch or 1)) for image in sample]
     kernels = Kernels(anatomy, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
     board = Switchboard(anatomy, kernels.tensors.values())
-    output = find_scores(board.outputs(feeds[0]), reference.fixed_batch or 1, options.output_name, reference)
+    output = run.models[0].output.name if run.models[0].output else ""
     uses = _range_uses(anatomy, board, feeds)
     errors = _mean_errors(
         _probes(anatomy, kernels),

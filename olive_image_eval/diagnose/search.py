@@ -1,6 +1,7 @@
 """Looks for settings that keep the limits, by point estimates: cheap cures first, then the fewest layers in float."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from olive_image_eval.diagnose.quantizer import Quantizer
 from olive_image_eval.diagnose.settings import Settings, nodes_for_float
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.run import Progress, run_models
-from olive_image_eval.facts import Facts
-from olive_image_eval.judge.gate import judge
+from olive_image_eval.evaluation.run import Progress
+from olive_image_eval.facts import Facts, RunFacts
+from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile
 
@@ -58,13 +59,17 @@ class Search:
         options: RepairOptions,
         folder: Path,
         progress: Progress,
+        judge: Callable[[ModelFile, Images, RepairOptions], Report],
     ) -> None:
+        self._judge = judge
+        self._run: RunFacts
         self._reference, self._quantizer, self._progress = reference, quantizer, progress
         sample, _ = draw(images.source, images.selection, options.search_samples, options.seed)
         self._images = replace(images, selection=sample)
         # A layer in float never buys speed or size, so those limits are left to the verdict.
         unsought = dict.fromkeys(("min_speedup", "max_latency_ms", "max_size_mb"))
-        quick = {"rule": "point", "early_stop": False, "no_latency": True, "no_thumbnails": True}
+        quick: dict[str, object] = {"rule": "point", "early_stop": False, "no_latency": True, "no_thumbnails": True}
+        quick |= dict.fromkeys(("calibration", "calibration_split"))
         own_cache = {"no_cache": False, "cache_dir": str(folder / "cache")}
         self._options = options.model_copy(update={**unsought, **quick, **own_cache})
         self._deadline = time.monotonic() + options.time_budget
@@ -131,7 +136,9 @@ class Search:
         anatomy = anatomy_of(match(Graph.load(model.path), self._quantizer.prepared), self._quantizer.original)
         weighted = {weight.twins.original.name for layer in anatomy.layers for weight in layer.weights}
         worst = []
-        for layer, _ in rank_layers(anatomy, self._reference, model, self._images, self._options, self._progress):
+        for layer, _ in rank_layers(
+            anatomy, self._reference, model, self._images, self._run, self._options, self._progress
+        ):
             nodes = nodes_for_float(layer, anatomy)
             if nodes is None:
                 self._warnings.append("Nodes without names cannot be kept in float. Export the model with names.")
@@ -158,12 +165,10 @@ class Search:
         return not trial.failed
 
     def _score(self, model: ModelFile, settings: Settings, float_layers: list[str]) -> Trial:
-        models = {"reference": self._reference, "trial": model}
-        records = run_models(models, self._images, self._options, progress=self._progress)
-        report = judge(records, self._options)
-        if report.verdict == "error":
+        report = self._judge(model, self._images, self._options)
+        if report.verdict == "error" or report.run is None:
             raise EvalError(report.summary)
-        (result,) = report.candidates
+        self._run, (result,) = report.run, report.candidates
         return Trial(
             settings=settings,
             float_layers=float_layers,

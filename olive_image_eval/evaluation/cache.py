@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -61,7 +60,7 @@ def _files(folder: Path) -> dict[Path, os.stat_result]:
 class PredictionCache:
     """A cache only saves time, so no fault of it ends a run: it switches itself off and sets `problem`."""
 
-    def __init__(self, folder: Path, conditions: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, conditions: dict[str, object]) -> None:
         """`conditions` is everything but the image that can change a prediction."""
         self._key = hashlib.sha256(json.dumps(conditions, sort_keys=True).encode()).digest()
         self._path = folder / _FILES.replace("*", self._key.hex()[:32])

@@ -1,70 +1,58 @@
 """Gathers scored shards into the columns of the records, leaving invalid images out for every model alike."""
 
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import NDArray
 
-from olive_image_eval.data.source import Entry
-from olive_image_eval.evaluation.baseline import Baseline
-from olive_image_eval.evaluation.early_stop import EarlyStop
-from olive_image_eval.evaluation.gallery import Gallery
 from olive_image_eval.evaluation.shards import Shard
 from olive_image_eval.evaluation.skipping import SkippedImages
-from olive_image_eval.records import PREDICTION, Labels, is_lost
+from olive_image_eval.evaluation.thumbnails import Thumbnails
+from olive_image_eval.records import Labels, Records, data_sha256
+from olive_image_eval.tasks.base import Task
 
 
 class Collector:
-    def __init__(
-        self,
-        entries: Sequence[Entry],
-        order: Sequence[int],
-        labels: Labels,
-        *,
-        models: int,
-        skipped: SkippedImages,
-        baseline: Baseline | None,
-        early_stop: EarlyStop | None,
-        gallery: Gallery | None,
-    ) -> None:
-        """`labels` has a row for each of `order`, and `models` counts a baseline too."""
-        self._entries, self._order, self._labels_in_order = entries, order, labels
-        self._skipped, self._baseline, self._early_stop, self._gallery = skipped, baseline, early_stop, gallery
-        self.ids: list[str] = []
-        self.labels = np.empty_like(labels)
-        self.hashes = np.empty((len(order), 32), np.uint8)
-        self.predictions = np.empty((models, len(order)), PREDICTION)
-        self.cached = np.zeros((models, len(order)), np.bool_)
+    def __init__(self, task: Task, labels: Labels, most: int, *, pictures: bool) -> None:
+        """`labels` has a row for each entry of the source, and `most` images can come."""
+        models = len(task.run.models)
+        self._task, self._labels = task, labels
+        self._thumbnails = Thumbnails() if pictures and models > 1 else None
+        self._ids: list[str] = []
+        self._positions = np.empty(most, np.intp)
+        self._hashes = np.empty((most, 32), np.uint8)
+        self._predictions = np.empty((models, most), task.record)
+        self._cached: NDArray[np.int64] = np.zeros(models, np.int64)
+        self.skipped = SkippedImages(task.run.data.skip_invalid, task.run.data.selected)
 
-    def add(self, shard: Shard) -> bool:
-        """Returns whether the run may stop. What follows a stop is left out, as if it had never been read."""
-        scored = slice(-len(shard.predictions), None)
-        first_row, places = len(self.ids), []
-        stopped = False
-        for place, digest in enumerate(shard.hashes):
-            index, row = shard.start + place, len(self.ids)
-            image_id = self._entries[self._order[index]].id
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def add(self, shard: Shard, places: range) -> None:
+        for place in places:
             if place in shard.invalid:
-                self._skipped.add(image_id, shard.invalid[place])
-                continue
-            places.append(place)
-            self.ids.append(image_id)
-            self.labels[row] = self._labels_in_order[index]
-            self.hashes[row] = np.frombuffer(digest, np.uint8)
-            self.predictions[scored, row] = shard.predictions[:, place]
-            self.cached[scored, row] = shard.cached[:, place]
-            if self._baseline:
-                self.predictions[0, row] = self._baseline.answer(image_id, digest, self.labels[row])
-            if self._early_stop and self._early_stop.may_stop(self.predictions[:, : row + 1], self.labels[: row + 1]):
-                stopped = True
-                break
-        if self._gallery:
-            self._offer_losses(self._gallery, shard, places, first_row)
-        return stopped
+                self.skipped.add(shard.ids[place], shard.invalid[place])
+        valid = [place for place in places if place not in shard.invalid]
+        rows = slice(len(self), len(self) + len(valid))
+        self._ids += [shard.ids[place] for place in valid]
+        self._positions[rows] = [shard.positions[place] for place in valid]
+        self._hashes[rows] = np.frombuffer(b"".join(shard.hashes[place] for place in valid), np.uint8).reshape(-1, 32)
+        self._predictions[:, rows] = shard.predictions[:, valid]
+        self._cached += shard.cached[:, valid].sum(axis=1)
+        if self._thumbnails and valid:
+            (reference, *candidates), labels = self._predictions[:, rows], self._labels[self._positions[rows]]
+            losses = np.max([self._task.losses(reference, candidate, labels) for candidate in candidates], axis=0)
+            for index in np.flatnonzero(losses).tolist():
+                self._thumbnails.offer(shard.ids[valid[index]], shard.images[valid[index]], float(losses[index]))
 
-    def _offer_losses(self, gallery: Gallery, shard: Shard, places: list[int], first_row: int) -> None:
-        rows = slice(first_row, len(self.ids))
-        reference, *candidates = self.predictions[:, rows]
-        losses = [is_lost(reference, candidate, self.labels[rows]) for candidate in candidates]
-        for index in np.flatnonzero(np.any(losses, axis=0)).tolist():
-            confidence = float(reference["probabilities"][index, 0])
-            gallery.offer(self.ids[first_row + index], shard.images[places[index]], confidence)
+    def since(self, row: int) -> Records:
+        """The records from that row on."""
+        rows = slice(row, len(self))
+        labels, predictions = self._labels[self._positions[rows]], list(self._predictions[:, rows])
+        thumbnails = self._thumbnails.by_id() if self._thumbnails else {}
+        return Records(self._task.run, self._ids[rows], self._hashes[rows], labels, predictions, thumbnails)
+
+    def finish(self) -> Records:
+        records = self.since(0)
+        records.facts.data.sha256, records.facts.data.skipped = data_sha256(records.image_hashes), self.skipped.images
+        for model, cached in zip(records.facts.models, self._cached.tolist(), strict=True):
+            model.cached = cached
+        return records

@@ -2,26 +2,21 @@
 
 import hashlib
 import runpy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
-
-from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import draw, select
-from olive_image_eval.data.source import Source, content_hash
+from olive_image_eval.data.source import ImageData, Source, content_hash
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.evaluation.skipping import SkippedImages
 from olive_image_eval.options.data import SourceOptions
-from olive_image_eval.options.run import CompareOptions, PreprocessOptions
+from olive_image_eval.options.run import MeasureOptions, PreprocessOptions
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
-
-Tensors = list[NDArray[Any]]
-"""One preprocessed image: an array for each input of the model."""
+from olive_image_eval.runners.base import Batch, Tensors
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,9 @@ class Images:
     seed: int
     skip_invalid: str | None
 
-    def tensors(self) -> Iterator[tuple[int, Tensors]]:
+    def tensors(self, transform: Callable[[ImageData], Tensors] | None = None) -> Iterator[tuple[int, Tensors]]:
         """The position and tensors of each valid image. Reading goes in short runs, as most callers want only a few."""
-        transform = image_transform(self.preprocessing, self.seed)
+        transform = transform or image_transform(self.preprocessing, self.seed)
         skipped = SkippedImages(self.skip_invalid, len(self.selection))
         for positions in batches(self.selection, 32):
             for position, image in zip(positions, self.source.read(positions), strict=True):
@@ -49,6 +44,12 @@ class Images:
 
     def examples(self, count: int) -> list[Tensors]:
         return [tensors for _, tensors in islice(self.tensors(), count)]
+
+    def first(self, count: int) -> Batch:
+        """The first valid images, to open or time a model with."""
+        positions, tensors = zip(*islice(self.tensors(), count), strict=True)
+        ids = [self.source.entries[position].id for position in positions]
+        return Batch(ids, content_hashes(self.source, positions), tensors)
 
     def selection_sha256(self) -> str:
         digest = hashlib.sha256()
@@ -67,7 +68,7 @@ def load_preprocessing(options: PreprocessOptions) -> Preprocessing:
     return resolve_preprocessing(options.preprocess, ignore_exif=options.ignore_exif)
 
 
-def choose_images(data: object, options: CompareOptions) -> Images:
+def choose_images(data: object, options: MeasureOptions) -> Images:
     preprocessing = load_preprocessing(options)
     source = open_source(data, options)
     selection = select(source, options)
@@ -80,7 +81,7 @@ def choose_images(data: object, options: CompareOptions) -> Images:
     return Images(source, selection, preprocessing, options.seed, options.skip_invalid)
 
 
-def open_calibration(data: object, options: CompareOptions) -> Source | None:
+def open_calibration(data: object, options: MeasureOptions) -> Source | None:
     if options.calibration is not None:
         return open_source(options.calibration, SourceOptions(split=options.calibration_split))
     if options.calibration_split is not None:

@@ -1,27 +1,28 @@
 """Joining the parts of one run, which separate jobs scored."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.gallery import MOST_THUMBNAILS
+from olive_image_eval.evaluation.conditions import conditions, difference
 from olive_image_eval.evaluation.skipping import SkippedImages
+from olive_image_eval.evaluation.thumbnails import MOST_THUMBNAILS
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
-_MUST_MATCH: dict[str, Callable[[RunFacts], object]] = {
-    "models": lambda run: [(model.name, model.sha256) for model in run.models],
-    "providers": lambda run: [model.placement for model in run.models],
-    "batch sizes or outputs": lambda run: ([model.batch_size for model in run.models], run.options.get("output_name")),
-    "data or selection": lambda run: (run.data.selection_sha256, run.data.seed),
-    "number of parts": lambda run: run.data.num_parts,
-    "labels": lambda run: run.labels.model_dump(exclude={"origin"}),
-    "preprocessing": lambda run: run.preprocess.fingerprint,
-    "limits": lambda run: (run.limits, run.data.skip_invalid),
-    "versions": lambda run: run.environment.versions,
-}
+
+def _shared_by_parts(run: RunFacts) -> dict[str, object]:
+    of_models = [conditions(run, model) for model in run.models]
+    return {
+        "model names": [model.name for model in run.models],
+        # Jobs of one CI service land on different CPUs, which is only warned of.
+        **{what: [each[what] for each in of_models] for what in of_models[0] if what != "processors"},
+        "data or selection": (run.data.selection_sha256, run.data.seed),
+        "number of parts": run.data.num_parts,
+        "labels": run.labels.model_dump(exclude={"origin"}),
+        "limits": (run.limits, run.data.skip_invalid),
+    }
 
 
 def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
@@ -45,9 +46,8 @@ def _require_one_whole_run(parts: list[tuple[Path, Records]]) -> None:
     first_folder, first = parts[0]
     folders: dict[int, Path] = {}
     for folder, part in parts:
-        for what, read in _MUST_MATCH.items():
-            if read(part.facts) != read(first.facts):
-                raise EvalError(f"{folder} and {first_folder} are not parts of one run: they differ in {what}.")
+        if what := difference(_shared_by_parts(part.facts), _shared_by_parts(first.facts)):
+            raise EvalError(f"{folder} and {first_folder} are not parts of one run: they differ in {what}.")
         index = part.facts.data.part_index
         if index in folders:
             raise EvalError(f"{folder} and {folders[index]} both hold part {index}. Give each part once.")

@@ -4,21 +4,20 @@ import logging
 import os
 import queue
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Tensors
-from olive_image_eval.evaluation.scorer import Answers, Job, Scorer, Setup
+from olive_image_eval.evaluation.conditions import device_conditions, difference
+from olive_image_eval.evaluation.scorer import Answers, Job, Scorer, Setup, Work
 from olive_image_eval.facts import Timing
-from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.options.run import RunOptions
+from olive_image_eval.options.runtime import LatencyOptions
+from olive_image_eval.runners.base import Model
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.runner import OnnxModel
 
 _SECONDS_TO_START = 300
 _STREAMS_PER_DEVICE = 8
@@ -30,28 +29,31 @@ class _Worker:
 
     def open(self, job: Job, files: list[dict[str, bytes]]) -> Setup:
         self._folder = tempfile.TemporaryDirectory()
-        models = []
-        for number, ((model, target), contents) in enumerate(zip(job.models, files, strict=True)):
+        entrants = list(job.entrants)
+        for number, (entrant, contents) in enumerate(zip(entrants, files, strict=True)):
             folder = Path(self._folder.name, str(number))
             for name, content in contents.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)
-            models.append((inspect_model(folder / model.path.name), target))
-        self._scorer = Scorer(replace(job, models=models))
+            if isinstance(model := entrant.model, OnnxModel):
+                entrants[number] = replace(
+                    entrant, model=replace(model, file=inspect_model(folder / model.file.path.name))
+                )
+        self._scorer = Scorer(replace(job, entrants=entrants))
         return self._scorer.setup
 
-    def score(self, images: Sequence[ImageData], wanted: NDArray[np.bool_], subset: list[int] | None) -> Answers:
-        return self._scorer.score(images, wanted, subset)
+    def score(self, work: Work) -> Answers:
+        return self._scorer.score(work)
 
-    def time(self, images: list[Tensors]) -> list[Timing]:
-        return self._scorer.time(images)
+    def time(self, options: LatencyOptions) -> list[Timing | None]:
+        return self._scorer.time(options)
 
     def remove_files(self) -> None:
         self._folder.cleanup()
 
 
 class RayBackend:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, options: RunOptions) -> None:
         try:
             import ray
         except ImportError as error:
@@ -59,9 +61,9 @@ class RayBackend:
         self._ray = ray
         with ExitStack() as stack:
             if not ray.is_initialized():
-                self._connect(str(job.options.ray))
+                self._connect(str(options.ray))
                 stack.callback(ray.shutdown)
-            seats = self._start_workers(job)
+            seats = self._start_workers(job, options.ray_resource)
             self._alive = set(seats)
             stack.callback(self._stop_workers)
             self.setup = self._open_sessions(job)
@@ -79,10 +81,10 @@ class RayBackend:
         except (ConnectionError, ValueError) as error:
             raise EvalError(f"--ray: cannot reach a cluster at {address} ({error}). Is `ray start` running?") from error
 
-    def _start_workers(self, job: Job) -> list[Any]:
+    def _start_workers(self, job: Job, own_resource: str | None) -> list[Any]:
         """One seat for each shard that a worker can take at a time."""
-        on_gpu = any(target.device == "gpu" for _, target in job.models)
-        resource = job.options.ray_resource or ("GPU" if on_gpu else "CPU")
+        on_gpu = any(isinstance(each.model, OnnxModel) and each.model.target.device == "gpu" for each in job.entrants)
+        resource = own_resource or ("GPU" if on_gpu else "CPU")
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"] and resource in node["Resources"]]
         count = sum(int(node[resource]) for node in nodes)
         if not count:
@@ -93,13 +95,13 @@ class RayBackend:
         actor = self._ray.remote(_Worker).options(
             num_cpus=min(streams, cpus_per_unit),
             num_gpus=int(on_gpu),
-            resources={resource: 1} if job.options.ray_resource else None,
+            resources={resource: 1} if own_resource else None,
             max_concurrency=streams,
         )
         return [actor.remote() for _ in range(count)] * (streams + 1)
 
     def _open_sessions(self, job: Job) -> Setup:
-        files = self._ray.put([_contents(model) for model, _ in job.models])
+        files = self._ray.put([_contents(entrant.model) for entrant in job.entrants])
         openings = {worker.open.remote(job, files): worker for worker in self._alive}
         ready, _ = self._ray.wait(list(openings), num_returns=len(openings), timeout=_SECONDS_TO_START)
         for opening in openings.keys() - ready:
@@ -109,23 +111,25 @@ class RayBackend:
             raise EvalError("--ray: no worker started. Are the nodes free, and is olive-image-eval installed on them?")
         first: Setup = setups[0]
         for other in setups:
-            if (other.models, other.environment.what_changes_answers()) != (
-                first.models,
-                first.environment.what_changes_answers(),
-            ):
-                raise EvalError(
-                    "--ray: the workers differ in processor or versions, so their answers cannot be mixed. "
-                    "Install the same versions, or choose one kind of node with --ray-resource."
+            for mine, theirs in zip(first.models, other.models, strict=True):
+                here, there = (
+                    device_conditions(mine.placement, first.environment),
+                    device_conditions(theirs.placement, other.environment),
                 )
+                if what := difference(here, there):
+                    raise EvalError(
+                        f"--ray: the workers differ in {what}, so their answers cannot be mixed. "
+                        "Install the same versions, or choose one kind of node with --ray-resource."
+                    )
         return first
 
-    def score(self, images: Sequence[ImageData], wanted: NDArray[np.bool_], subset: list[int] | None) -> Answers:
-        answers: Answers = self._call("score", images, wanted, subset)
+    def score(self, work: Work) -> Answers:
+        answers: Answers = self._call("score", work)
         return answers
 
-    def time(self, images: list[Tensors]) -> list[Timing]:
+    def time(self, options: LatencyOptions) -> list[Timing | None]:
         """All shards are done by now, so the worker and its node are quiet."""
-        timings: list[Timing] = self._call("time", images)
+        timings: list[Timing | None] = self._call("time", options)
         return timings
 
     def _call(self, method: str, *arguments: object) -> Any:
@@ -169,5 +173,8 @@ class RayBackend:
         self._cleanup.close()
 
 
-def _contents(model: ModelFile) -> dict[str, bytes]:
-    return {Path(os.path.relpath(file, model.path.parent)).as_posix(): file.read_bytes() for file in model.files}
+def _contents(model: Model) -> dict[str, bytes]:
+    if not isinstance(model, OnnxModel):
+        return {}
+    folder = model.file.path.parent
+    return {Path(os.path.relpath(file, folder)).as_posix(): file.read_bytes() for file in model.file.files}

@@ -2,12 +2,10 @@
 
 from math import ceil
 
-from olive_image_eval.judge.accuracy_checks import ACCURACY_LIMITS
+from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
 from olive_image_eval.judge.result import Check, Report
 from olive_image_eval.options.limits import Limits
 
-_ABOUT_ANSWERS = {kind.name for kind in ACCURACY_LIMITS}
-_ABOUT_TIMING = {"min_speedup", "max_latency_ms"}
 _FALLBACK_CURE = "Quantize with the provider's own settings (init --target), or accept a share with --max-fallback."
 _CURES = {
     "placement": _FALLBACK_CURE,
@@ -41,14 +39,18 @@ def next_steps(report: Report) -> list[str]:
     failed = [check.name for check in checks if check.verdict == "fail"]
     unsettled = [check for check in checks if check.verdict == "inconclusive"]
     steps = list(dict.fromkeys(_CURES[name] for name in failed if name in _CURES))
-    if _ABOUT_ANSWERS.intersection(failed) and report.candidates:
+    if any(map(_is_about_answers, failed)) and report.candidates:
         steps.append(_after_lost_accuracy(report))
-    if about_answers := [check for check in unsettled if check.name in _ABOUT_ANSWERS]:
+    if about_answers := [check for check in unsettled if _is_about_answers(check.name)]:
         otherwise = " For a fixed benchmark, --rule point judges the estimate alone."
         steps.append(_more_images(about_answers) + ("" if report.method == "anytime" else otherwise))
-    if any(check.name in _ABOUT_TIMING for check in unsettled):
+    if any(check.name in TIMING_LIMITS for check in unsettled):
         steps.append("The timing is too noisy to decide: raise --latency-seconds, or use a quieter machine.")
     return steps
+
+
+def _is_about_answers(name: str) -> bool:
+    return name not in (*DEVICE_LIMITS, *_CURES)
 
 
 def _after_lost_accuracy(report: Report) -> str:
@@ -57,7 +59,7 @@ def _after_lost_accuracy(report: Report) -> str:
     command = report.run and next(
         model.explain_command
         for model, result in zip(report.run.models[1:], report.candidates, strict=True)
-        if any(check.verdict == "fail" and check.name in _ABOUT_ANSWERS for check in result.checks)
+        if any(check.verdict == "fail" and _is_about_answers(check.name) for check in result.checks)
     )
     if command:
         return f"Find the layers to blame:\n{command}"

@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from olive_image_eval.facts import RunFacts
+from olive_image_eval.facts import CPU, RunFacts
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import NO_CLASS, Records, is_labelled
-from olive_image_eval.runners.onnx.providers import CPU
-
-_FEWEST_TO_EXPECT_VARIETY = 20
+from olive_image_eval.records import Records, is_labelled
 
 
 def cautions(records: Records, limits: Limits) -> Iterator[str]:
@@ -33,10 +28,6 @@ def _about_images(records: Records) -> Iterator[str]:
         )
     if 0 < labelled < total:
         yield f"Only {labelled:,} of {total:,} images have a label: accuracy counts those, agreement counts all."
-    if several := np.count_nonzero(records.labels[:, 1:2] != NO_CLASS):
-        yield f"{several:,} images have several labels, and any of them counts as right."
-    if not labelled and total >= _FEWEST_TO_EXPECT_VARIETY and np.ptp(records.predictions[0]["top_k"][:, 0]) == 0:
-        yield f"{run.models[0].name} names one class for every image. If they are of several, check --preprocess."
 
 
 def _about_models(run: RunFacts, limits: Limits) -> Iterator[str]:
@@ -44,7 +35,7 @@ def _about_models(run: RunFacts, limits: Limits) -> Iterator[str]:
     if reference.quantized and not all(candidate.quantized for candidate in candidates):
         yield f"{reference.name} is the reference, but it is quantized and a candidate is not. Are they swapped?"
     for candidate in candidates:
-        if candidate.sha256 == reference.sha256:
+        if candidate.sha256 and candidate.sha256 == reference.sha256:
             yield f"{candidate.name} is the same model as the reference."
         if candidate.timing and reference.timing and candidate.timing.batch_size != reference.timing.batch_size:
             yield f"{candidate.name} was timed at another batch size than the reference, which is part of its speed-up."

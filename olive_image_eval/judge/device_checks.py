@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from olive_image_eval.facts import Placement
-from olive_image_eval.judge.accuracy_checks import Method, against, decide
+from olive_image_eval.facts import CPU, HEAVY_OPERATORS, Placement
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Speedup
+from olive_image_eval.judge.limits import Method, against, decide
 from olive_image_eval.judge.result import Check, ModelResult
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.runners.onnx.providers import CPU, HEAVY_OPERATORS
 
 
 def check_device(model: ModelResult, speedup: Speedup | None, limits: Limits) -> Iterator[Check]:
@@ -17,7 +16,7 @@ def check_device(model: ModelResult, speedup: Speedup | None, limits: Limits) ->
         yield Check(name="finite_scores", verdict="fail", limit=0, estimate=model.non_finite, summary=summary)
     if limits.max_fallback is not None:
         yield _check_fallback_share(model.placement, limits.max_fallback)
-    elif model.placement.provider != CPU:
+    elif model.placement.observed and model.placement.provider != CPU:
         yield _check_heavy_operators(model.placement)
     if limits.min_speedup is not None and speedup:
         title = "Cross-device speed-up" if speedup.cross_device else "Speed-up"
@@ -26,7 +25,7 @@ def check_device(model: ModelResult, speedup: Speedup | None, limits: Limits) ->
     if limits.max_latency_ms is not None and model.latency:
         measured = Interval(estimate=model.latency.median_ms, low=model.latency.low_ms, high=model.latency.high_ms)
         yield _check("max_latency_ms", "Median latency", limits.max_latency_ms, measured, " ms", limits.rule)
-    if limits.max_size_mb is not None:
+    if limits.max_size_mb is not None and model.size_mb is not None:
         yield _check("max_size_mb", "Size", limits.max_size_mb, _exactly(model.size_mb), " MB", "point")
 
 

@@ -35,9 +35,11 @@ class Outcomes:
     both_wrong: float
 
     @classmethod
-    def count(cls, before: NDArray[np.bool_], after: NDArray[np.bool_]) -> "Outcomes":
+    def count(
+        cls, before: NDArray[np.bool_], after: NDArray[np.bool_], weights: NDArray[np.float64] | float = 1
+    ) -> "Outcomes":
         cells = (before & after, before & ~after, ~before & after, ~before & ~after)
-        return cls(*(int(np.count_nonzero(cell)) for cell in cells))
+        return cls(*(round(float(np.sum(cell * weights)), 6) for cell in cells))
 
     @property
     def total(self) -> float:
@@ -115,3 +117,11 @@ def ratio_interval(outcomes: Outcomes, z: float = Z) -> Interval:
 
 def _larger_root(a: float, b: float, c: float) -> float:
     return (sqrt(max(0, b * b - 4 * a * c)) - b) / (2 * a)
+
+
+def sign_test(lost: int, gained: int) -> float:
+    """The chance of at least this many losses if losses and gains were equally likely (exact McNemar, one-sided)."""
+    changed = lost + gained
+    steps = np.arange(1, gained + 1)
+    log_ways = np.concatenate([[0], np.cumsum(np.log((changed - steps + 1) / steps))])
+    return float(np.exp(log_ways - changed * np.log(2)).sum())

@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import Field
 
 from olive_image_eval.facts import Facts, Layer, Placement, RunFacts
-from olive_image_eval.judge.analysis import Changes
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Latency, Speedup
 
@@ -34,19 +33,51 @@ class Check(Facts):
     """About how many images would settle an inconclusive check, if the rates stayed as they are."""
 
 
+class ClassChange(Facts):
+    label: int
+    images: int
+    reference_right: int
+    lost: int
+    gained: int
+    beyond_chance: bool
+    """The net loss is more than luck, given how many classes were looked at."""
+
+
+class Confusion(Facts):
+    label: int
+    predicted: int
+    images: int
+
+
+class ScoreShift(Facts):
+    """How far the probability of the reference's answer moved. Outside the candidate's top 5 it counts as 0."""
+
+    mean: float
+    median: float
+    largest: float
+
+
+class Changes(Facts):
+    score_shift: ScoreShift
+    classes: list[ClassChange]
+    """The classes in which an image was lost or gained, by net loss. An image counts under its first label."""
+    new_confusions: list[Confusion]
+    """The most frequent wrong answers on images that the reference got right."""
+
+
 class ModelResult(Facts):
     name: str
     """The `model` of its records."""
     path: str
-    size_mb: float
-    top1: float | None
-    top5: float | None
+    size_mb: float | None
+    top1: float | None = None
+    top5: float | None = None
     """Null without labels."""
-    top1_interval: Interval | None
-    top5_interval: Interval | None
-    calibration_error: float | None
+    top1_interval: Interval | None = None
+    top5_interval: Interval | None = None
+    calibration_error: float | None = None
     """Expected calibration error over 15 equal bins of confidence."""
-    ties: int
+    ties: int = 0
     """Images whose two best scores are equal; the lower class index wins."""
     non_finite: int
     """Images with a NaN or infinite score; they count as wrong."""
@@ -57,12 +88,12 @@ class ModelResult(Facts):
 
 
 class CandidateResult(ModelResult):
-    lost: int | None
-    gained: int | None
+    lost: int | None = None
+    gained: int | None = None
     agreement: float
     """The share of all images, labelled or not, with the reference's top-1 answer."""
-    drop: Interval | None
-    top5_drop: Interval | None
+    drop: Interval | None = None
+    top5_drop: Interval | None = None
     speedup: Speedup | None
     changes: Changes
 
@@ -82,6 +113,8 @@ class Report(Facts):
     exit_code: int
     summary: str
     """What was decided or, with the verdict `error`, what went wrong."""
+    unfinished: bool = False
+    """The run is still going, or was killed. The verdict is `error` until it ends."""
     next_steps: list[str] = []
     """Sentences. One that ends in a command has it on a line of its own."""
     warnings: list[str] = []
@@ -102,5 +135,7 @@ class Report(Facts):
         return [*self.candidates] or ([self.reference] if self.reference else [])
 
 
-def error_report(message: str) -> Report:
-    return Report(verdict="error", exit_code=EXIT_CODES["error"], summary=message)
+def error_report(message: str | None) -> Report:
+    """Without a message, the report that stands in the folder while a run is under way."""
+    summary = message or "The run has not finished: it is still going, was interrupted, or crashed. See its log."
+    return Report(verdict="error", exit_code=EXIT_CODES["error"], summary=summary, unfinished=message is None)

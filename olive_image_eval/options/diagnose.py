@@ -25,9 +25,6 @@ class ExplainOptions(CompareOptions, DiagnosisOptions):
             raise ValueError("--num-parts cannot be used here: a diagnosis is not merged. Use --max-samples")
         return self
 
-    def sets_a_limit(self) -> bool:
-        return bool(self.as_written().keys() - {"rule", "on_inconclusive"})
-
 
 class RepairOptions(ExplainOptions, SearchOptions):
     @model_validator(mode="after")

@@ -42,6 +42,10 @@ class Limits(Options):
         "block", description="Whether an inconclusive verdict exits 4 and holds the model back, or exits 0."
     )
 
+    def asked_for(self) -> list[str]:
+        """The names of the limits that are set."""
+        return [name for name in Limits.model_fields if name.startswith(("max_", "min_")) and name in self.as_written()]
+
     def as_written(self) -> dict[str, str | float]:
         """The limits that are set, in a form that `parse` reads back: a large drop needs its % sign."""
         values = self.model_dump(include=set(Limits.model_fields), exclude_defaults=True)

@@ -1,8 +1,8 @@
 """How a run reads, scores and stores, and all options of `compare` together."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options, PathText, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
@@ -62,8 +62,11 @@ class CacheOptions(Options):
     cache_size_mb: float = Field(1000, gt=0, description="Beyond this size, the models unused longest are dropped.")
 
 
-class OutputOptions(Options):
+class PictureOptions(Options):
     no_thumbnails: bool = Field(False, description="Keep pictures out of the output folder, for private data.")
+
+
+class OutputOptions(PictureOptions):
     csv: bool = Field(False, description="Also write predictions.csv, with a row per model and image.")
 
 
@@ -75,9 +78,21 @@ class ReportOptions(OutputOptions, Limits):
     """All that can be changed without inference."""
 
 
-class CompareOptions(
-    ReportOptions, CacheOptions, RunOptions, LatencyOptions, RuntimeOptions, CalibrationOptions, ImageOptions
+class MeasureOptions(
+    PictureOptions, CacheOptions, RunOptions, LatencyOptions, RuntimeOptions, CalibrationOptions, ImageOptions
 ):
+    """All that decides the records."""
+
+    @model_validator(mode="after")
+    def _go_together(self) -> Self:
+        if self.early_stop and self.num_parts > 1:
+            raise ValueError("--early-stop cannot be used with --num-parts: a part sees too little to stop on")
+        if self.ray_resource and not self.ray:
+            raise ValueError("--ray-resource needs --ray")
+        return self
+
+
+class CompareOptions(ReportOptions, MeasureOptions):
     """The options of `compare`, `evaluate` and the Olive evaluator."""
 
 

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from olive_image_eval.data.source import Source
-from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, content_hashes
 from olive_image_eval.options.components import PreProcessOptions
 from olive_image_eval.plugin.failing import exit_on_error
@@ -35,6 +36,7 @@ class ImageDataset:
             positions = [position for position, _ in images.tensors()]
         self._source, self._positions, self._labels = source, positions, labels
         self._preprocessing, self._options = preprocessing, options
+        self._images = Images(source, positions, preprocessing, options.seed, None)
         self._transform = image_transform(preprocessing, options.seed)
         self._names = [options.input_name] if isinstance(options.input_name, str) else options.input_name
 
@@ -44,15 +46,7 @@ class ImageDataset:
     def __getitem__(self, index: int) -> Item:
         position = self._positions[index]
         with exit_on_error():
-            (image,) = self._source.read([position])
-            try:
-                if isinstance(image, InvalidImageError):
-                    raise image
-                arrays = self._transform(image)
-            except InvalidImageError as error:
-                image_id = self._source.entries[position].id
-                reason = str(error).rstrip(".")
-                raise EvalError(f"Cannot use {image_id}: {reason}. Mend or remove it, or set skip_invalid.") from None
+            ((_, arrays),) = replace(self._images, selection=[position]).tensors(self._transform)
             if len(arrays) != len(self._names):
                 raise EvalError(f"The preprocessing gives {len(arrays)} inputs: list as many names in input_name.")
         inputs = {name: self._tensor(array) for name, array in zip(self._names, arrays, strict=True)}

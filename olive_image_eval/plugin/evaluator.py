@@ -9,13 +9,13 @@ from olive.evaluator.olive_evaluator import OliveEvaluator
 from olive.evaluator.registry import Registry
 from olive.model import ONNXModelHandler
 
-from olive_image_eval.api.compare import score
 from olive_image_eval.api.console import announce
-from olive_image_eval.api.output import UNFINISHED, fresh_output, withdraw_verdict, write_run
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.measure import measure
+from olive_image_eval.api.models import Given
+from olive_image_eval.api.output import fresh_output, withdraw_verdict, write_run
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.baseline import Baseline
 from olive_image_eval.evaluation.images import choose_images
-from olive_image_eval.judge.gate import judge
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import EvaluatorOptions
@@ -23,10 +23,12 @@ from olive_image_eval.plugin.dataset import ImageDataset
 from olive_image_eval.plugin.failing import exit_on_error, stale_model_warning
 from olive_image_eval.plugin.metrics import measurements, olive_result, require_supported
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written
-from olive_image_eval.plugin.pytorch_source import measure_accuracy
-from olive_image_eval.plugin.reference import choose_reference
+from olive_image_eval.plugin.pytorch_source import TorchModel
+from olive_image_eval.plugin.reference import float_ancestor
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import reference_target
+from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.workflow.file import EVALUATOR
 
 SEARCH_HAS_NO_VERDICT = "A search only ranks models. `olive-image-eval run` also judges the winner."
@@ -54,7 +56,7 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
             run = OliveRun.current()
             if run is None:
                 raise EvalError(f"{EVALUATOR} works inside `olive run`. In Python, call olive_image_eval.compare.")
-            withdraw_verdict(run.report_folder, SEARCH_HAS_NO_VERDICT if run.is_search else UNFINISHED)
+            withdraw_verdict(run.report_folder, SEARCH_HAS_NO_VERDICT if run.is_search else None)
             options = parse_options(as_written(self._given), device, execution_providers)
             _require_gate_can_hold(run, options)
             require_supported(metrics, is_search=run.is_search)
@@ -67,7 +69,7 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
             if not run.is_beyond_export(model):
                 return olive_result(_measure_input(model, options), metrics, is_input_model=True)
         # Olive logs an error here and tries the next point, where an exit would end the search.
-        return olive_result(_measure(_score_candidate(run, model, _without_limits(options))), metrics)
+        return olive_result(measurements(gate(_measure_candidate(run, model, options, None), None)), metrics)
 
 
 def _require_gate_can_hold(run: OliveRun, options: EvaluatorOptions) -> None:
@@ -104,29 +106,28 @@ def _gate(run: OliveRun, model: Any, options: EvaluatorOptions, metrics: list[An
 
 def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, folder: Path) -> Report:
     with fresh_output(folder):
-        records = _score_candidate(run, model, options)
-        report = judge(records, options)
+        records = _measure_candidate(run, model, options, options)
+        report = gate(records, options)
         if report.exit_code:
             report.warnings += stale_model_warning(run)
         write_run(folder, report, records, csv=options.csv)
         return report
 
 
-def _score_candidate(run: OliveRun, model: Any, options: EvaluatorOptions) -> Records:
+def _measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions, limits: Limits | None) -> Records:
     if not isinstance(model, ONNXModelHandler):
         raise EvalError(f"Only an ONNX model can be judged, not a {type(model).__name__}. Add an OnnxConversion pass.")
     candidate = inspect_model(model.model_path)
-    images = choose_images(options.data, options)
     if not run.has_passes and options.reference is None:
-        return score({"model": candidate}, options.data, images, options)
-    reference = choose_reference(run, model, candidate, images, options)
+        return measure({"model": candidate}, options.data, options, limits)
+    reference: Given | None = options.reference
+    images = None
+    if reference is None:
+        images = choose_images(options.data, options)
+        reference = float_ancestor(run, model, candidate, images, options)
     calibration = [digest for config in run.calibration_configs(model) for digest in _image_hashes(config)]
-    models, baseline = {"candidate": candidate}, None
-    if isinstance(reference, Baseline):
-        baseline = reference
-    else:
-        models = {"reference": reference, **models}
-    return score(models, options.data, images, options, baseline=baseline, calibration_hashes=calibration)
+    models: dict[str, Given] = {"reference": reference, "candidate": candidate}
+    return measure(models, options.data, options, limits, images=images, calibration_hashes=calibration)
 
 
 def our_dataset(data_config: dict[str, Any]) -> ImageDataset | None:
@@ -144,22 +145,16 @@ def _image_hashes(data_config: dict[str, Any]) -> list[bytes]:
     return dataset.image_hashes() if dataset else []
 
 
-def _without_limits(options: EvaluatorOptions) -> EvaluatorOptions:
-    """For models that are measured and not judged. Agreement stands in where there are no labels."""
-    return options.model_copy(update={**dict(Limits(rule="point")), "min_agreement": 0.0, "early_stop": False})
-
-
-def _measure(records: Records) -> dict[str, float]:
-    return measurements(judge(records, Limits(min_agreement=0.0 if len(records.predictions) > 1 else None)))
-
-
 def _measure_input(model: Any, options: EvaluatorOptions) -> dict[str, float]:
-    images = choose_images(options.data, options)
-    if not isinstance(model, ONNXModelHandler):
-        return {**measure_accuracy(model, images, options), "size_bytes": model.size_on_disk}
-    as_reference = {"provider": options.reference_provider, "provider_options": options.reference_provider_options}
-    options = _without_limits(options).model_copy(update={**as_reference, "device": None, "min_agreement": None})
-    return _measure(score({"model": inspect_model(model.model_path)}, options.data, images, options))
+    """The input model runs where the reference would."""
+    is_onnx = isinstance(model, ONNXModelHandler)
+    given = (
+        OnnxModel(inspect_model(model.model_path), reference_target(options), options.batch_size)
+        if is_onnx
+        else TorchModel(model, options.output_name)
+    )
+    alone = options.model_copy(update={"baseline_model": None, "ray": options.ray if is_onnx else None})
+    return measurements(gate(measure({"model": given}, options.data, alone, None), None))
 
 
 Registry.register(EVALUATOR)(ImageClassificationEvaluator)

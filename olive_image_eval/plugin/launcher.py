@@ -14,7 +14,7 @@ from olive.workflows.run.config import RunConfig
 from pydantic import ValidationError
 
 from olive_image_eval.api.console import announce
-from olive_image_eval.api.output import UNFINISHED, fresh_output, read_report
+from olive_image_eval.api.output import fresh_output, read_report
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.judge.result import Report
 from olive_image_eval.plugin.evaluator import judge_and_report, our_dataset, parse_options
@@ -54,7 +54,7 @@ def run_workflow(workflow: Workflow, file: Path) -> int:
             with _olive_errors(config):
                 output = run_olive(workflow)
             report = read_report(folder)
-            if report.summary == UNFINISHED:
+            if report.unfinished:
                 raise _not_judged()
             if report.exit_code == 0 and config["passes"] and not config["engine"].get("packaging_config"):
                 best = output.get_best_candidate()

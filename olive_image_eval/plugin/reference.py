@@ -1,27 +1,21 @@
 """The model that a workflow's result is held against."""
 
-from pathlib import Path
 from typing import Any
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.baseline import Baseline
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import require_faithful_export
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
-from olive_image_eval.storage import names_a_run
 
 _CURE = 'Name a float ONNX model as the evaluator\'s "reference"'
 
 
-def choose_reference(
+def float_ancestor(
     run: OliveRun, model: Any, candidate: ModelFile, images: Images, options: EvaluatorOptions
-) -> ModelFile | Baseline:
-    """The user's model or stored run, else the first ONNX model on the way to `model`."""
-    if options.reference is not None:
-        path = Path(options.reference)
-        return Baseline(path, options.baseline_model) if names_a_run(path) else inspect_model(path)
+) -> ModelFile:
+    """The first ONNX model on the way to `model`."""
     lineage = run.lineage(model)
     first = next((index for index, config in enumerate(lineage) if config.type == "onnxmodel"), None)
     if first is None:

@@ -3,11 +3,9 @@
 import hashlib
 import re
 from base64 import b64encode
-from contextlib import suppress
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
-from jinja2.bccache import Bucket
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from olive_image_eval.judge.result import Report
@@ -55,24 +53,7 @@ def _prose(sentence: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(_unbroken_flags(sentence))))
 
 
-class _CompiledTemplates(FileSystemBytecodeCache):
-    """Compiling takes five times as long as rendering, so its result is kept in the temporary folder."""
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError):
-            super().dump_bytecode(bucket)
-
-    @classmethod
-    def if_possible(cls) -> "_CompiledTemplates | None":
-        try:
-            # Jinja notices a changed template, but not a change to the settings in this file.
-            return cls(pattern=f"olive-image-eval-{Path(__file__).stat().st_mtime_ns}-%s.cache")
-        except (OSError, RuntimeError):
-            return None
-
-
 _ENVIRONMENT = Environment(
-    bytecode_cache=_CompiledTemplates.if_possible(),
     loader=FileSystemLoader(TEMPLATES),
     autoescape=True,
     finalize=_as_shown,

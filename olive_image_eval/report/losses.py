@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olive_image_eval.judge.analysis import ClassChange
-from olive_image_eval.judge.result import Report
-from olive_image_eval.records import NO_CLASS, Records, is_lost
+from olive_image_eval.judge.result import ClassChange, Report
+from olive_image_eval.records import NO_CLASS, Records
+from olive_image_eval.tasks.answers.ranking import is_lost
 
 CLASSES_LISTED = 1000
 CLASS_CELLS = 10_000

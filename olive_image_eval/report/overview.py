@@ -73,7 +73,7 @@ def _measures(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
         "Median latency": Cell(f"{quantity(model.latency.median_ms)} ms") if model.latency else None,
         "Speed-up": _speedup(paired.speedup, cross_device=False) if paired else None,
         "Cross-device speed-up": _speedup(paired.speedup, cross_device=True) if paired else None,
-        "Size": Cell(f"{quantity(model.size_mb)} MB"),
+        "Size": None if model.size_mb is None else Cell(f"{quantity(model.size_mb)} MB"),
     }
 
 

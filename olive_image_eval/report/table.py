@@ -7,7 +7,8 @@ from typing import TextIO
 
 import numpy as np
 
-from olive_image_eval.records import NO_CLASS, TOP_K, Records, agrees, is_labelled, is_lost, is_right
+from olive_image_eval.records import NO_CLASS, Records, is_labelled
+from olive_image_eval.tasks.answers.ranking import TOP_K, agrees, is_lost, is_right
 
 COLUMNS = (
     "id", "model", "label", "label_name", "predicted", "predicted_name", "probability", "top1_right", "top5_right",

@@ -1,9 +1,11 @@
 """The summary for a terminal or a CI log: 80 columns, and ASCII apart from users' text."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from olive_image_eval.judge.result import Report
 from olive_image_eval.report import overview
@@ -15,7 +17,7 @@ WIDTH = 80
 NAME_WIDTH = 24
 LAYERS_SHOWN = 5
 WARNINGS_SHOWN = 20
-_GAP = "  "
+_CANDIDATES_PER_TABLE = 2
 _BOLD = "1"
 _STYLES = {"pass": "1;32", "inconclusive": "1;33", "fail": "1;31", "error": "1;31"}
 
@@ -76,32 +78,17 @@ def _comparison(report: Report) -> Iterator[Line]:
     models, rows = overview.all_models(report), overview.side_by_side(report)
     if not models:
         return
-    names = [_wrap(model.name, NAME_WIDTH) for model in models]
-    headings = [list(line) for line in zip_longest([], *names, fillvalue="")]
-    body = [[f"  {row.title}", *(str(cell or MISSING) for cell in row.cells)] for row in rows]
-    columns = list(zip(*headings, *body, strict=True))
-    for group in _groups_that_fit(columns):
-        for number, cells in enumerate(zip(*map(_padded, group), strict=True)):
-            line = _GAP.join(cells)
-            yield (line.rstrip(), _BOLD, "") if number < len(headings) else ("", "", line)
+    for first in range(1, max(2, len(models)), _CANDIDATES_PER_TABLE):
+        shown = [0, *range(len(models))[first : first + _CANDIDATES_PER_TABLE]]
+        table = Table("", box=None, pad_edge=False)
+        for model in shown:
+            table.add_column(Text("\n".join(_wrap(models[model].name, NAME_WIDTH))), overflow="fold")
+        for row in rows:
+            table.add_row(f"  {row.title}", *(str(row.cells[model] or MISSING) for model in shown))
+        for line in Console(width=WIDTH).render_lines(table):
+            yield "", "", printable("".join(segment.text for segment in line))
         yield "", "", ""
     yield from _labelled("  ", f"{overview.sample_note(report)} {overview.method_note(report)}")
-
-
-def _padded(column: tuple[str, ...]) -> list[str]:
-    width = max(map(cell_len, column))
-    return [cell + " " * (width - cell_len(cell)) for cell in column]
-
-
-def _groups_that_fit(columns: list[tuple[str, ...]]) -> Iterator[list[tuple[str, ...]]]:
-    """Each group repeats the titles and the reference."""
-    fixed = group = columns[:2]
-    for column in columns[2:]:
-        if sum(max(map(cell_len, each)) for each in [*group, column]) + len(_GAP) * len(group) > WIDTH:
-            yield group
-            group = fixed
-        group = [*group, column]
-    yield group
 
 
 def _checks(report: Report) -> Iterator[Line]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from olive_image_eval.facts import Placement, Timing
+from olive_image_eval.facts import Output, Placement, Timing
 
 Tensors = list[NDArray[Any]]
 """One preprocessed image: an array for each input of the model, pictures as height x width x channels."""
@@ -22,23 +22,6 @@ class Batch:
     hashes: Sequence[bytes]
     """Of each image's content, before preprocessing."""
     tensors: Sequence[Tensors]
-
-
-@dataclass(frozen=True)
-class Output:
-    """One of the arrays that a model gives, and what its graph says of it, where there is a graph."""
-
-    name: str
-    shape: tuple[int, ...] | None
-    """For one image. None if it has no row of numbers for each image."""
-    dtype: str
-    """As NumPy names it, after any dequantization."""
-    activation: Literal["softmax", "sigmoid"] | None = None
-    """The last thing that the graph does to it."""
-    ranked: bool = False
-    """The graph has sorted or picked its values (TopK, ArgMax, ReduceMax), so a place in it is no class."""
-    feeds: tuple[str, ...] = ()
-    """The other outputs that are computed from it through further weights, which makes it features."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +49,8 @@ class Opened:
     timing: Timing | None = None
     """Latencies that were measured elsewhere."""
     warnings: tuple[str, ...] = ()
+    needs_pixels: bool = True
+    """False where it looks its answers up, so that its batches may come without tensors."""
 
 
 class Runner(Protocol):
@@ -82,4 +67,4 @@ class Model(Protocol):
     def identity(self) -> Identity: ...
 
     def open(self, example: Batch) -> Runner:
-        """`example` holds one valid image of the run."""
+        """`example` holds the first few valid images of the run."""

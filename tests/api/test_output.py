@@ -3,7 +3,7 @@ import json
 import pytest
 
 from olive_image_eval import EvalError, compare, rejudge
-from olive_image_eval.api.compare import named_models
+from olive_image_eval.api.models import named
 from olive_image_eval.storage import read_records
 from tests.scripted import QUICK, make_world, rows, save_model
 
@@ -102,4 +102,4 @@ def test_models_get_unique_names(tmp_path):
     for folder in "ab":
         (tmp_path / folder).mkdir()
     paths = [save_model(tmp_path / name, 0) for name in ("a/model.onnx", "b/model.onnx", "b/x.onnx", "b/x.onnx")]
-    assert list(named_models(paths)) == ["a/model", "b/model", "x", "x (4)"]
+    assert list(named(paths)) == ["a/model", "b/model", "x", "x (4)"]

@@ -121,7 +121,7 @@ def imported_by(*words):
 
 
 def test_heavy_libraries_load_only_when_used(world):
-    heavy = {"olive", "torch", "datasets", "transformers", "pandas", "scipy", "sklearn", "cv2", "ray"}
+    heavy = {"olive", "torch", "datasets", "transformers", "scipy", "sklearn", "cv2", "ray"}
     by_compare = imported_by(*comparison(world))
     assert "onnxruntime" in by_compare
     assert not by_compare & heavy

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from olive_image_eval import EvalError, compare, evaluate, rejudge
+from olive_image_eval.api.gate import gate
 from olive_image_eval.facts import Placement, Timing
-from olive_image_eval.judge.gate import judge
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.storage import read_records
 from tests.scripted import PREPROCESS, QUICK, make_world, save_image, save_model
@@ -169,7 +169,7 @@ def test_noisy_timing_is_inconclusive(world, candidate_ms, verdict):
         model.timing = Timing(
             provider="CPUExecutionProvider", batch_size=1, threads=1, startup_ms=1, blocks_ms=blocks_ms
         )
-    assert judge(records, Limits.parse({"max_drop": "4%", "min_speedup": 1.5})).verdict == verdict
+    assert gate(records, Limits.parse({"max_drop": "4%", "min_speedup": 1.5})).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -187,4 +187,4 @@ def test_fallback(world, fallback, limits, verdict):
     nodes = {"QNNExecutionProvider": 10, "CPUExecutionProvider": sum(fallback.values())}
     placement = Placement(provider="QNNExecutionProvider", device="npu", nodes=nodes, fallback_ops=fallback)
     records.facts.models[1].placement = placement
-    assert judge(records, Limits.parse({"max_drop": "4%", **limits})).verdict == verdict
+    assert gate(records, Limits.parse({"max_drop": "4%", **limits})).verdict == verdict

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from olive_image_eval.judge import sequential
-from olive_image_eval.judge.accuracy_checks import ACCURACY_LIMITS, decide_limit, images_needed
-from olive_image_eval.judge.analysis import sign_test
-from olive_image_eval.judge.intervals import Outcomes, drop_interval, ratio_interval, share_interval
+from olive_image_eval.judge.intervals import Outcomes, drop_interval, ratio_interval, share_interval, sign_test
+from olive_image_eval.judge.limits import decide_limit, images_needed
+from olive_image_eval.tasks.classification import RATES
 
-MAX_DROP, _, MIN_RELATIVE, MIN_ACCURACY, _ = ACCURACY_LIMITS
+MAX_DROP, _, MIN_RELATIVE, MIN_ACCURACY, _ = RATES
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
-from olive_image_eval.judge.accuracy_checks import Comparison
-from olive_image_eval.judge.analysis import calibration_error, describe_changes
-from olive_image_eval.judge.preconditions import near_chance
-from olive_image_eval.records import label_table, rank_scores
+from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.records import label_table
+from olive_image_eval.tasks.answers.changes import calibration_error, describe_changes
+from olive_image_eval.tasks.answers.doubts import near_chance
+from olive_image_eval.tasks.answers.ranking import rank_scores
+from olive_image_eval.tasks.classification import Classification
 
 CLASSES = 12
 
@@ -19,6 +23,13 @@ def noisy():
     return truth, before, after
 
 
+def counted(reference, candidate, labels):
+    evidence = Evidence(reference, candidate, True, labels, "interval")
+    return SimpleNamespace(
+        **{name: Classification(None).outcomes(name, evidence) for name in ("top1", "top5", "agreement")}
+    )
+
+
 def answering(answers, classes):
     return rank_scores(np.eye(classes, dtype=np.float32)[answers])
 
@@ -26,7 +37,7 @@ def answering(answers, classes):
 def test_accuracies_and_confusions_agree_with_scikit_learn(noisy):
     truth, before, after = noisy
     ranked = rank_scores(before), rank_scores(after), label_table(truth[:, None])
-    counts = Comparison.of(*ranked)
+    counts = counted(*ranked)
     assert counts.top1.right_before / 2000 == metrics.accuracy_score(truth, before.argmax(1))
     assert counts.top5.right_after / 2000 == metrics.top_k_accuracy_score(truth, after, k=5)
     assert counts.agreement.right_after / 2000 == metrics.accuracy_score(before.argmax(1), after.argmax(1))
@@ -61,13 +72,13 @@ def test_ties_go_to_the_lowest_index_and_are_counted():
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_no_number_is_never_right_and_never_agrees(value):
     broken = rank_scores(np.array([[value, 1, 0]] * 2, np.float32))
-    counts = Comparison.of(broken, broken, label_table([[0], [1, 2]]))
+    counts = counted(broken, broken, label_table([[0], [1, 2]]))
     assert (counts.top5.right_after, counts.agreement.right_after) == (0, 0)
 
 
 def test_any_of_several_labels_is_right_and_unlabelled_images_do_not_count():
     predictions = answering([0, 1, 2], 3)
-    counts = Comparison.of(predictions, predictions, label_table([[2, 0], [0, 2], []]))
+    counts = counted(predictions, predictions, label_table([[2, 0], [0, 2], []]))
     assert (counts.top1.right_after, counts.top1.total, counts.agreement.total) == (1, 2, 3)
 
 

@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from olive_image_eval.runners.onnx.classifier import Classifier
 from onnx import TensorProto, helper
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
-from olive_image_eval.runners.onnx.classifier import Classifier
 from olive_image_eval.runners.onnx.doctor import check_providers
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import CPU, QNN, Target, candidate_target

@@ -8,10 +8,11 @@ import numpy as np
 from PIL import Image
 
 from olive_image_eval import facts
-from olive_image_eval.judge.gate import judge
+from olive_image_eval.api.gate import gate
 from olive_image_eval.judge.result import error_report
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import NO_CLASS, PREDICTION, TOP_K, Records, is_lost
+from olive_image_eval.records import NO_CLASS, Records
+from olive_image_eval.tasks.answers.ranking import PREDICTION, TOP_K, is_lost
 
 COMMAND = "olive-image-eval explain models/float.onnx 'models/an int8 candidate.onnx' --data photos --split test"
 CPU = facts.Placement(provider="CPUExecutionProvider", device="cpu", nodes={"CPUExecutionProvider": 49})
@@ -115,7 +116,7 @@ def build(changes=((14, 7),), *, images=500, classes=20, labelled=True, timed=Tr
 
 
 def judged(records, **limits):
-    return judge(records, Limits.parse(limits)), records
+    return gate(records, Limits.parse(limits)), records
 
 
 def hostile(text):

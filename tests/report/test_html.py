@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -75,16 +73,6 @@ def test_only_a_loss_beyond_chance_is_marked():
     page = render_html(*judged(records))
     assert page.count("More than chance explains") == 1
     assert '<th scope="row">class 3</th>' in page
-
-
-def test_a_temporary_folder_that_cannot_hold_compiled_templates_costs_only_time(tmp_path):
-    program = (
-        f"import tempfile; tempfile.tempdir = {str(tmp_path / 'missing')!r}\n"
-        "from olive_image_eval.judge.result import error_report\n"
-        "from olive_image_eval.report.html import render_html\n"
-        "assert 'No model.' in render_html(error_report('No model.'), None)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_simulators_and_other_devices_are_named():

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.base import Batch, Identity, Opened, Output, Tensors
+from olive_image_eval.facts import Output
+from olive_image_eval.runners.base import Batch, Identity, Opened, Tensors
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import Target, find_provider
 from olive_image_eval.runners.onnx.saturation import saturation_warning

@@ -1,4 +1,4 @@
-"""From preprocessed images to a model's inputs, and from its outputs to class scores."""
+"""From preprocessed images to a model's inputs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.errors import EvalError
+from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.onnx.model_file import Dim, ModelFile, ModelInput
-
-Image = list[NDArray[Any]]
-"""One preprocessed image: an array per model input, pictures as HWC."""
 
 
 class Feeder:
     """Stacks images in the layout and the type of each input of a model."""
 
-    def __init__(self, model: ModelFile, example: Image) -> None:
+    def __init__(self, model: ModelFile, example: Tensors) -> None:
         if len(example) != len(model.inputs):
             names = ", ".join(each.name for each in model.inputs)
             raise EvalError(
@@ -35,7 +33,7 @@ class Feeder:
             if isinstance(dim, str)
         }
 
-    def feed(self, images: Sequence[Image]) -> dict[str, NDArray[Any]]:
+    def feed(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
         return {
             wanted.name: self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
             for index, wanted in enumerate(self._model.inputs)
@@ -88,36 +86,3 @@ def _fits(shape: tuple[int, ...], wanted: tuple[Dim, ...]) -> bool:
 
 def _shown(shape: Sequence[Dim]) -> str:
     return "(" + ", ".join("?" if dim is None else str(dim) for dim in shape) + ")"
-
-
-def as_scores(output: object, rows: int) -> NDArray[np.float32] | None:
-    """The output as one row of scores per image, or None if it is something else."""
-    # Wider integers are class indices, as from an ArgMax or a TopK in the model.
-    if not isinstance(output, np.ndarray) or not (output.dtype.kind == "f" or output.dtype in ("int8", "uint8")):
-        return None
-    sizes = [size for size in output.shape if size != 1]
-    batched = len(sizes) == 1 if rows == 1 else len(sizes) == 2 and output.shape[0] == rows
-    return output.reshape(rows, -1).astype(np.float32) if batched and output.size else None
-
-
-def find_scores(outputs: dict[str, Any], rows: int, asked: str | None, model: ModelFile) -> str:
-    """The name of the output that holds the class scores."""
-    listing = ", ".join(f"{name!r} {_described(output)}" for name, output in outputs.items())
-    if asked is not None and asked not in outputs:
-        raise EvalError(
-            f"--output-name: {model.path} has no output {asked!r}, only {listing}.{suggest(asked, outputs)}"
-        )
-    able = [name for name in outputs if asked in (None, name) and as_scores(outputs[name], rows) is not None]
-    if not able:
-        which = "no output" if asked is None else f"no output {asked!r}"
-        raise EvalError(
-            f"{model.path} has {which} with a score for each of two or more classes: for a batch of {rows} it gives "
-            f"{listing}. Export the classifier with its logits as an output."
-        )
-    if len(able) > 1 and "logits" not in able:
-        raise EvalError(f"Several outputs of {model.path} could be the scores: {listing}. Choose with --output-name.")
-    return "logits" if "logits" in able else able[0]
-
-
-def _described(output: object) -> str:
-    return f"{output.dtype} {_shown(output.shape)}" if isinstance(output, np.ndarray) else type(output).__name__

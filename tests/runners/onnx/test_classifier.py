@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from olive_image_eval.runners.onnx.classifier import Classifier
 from onnx import TensorProto, helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.onnx.classifier import Classifier
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import CPU, Target
 from tests.runners.onnx import models

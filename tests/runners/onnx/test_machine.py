@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from olive_image_eval.runners.onnx.classifier import Classifier
 from onnxruntime.quantization import QuantFormat, QuantType
 
 from olive_image_eval.runners.onnx import saturation
-from olive_image_eval.runners.onnx.classifier import Classifier
 from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
 from olive_image_eval.runners.onnx.machine import describe_environment
 from olive_image_eval.runners.onnx.model_file import inspect_model

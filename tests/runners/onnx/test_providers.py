@@ -2,10 +2,10 @@ import pickle
 
 import onnxruntime
 import pytest
+from olive_image_eval.runners.onnx.classifier import Classifier
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.onnx.classifier import Classifier
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 from olive_image_eval.runners.onnx.session_options import build_session_options

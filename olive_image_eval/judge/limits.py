@@ -1,15 +1,15 @@
-"""The limits that are judged from the answers: drop, relative and absolute accuracy, agreement."""
+"""Holding an interval against a limit, and the limits that are judged from counts of right and wrong."""
 
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.judge import intervals, sequential
 from olive_image_eval.judge.intervals import Interval, Outcomes
 from olive_image_eval.judge.result import Check, Verdict
-from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
-from olive_image_eval.records import TOP_K, Labels, Predictions, agrees, is_labelled, is_right
+from olive_image_eval.options.limits import Limits
 
 Method = Literal["interval", "point", "anytime"]
 MOST_IMAGES_SUGGESTED = 10_000_000
@@ -30,49 +30,22 @@ SHARE = Statistic(intervals.share_interval, sequential.share_interval)
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The counts that all accuracy limits are judged from."""
+class Rate:
+    """A kind of limit that is judged from how many images each model got right."""
 
-    top1: Outcomes
-    top5: Outcomes
-    agreement: Outcomes
-
-    @classmethod
-    def of(cls, reference: Predictions, candidate: Predictions, labels: Labels) -> "Comparison":
-        labelled = is_labelled(labels)
-        top1, top5 = (
-            Outcomes.count(is_right(reference, labels, k)[labelled], is_right(candidate, labels, k)[labelled])
-            for k in (1, TOP_K)
-        )
-        same = agrees(reference, candidate)
-        return cls(top1, top5, Outcomes.count(same, same))
-
-    def __add__(self, other: "Comparison") -> "Comparison":
-        return Comparison(self.top1 + other.top1, self.top5 + other.top5, self.agreement + other.agreement)
-
-
-@dataclass(frozen=True)
-class AccuracyLimit:
     name: str
+    """The option that sets it."""
     title: str
     statistic: Statistic
-    counts: Literal["top1", "top5", "agreement"]
+    counts: str
+    """What counts as right, by the task's name for it."""
+    needs_labels: bool = True
 
 
-ACCURACY_LIMITS = (
-    AccuracyLimit("max_drop", "Top-1 drop", DROP, "top1"),
-    AccuracyLimit("max_top5_drop", "Top-5 drop", DROP, "top5"),
-    AccuracyLimit("min_relative_accuracy", "Top-1 relative to the reference", RATIO, "top1"),
-    AccuracyLimit("min_accuracy", "Top-1 accuracy", SHARE, "top1"),
-    AccuracyLimit("min_agreement", "Agreement with the reference", SHARE, "agreement"),
-)
-
-
-def limits_in_force(limits: Limits, *, paired: bool, labelled: bool) -> dict[AccuracyLimit, float]:
-    values = {kind: getattr(limits, kind.name) for kind in ACCURACY_LIMITS}
-    if paired and labelled and limits.max_drop is None:
-        values[ACCURACY_LIMITS[0]] = DEFAULT_MAX_DROP
-    return {kind: value for kind, value in values.items() if value is not None}
+def method_for(limits: Limits, *, early_stop: bool) -> Method:
+    if early_stop and limits.rule == "point":
+        raise EvalError("--rule point needs a fixed set of images, so it cannot judge a run with --early-stop.")
+    return "anytime" if early_stop else limits.rule
 
 
 def decide(name: str, limit: float, interval: Interval, method: Method) -> Verdict:
@@ -82,11 +55,11 @@ def decide(name: str, limit: float, interval: Interval, method: Method) -> Verdi
     return "pass" if all(kept) else "inconclusive" if any(kept) else "fail"
 
 
-def decide_limit(kind: AccuracyLimit, limit: float, outcomes: Outcomes, method: Method) -> Verdict:
+def decide_limit(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> Verdict:
     return decide(kind.name, limit, kind.statistic.interval(outcomes, method), method)
 
 
-def images_needed(kind: AccuracyLimit, limit: float, outcomes: Outcomes, method: Method) -> int | None:
+def images_needed(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> int | None:
     """The sample size at which the same rates would give a pass or a fail."""
 
     def is_settled(total: int) -> bool:
@@ -96,8 +69,7 @@ def images_needed(kind: AccuracyLimit, limit: float, outcomes: Outcomes, method:
     return needed if needed < MOST_IMAGES_SUGGESTED else None
 
 
-def check_accuracy(kind: AccuracyLimit, limit: float, comparison: Comparison, method: Method) -> Check:
-    outcomes = getattr(comparison, kind.counts)
+def check_rate(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> Check:
     interval = kind.statistic.interval(outcomes, method)
     verdict = decide(kind.name, limit, interval, method)
     is_drop = kind.statistic is DROP

@@ -4,44 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from olive_image_eval.facts import Facts
-from olive_image_eval.judge.intervals import ALPHA
-from olive_image_eval.records import Labels, Predictions, is_answered, is_labelled, is_right
+from olive_image_eval.judge.intervals import ALPHA, sign_test
+from olive_image_eval.judge.result import Changes, ClassChange, Confusion, ScoreShift
+from olive_image_eval.records import Labels, Predictions, is_labelled
+from olive_image_eval.tasks.answers.ranking import is_answered, is_right
 
 CALIBRATION_BINS = 15
 CONFUSIONS_LISTED = 10
-
-
-class ClassChange(Facts):
-    label: int
-    images: int
-    reference_right: int
-    lost: int
-    gained: int
-    beyond_chance: bool
-    """The net loss is more than luck, given how many classes were looked at."""
-
-
-class Confusion(Facts):
-    label: int
-    predicted: int
-    images: int
-
-
-class ScoreShift(Facts):
-    """How far the probability of the reference's answer moved. Outside the candidate's top 5 it counts as 0."""
-
-    mean: float
-    median: float
-    largest: float
-
-
-class Changes(Facts):
-    score_shift: ScoreShift
-    classes: list[ClassChange]
-    """The classes in which an image was lost or gained, by net loss. An image counts under its first label."""
-    new_confusions: list[Confusion]
-    """The most frequent wrong answers on images that the reference got right."""
 
 
 def describe_changes(reference: Predictions, candidate: Predictions, labels: Labels) -> Changes:
@@ -95,11 +64,3 @@ def _class_changes(reference: Predictions, candidate: Predictions, labels: Label
         if lost[label] or gained[label]
     ]
     return sorted(changes, key=lambda change: (not change.beyond_chance, change.gained - change.lost))
-
-
-def sign_test(lost: int, gained: int) -> float:
-    """The chance of at least this many losses if losses and gains were equally likely (exact McNemar, one-sided)."""
-    changed = lost + gained
-    steps = np.arange(1, gained + 1)
-    log_ways = np.concatenate([[0], np.cumsum(np.log((changed - steps + 1) / steps))])
-    return float(np.exp(log_ways - changed * np.log(2)).sum())

@@ -13,7 +13,7 @@ MOST_THUMBNAILS = 120
 SIDE = 160
 
 
-class Gallery:
+class Thumbnails:
     """Keeps the losses that the reference was surest of, since those are the least likely to be near-ties."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Gallery:
             return
         (heapq.heapreplace if is_full else heapq.heappush)(self._kept, entry)
 
-    def thumbnails(self) -> dict[str, bytes]:
+    def by_id(self) -> dict[str, bytes]:
         return {image_id: jpeg for _, image_id, jpeg in self._kept}
 
 

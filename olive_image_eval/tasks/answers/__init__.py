@@ -1,0 +1,1 @@
+"""What the tasks that answer with a class have in common."""

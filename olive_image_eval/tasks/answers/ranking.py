@@ -1,0 +1,65 @@
+"""A model's answer as its best classes, and what makes one right."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
+
+TOP_K = 5
+PREDICTION = np.dtype(
+    [("top_k", "<i4", TOP_K), ("scores", "<f4", TOP_K), ("probabilities", "<f4", TOP_K), ("tied", "?")]
+)
+"""One model's answer for one image, best class first. Places that hold no class have NO_CLASS and zeros."""
+
+
+def rank_scores(scores: NDArray[Any], subset: Sequence[int] | None = None) -> Predictions:
+    """Keep the best classes of each row of scores. Among equal scores the lowest index comes first.
+
+    A row with a NaN or an infinity gets no class at all, so it can be neither right nor in agreement.
+    """
+    scores = scores.reshape(len(scores), -1).astype(np.float32)
+    finite = np.isfinite(scores).all(axis=1)
+    classes = np.arange(scores.shape[1]) if subset is None else np.sort(subset)
+    probabilities = _as_probabilities(scores[finite])[:, classes]
+    scores = scores[finite][:, classes]
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :TOP_K]
+    best_scores = np.take_along_axis(scores, best, axis=1)
+    total = np.maximum(probabilities.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+
+    predictions = np.zeros(finite.shape, PREDICTION)
+    places = best.shape[1]
+    predictions["top_k"] = NO_CLASS
+    predictions["top_k"][finite, :places] = classes[best]
+    predictions["scores"][finite, :places] = best_scores
+    predictions["probabilities"][finite, :places] = np.take_along_axis(probabilities, best, axis=1) / total
+    predictions["tied"][finite] = (best_scores[:, 1:2] == best_scores[:, :1]).any(axis=1)
+    return predictions
+
+
+def _as_probabilities(scores: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Softmax, unless the model ends in one. The sum of a quantized softmax is only roughly 1. Not normalised."""
+    wide = scores.astype(np.float64)
+    is_softmax = (wide >= 0).all(axis=1, keepdims=True) & (np.abs(wide.sum(axis=1, keepdims=True) - 1) < 0.25)
+    return np.where(is_softmax, wide, np.exp(wide - wide.max(axis=1, keepdims=True)))
+
+
+def is_answered(predictions: Predictions) -> NDArray[np.bool_]:
+    return np.asarray(predictions["top_k"][:, 0] != NO_CLASS)
+
+
+def is_right(predictions: Predictions, labels: Labels, k: int = 1) -> NDArray[np.bool_]:
+    answers = predictions["top_k"][:, :k, None]
+    return np.asarray(((answers == labels[:, None, :]) & (answers != NO_CLASS)).any(axis=(1, 2)))
+
+
+def agrees(reference: Predictions, candidate: Predictions) -> NDArray[np.bool_]:
+    return np.asarray((reference["top_k"][:, 0] == candidate["top_k"][:, 0]) & is_answered(candidate))
+
+
+def is_lost(reference: Predictions, candidate: Predictions, labels: Labels) -> NDArray[np.bool_]:
+    """Right before and wrong now. Without a label, any change of answer counts."""
+    lost = is_right(reference, labels) & ~is_right(candidate, labels)
+    return np.where(is_labelled(labels), lost, ~agrees(reference, candidate))

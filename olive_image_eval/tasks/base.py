@@ -1,0 +1,88 @@
+"""What every task provides. A task knows nothing of sessions, providers or files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from olive_image_eval.facts import Output, RunFacts
+from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.intervals import Outcomes
+from olive_image_eval.judge.limits import Rate, check_rate
+from olive_image_eval.judge.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
+from olive_image_eval.judge.result import Check
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.records import Labels, Predictions
+
+Reader = Callable[[NDArray[Any]], Predictions]
+"""From an output, shaped (images, ...), to their records. It is sent to Ray's workers."""
+
+
+class Task(ABC):
+    """It is made from a run's facts alone, so a stored run is judged as a fresh one is."""
+
+    needs: ClassVar[dict[str, tuple[str, ...]]]
+    """Its limits, each with what it needs of "labels" and "reference"."""
+    record: np.dtype[Any]
+    """The structured type of one model's record for one image. Each field is a number or a row of numbers."""
+
+    def __init__(self, run: RunFacts) -> None:
+        self.run = run
+
+    @classmethod
+    @abstractmethod
+    def choose_output(cls, outputs: Sequence[Output], asked: str | None, model: str, option: str) -> Output:
+        """`asked` is the name that the user gave with the flag `option`, and `model` is for messages."""
+
+    @abstractmethod
+    def reader(self, output: Output) -> Reader: ...
+
+    def blank(self, count: int) -> Predictions:
+        return np.zeros(count, self.record)
+
+    def filled(self, predictions: Predictions) -> ArrayLike:
+        """Which places in the records' rows hold a value. The others stay as in `blank`, and are not stored."""
+        return True
+
+    @abstractmethod
+    def is_answered(self, predictions: Predictions) -> NDArray[np.bool_]:
+        """False where the output held a NaN or an infinity."""
+
+    @abstractmethod
+    def losses(self, reference: Predictions, candidate: Predictions, labels: Labels) -> NDArray[np.float32]:
+        """0 for an image that the candidate kept. For a lost one, larger the more it is worth showing."""
+
+    @abstractmethod
+    def figures(self, evidence: Evidence) -> dict[str, Any]:
+        """The task's fields of `ModelResult` or, where the evidence is paired, of `CandidateResult`."""
+
+    def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
+        foreign = set(limits.asked_for()) - {*self.needs, *DEVICE_LIMITS}
+        refuse(limits, foreign, f"the task {self.run.task.name} has no such figure")
+        if not paired:
+            refuse(limits, [name for name, needs in self.needs.items() if "reference" in needs], NO_REFERENCE)
+        if not labelled:
+            names = [name for name, needs in self.needs.items() if "labels" in needs]
+            refuse(limits, names, "no image has a label; give labelled data, or gate on --min-agreement")
+
+    def rates(self, limits: Limits, *, paired: bool, labelled: bool) -> dict[Rate, float]:
+        """The limits in force that are judged from counts. A run can stop early on those alone."""
+        return {}
+
+    def outcomes(self, counts: str, evidence: Evidence) -> Outcomes:
+        """The counts that a `Rate` names."""
+        raise NotImplementedError(counts)
+
+    def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
+        for kind, limit in self.rates(limits, paired=evidence.paired, labelled=evidence.has_labels).items():
+            yield check_rate(kind, limit, self.outcomes(kind.counts, evidence), evidence.method)
+
+    def doubt(self, reference: Evidence) -> str | None:
+        """Why the reference does not work on this data, with the cure."""
+        return None
+
+    def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
+        """What a reader should know, though it changes no verdict."""
+        return iter(())

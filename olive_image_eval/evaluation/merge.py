@@ -15,9 +15,9 @@ from olive_image_eval.records import NO_CLASS, Records, data_sha256
 def _shared_by_parts(run: RunFacts) -> dict[str, object]:
     of_models = [conditions(run, model) for model in run.models]
     return {
-        "model names": [model.name for model in run.models],
         # Jobs of one CI service land on different CPUs, which is only warned of.
         **{what: [each[what] for each in of_models] for what in of_models[0] if what != "processors"},
+        "model names": [model.name for model in run.models],
         "data or selection": (run.data.selection_sha256, run.data.seed),
         "number of parts": run.data.num_parts,
         "labels": run.labels.model_dump(exclude={"origin"}),

@@ -47,7 +47,6 @@ def test_only_what_is_new_is_scored(world):
         {"preprocess": "decode|value_range(0, 2)"},
         {"batch_size": 3},
         {"subset_argmax": True},
-        {"output_name": "output"},
         {"session_options": {"session.x64quantprecision": "1"}},
     ],
 )

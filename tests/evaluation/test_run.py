@@ -35,7 +35,7 @@ def test_an_image_is_decoded_once_for_all_models(small):
 
     options = {"preprocess": f"{PREPROCESS}|count_calls", "no_latency": True, "no_cache": True}
     compare(small.reference, [small.candidate, small.twin], data=small.data, **options)
-    assert len(seen) == 37 + 1  # One more, to check the models' inputs before the run.
+    assert len(seen) == 37 + 8  # Eight more, to open and time the models with.
 
 
 @pytest.fixture

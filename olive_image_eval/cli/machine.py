@@ -16,7 +16,7 @@ def doctor() -> int:
     for check in checks:
         state = "simulator" if check.simulated else "works" if check.works else "FAILS" if check.installed else "-"
         text = f"{check.detail.rstrip('.')}. {check.cure or ''}"
-        print(textwrap.fill(text, 80, initial_indent=f"{check.name:<10} {state:<10} ", subsequent_indent=" " * 22))
+        print(textwrap.fill(text, 80, initial_indent=f"{check.name:<14}{state:<10} ", subsequent_indent=" " * 25))
     if clash:
         print(f"\nError: {clash}")
     return 2 if clash or not any(check.works for check in checks) else 0

@@ -6,7 +6,7 @@ from olive_image_eval.plugin.components import image_dataset, image_post_process
 from olive_image_eval.plugin.dataloader import image_dataloader
 from olive_image_eval.plugin.evaluator import ImageClassificationEvaluator
 from olive_image_eval.plugin.failing import leave_nothing_stale
-from olive_image_eval.runners.onnx.providers import register_plugin_providers
+from olive_image_eval.plugin.provider_setup import prepare_providers
 
 __all__ = [
     "ImageClassificationEvaluator",
@@ -16,6 +16,5 @@ __all__ = [
     "image_pre_process",
 ]
 
-# Olive checks the target's provider right after it has loaded the user script.
-register_plugin_providers()
+prepare_providers()
 atexit.register(leave_nothing_stale)

@@ -7,10 +7,12 @@ tests/plugin/test_workflows.py.
 import json
 import os
 import shutil
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import olive.cache
 from olive.cache import OliveCache
 from olive.model import ModelConfig
 
@@ -25,10 +27,9 @@ class OliveRun:
     @classmethod
     def current(cls) -> "OliveRun | None":
         """The workflow that Olive is running, or ran last, in this process."""
-        # What OliveCache.from_cache_env reads, without its log line and the folders that it makes.
-        if "OLIVE_CACHE_DIR" not in os.environ:
+        cache = _cache_folder()
+        if cache is None:
             return None
-        cache = Path(os.environ["OLIVE_CACHE_DIR"])
         stored = cache / "olive_config.json"
         return cls(cache, json.loads(stored.read_bytes())) if stored.exists() else None
 
@@ -113,6 +114,14 @@ class OliveRun:
         """Copy a model out of the cache, as Olive does at the end of a run."""
         saved = OliveCache.from_cache_env().save_model(model_id=model_id, output_dir=output_dir, overwrite=True)
         return ModelConfig.from_json(saved).create_model()
+
+
+def _cache_folder() -> Path | None:
+    """OliveCache.from_cache_env is asked only within a build: outside a run, it makes up a folder."""
+    # After 0.13, each of a workflow's `builds` has a thread, and keeps its folder in a private context variable.
+    if any(isinstance(each, ContextVar) and each.get(None) for each in vars(olive.cache).values()):
+        return Path(OliveCache.from_cache_env().get_cache_dir())
+    return Path(os.environ["OLIVE_CACHE_DIR"]) if "OLIVE_CACHE_DIR" in os.environ else None
 
 
 def as_written(options: dict[str, Any]) -> dict[str, Any]:

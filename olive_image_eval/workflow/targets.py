@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS
+
 # Olive would take a name such as "calibration" for the folder of that name, and then refuse it.
 CALIBRATION = "calibration_data_config"
-_INSTALL = "pip install ."
-# These wheels hold their own copy of the package `onnxruntime`, so they cannot be extras.
-_REMOVE_RUNTIME = "pip uninstall -y onnxruntime"
-_INSTALL_GPU = [_INSTALL, _REMOVE_RUNTIME, 'pip install "onnxruntime-gpu[cuda,cudnn]"']
 # Olive 0.13 silently ignores reduce_range unless prepare_qdq_config is off.
 _SEVEN_BIT_WEIGHTS = {"per_channel": True, "reduce_range": True, "prepare_qdq_config": False}
 
@@ -19,11 +17,17 @@ class WorkflowTarget:
     provider: str
     passes: dict[str, dict[str, Any]]
     """The Olive passes that follow the conversion to float ONNX."""
-    install: list[str]
-    """Commands to run in the project's folder."""
     evaluator_options: dict[str, Any] = field(default_factory=dict)
     transformer_passes: dict[str, dict[str, Any]] | None = None
     """Instead of `passes`, for a model with attention."""
+    quantizer: str | None = None
+    """A package that the passes need, and Olive does not bring."""
+
+    @property
+    def install(self) -> list[str]:
+        """Commands to run in the project's folder."""
+        provider = next(each for each in PROVIDERS if each.name == self.provider)
+        return [f"pip install . {self.quantizer or ''}".strip(), *provider.install]
 
     @property
     def needs_calibration(self) -> bool:
@@ -35,13 +39,18 @@ def _static_qdq(**settings: Any) -> dict[str, dict[str, Any]]:
     return {"quantize": common | settings}
 
 
+def _float16(provider: str, **evaluator_options: Any) -> WorkflowTarget:
+    passes = {"float16": {"type": "OnnxFloatToFloat16", "keep_io_types": True}}
+    return WorkflowTarget("gpu", provider, passes, evaluator_options)
+
+
+# A GPU also runs the reference wherever it can keep float32, since the CPU would take most of the run's time.
 TARGETS: dict[str, WorkflowTarget] = {
     "cpu": WorkflowTarget(
         device="cpu",
         provider="CPUExecutionProvider",
         # 7-bit weights do not saturate on CPUs without VNNI, and a scale per channel makes up for the lost bit.
         passes=_static_qdq(activation_type="uint8", precision="int8", **_SEVEN_BIT_WEIGHTS),
-        install=[_INSTALL],
         # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
         transformer_passes={
             "quantize": {
@@ -53,13 +62,8 @@ TARGETS: dict[str, WorkflowTarget] = {
             }
         },
     ),
-    "cuda": WorkflowTarget(
-        device="gpu",
-        provider="CUDAExecutionProvider",
-        # The CUDA provider has no int8 convolution.
-        passes={"float16": {"type": "OnnxFloatToFloat16", "keep_io_types": True}},
-        install=_INSTALL_GPU,
-    ),
+    # The CUDA provider has no int8 convolution.
+    "cuda": _float16("CUDAExecutionProvider", reference_provider="cuda"),
     "tensorrt": WorkflowTarget(
         device="gpu",
         provider="TensorrtExecutionProvider",
@@ -73,24 +77,31 @@ TARGETS: dict[str, WorkflowTarget] = {
             op_types_to_quantize=["Conv", "Gemm", "MatMul", "Add"],
             extra_options={"QuantizeBias": False, "OpTypesToExcludeOutputQuantization": ["Conv", "Gemm", "MatMul"]},
         ),
-        evaluator_options={"provider_options": {"trt_int8_enable": "1", "trt_fp16_enable": "1"}},
-        install=_INSTALL_GPU,
+        evaluator_options={
+            "provider_options": {"trt_int8_enable": "True", "trt_fp16_enable": "True"},
+            # No option of TensorRT's provider turns TF32 off.
+            "reference_provider": "cuda",
+        },
     ),
+    # It has TF32 too, and its install has no CUDA provider, so the reference stays on the CPU.
+    "tensorrt-rtx": _float16("NvTensorRTRTXExecutionProvider"),
+    "directml": _float16("DmlExecutionProvider", reference_provider="directml"),
+    "migraphx": _float16("MIGraphXExecutionProvider", reference_provider="migraphx"),
     "qnn": WorkflowTarget(
         device="npu",
         provider="QNNExecutionProvider",
         passes={
-            "prepare": {"type": "QNNPreprocess"},
+            # From this opset on, quantizing fuses Erf, which the NPU lacks, into Gelu. QNNPreprocess would do that
+            # too, but crashes on any model with metadata.
+            "opset": {"type": "OnnxOpVersionConversion", "target_opset": 21},
             # A scale per channel keeps far more of the float model's answers, and the NPU takes it for signed weights.
             **_static_qdq(activation_type="uint16", precision="int8", per_channel=True),
         },
-        install=['pip install ".[qnn]"'],
     ),
     "openvino": WorkflowTarget(
         device="npu",
         provider="OpenVINOExecutionProvider",
         passes=_static_qdq(activation_type="uint8", precision="int8", **_SEVEN_BIT_WEIGHTS),
-        install=[_INSTALL, _REMOVE_RUNTIME, "pip install onnxruntime-openvino"],
     ),
     "vitisai": WorkflowTarget(
         device="npu",
@@ -107,6 +118,6 @@ TARGETS: dict[str, WorkflowTarget] = {
                 "extra_options": {"EnableNPUCnn": True, "ForceQuantizeNoInputCheck": True},
             }
         },
-        install=["pip install . amd-quark"],
+        quantizer="amd-quark",
     ),
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -10,7 +11,16 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+from PIL import Image
+
+from tests.runners.onnx import models
+
 PROJECT = Path(__file__).parents[2]
+
+on_x86_linux = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="these wheels are checked on x86-64 Linux"
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,15 @@ class Environment:
         assert done.returncode in (expect if isinstance(expect, tuple) else [expect]), done.stdout[-5000:]
         return done.stdout
 
+    def answer(self, script):
+        """Runs a Python script, and returns what it left in the variable `answer`."""
+        printed = self.run("python -c", f"{script}\nimport json; print('\\nanswer:', json.dumps(answer), flush=True)")
+        return json.loads(printed.rpartition("\nanswer:")[2].partition("\n")[0])
+
+    @property
+    def packages(self):
+        return Path(sysconfig.get_path("purelib", "venv", {"base": str(self.python.parents[1])}))
+
 
 def install(folder, lines):
     """A new environment in which the lines have run.
@@ -53,6 +72,36 @@ def install(folder, lines):
     for line in lines:
         environment.run(line)
     return environment
+
+
+def retarget(folder, device, provider):
+    """Keeps the passes, and judges their model elsewhere."""
+    path = folder / "workflow.json"
+    workflow = json.loads(path.read_text(encoding="utf-8"))
+    (system,) = workflow["systems"].values()
+    system["accelerators"] = [{"device": device, "execution_providers": [provider]}]
+    for evaluator in workflow["evaluators"].values():
+        evaluator.pop("provider_options", None)
+        evaluator.pop("reference_provider", None)
+    path.write_text(json.dumps(workflow), encoding="utf-8")
+
+
+def run_demo(environment, target, folder, *, on=None, expect=0):
+    environment.run(f"olive-image-eval init demo --target {target} --out", folder)
+    if on:
+        retarget(folder, *on)
+    environment.run("olive run --config workflow.json", cwd=folder, expect=expect)
+    return read_report(folder)
+
+
+def compare(environment, folder, flags, expect):
+    (folder / "images").mkdir(parents=True)
+    for shade in range(4):
+        Image.new("RGB", (224, 224), (60 * shade, 0, 0)).save(folder / "images" / f"{shade}.png")
+    model = models.conv_net(folder / "model.onnx", size=224)
+    command = f"olive-image-eval compare --data images --out out --min-agreement 1 --rule point {flags}"
+    printed = environment.run(command, model, model, cwd=folder, expect=expect)
+    return printed, read_report(folder)
 
 
 def read_report(folder):

@@ -3,29 +3,28 @@
 import platform
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from olive_image_eval.runners.onnx.classifier import Classifier
 from onnx import TensorProto, helper
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
+from olive_image_eval.runners.onnx import session, timing
 from olive_image_eval.runners.onnx.doctor import check_providers
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import CPU, QNN, Target, candidate_target
-from olive_image_eval.runners.onnx.timing import time_comparison
+from olive_image_eval.runners.onnx.providers import CPU, QNN, Target, reference_target
+from tests.providers.running import IMAGES, open_runner, scores, target
 from tests.runners.onnx import models
 
 onnxruntime_qnn = pytest.importorskip("onnxruntime_qnn", reason="needs the qnn extra")
 
-IMAGES = models.images(5)
 SIMULATED = platform.machine() == "x86_64"
 
 
 def on_qnn(path, batch_size=None, **options):
-    target = candidate_target(RuntimeOptions(provider="qnn", **options))
-    return Classifier(inspect_model(path), target, IMAGES[0], batch_size=batch_size)
+    return open_runner(path, target(provider="qnn", **options), batch_size)
 
 
 @pytest.fixture
@@ -47,15 +46,15 @@ def with_a_matmul_for_the_cpu(path):
 
 def test_a_model_with_a_free_batch_runs_there_and_agrees_with_the_cpu(int8):
     npu = on_qnn(int8, batch_size=2)
-    assert (npu.placement.device, npu.placement.simulated) == ("npu", SIMULATED)
-    assert npu.placement.nodes[QNN] > npu.placement.nodes[CPU] == 2
-    assert npu.placement.fallback_ops == {"QuantizeLinear": 1, "DequantizeLinear": 1}
-    cpu = Classifier(inspect_model(int8), Target(), IMAGES[0])
-    np.testing.assert_allclose(npu.scores(IMAGES), cpu.scores(IMAGES), atol=0.5)
+    assert (npu.opened.placement.device, npu.opened.placement.simulated) == ("npu", SIMULATED)
+    assert npu.opened.placement.nodes[QNN] > npu.opened.placement.nodes[CPU] == 2
+    assert npu.opened.placement.fallback_ops == {"QuantizeLinear": 1, "DequantizeLinear": 1}
+    cpu = open_runner(int8, Target())
+    np.testing.assert_allclose(scores(npu), scores(cpu), atol=0.5)
 
 
 def test_an_operator_that_fell_back_is_named(tmp_path):
-    assert on_qnn(with_a_matmul_for_the_cpu(tmp_path / "m.onnx")).placement.fallback_ops["MatMul"] == 1
+    assert on_qnn(with_a_matmul_for_the_cpu(tmp_path / "m.onnx")).opened.placement.fallback_ops["MatMul"] == 1
 
 
 def test_fallback_can_be_forbidden(tmp_path):
@@ -84,19 +83,50 @@ def test_an_absent_device_is_an_error(int8):
 def test_a_precompiled_model_loads_with_its_binary(int8, embedded):
     compiled = int8.with_name("compiled.onnx")
     settings = {"ep.context_enable": 1, "ep.context_file_path": compiled, "ep.context_embed_mode": embedded}
-    expected = on_qnn(int8, session_options=settings).scores(IMAGES)
+    expected = scores(on_qnn(int8, session_options=settings))
     assert len(inspect_model(compiled).files) == 2 - embedded
-    np.testing.assert_array_equal(on_qnn(compiled).scores(IMAGES), expected)
+    np.testing.assert_array_equal(scores(on_qnn(compiled)), expected)
     with pytest.raises(EvalError, match="compiled for QNN"):
-        Classifier(inspect_model(compiled), Target(), IMAGES[0])
+        open_runner(compiled, Target())
 
 
 def test_the_reference_is_timed_there_only_if_it_runs_there(int8):
-    target, brief = candidate_target(RuntimeOptions(provider="qnn")), LatencyOptions(latency_seconds=1e-6)
+    npu, brief = target(provider="qnn"), LatencyOptions(latency_seconds=1e-6)
     for reference, provider in ((int8, QNN), (with_a_matmul_for_the_cpu(int8.with_name("m.onnx")), CPU)):
         candidates = [inspect_model(int8)]
-        timings = time_comparison(inspect_model(reference), Target(), candidates, target, IMAGES, brief, threads=1)
+        timings = timing.time_comparison(inspect_model(reference), Target(), candidates, npu, IMAGES, brief, threads=1)
         assert [each.provider for each in timings] == [provider, QNN]
+        assert bool(timing.reference_timing_warning(timings[0])) == (provider == QNN)
+
+
+def test_it_is_timed_at_full_clock_unless_the_user_says_otherwise(int8):
+    def mode(**options):
+        watch = timing._Stopwatch(inspect_model(int8), target(provider="qnn", provider_options=options), IMAGES, 1, 1)
+        return watch.session.placement.provider_options["htp_performance_mode"]
+
+    assert (mode(), mode(htp_performance_mode="balanced")) == ("burst", "balanced")
+
+
+def test_a_reference_there_is_said_not_to_be_float32(tmp_path):
+    model = inspect_model(models.conv_net(tmp_path / "m.onnx", 1))
+    (warning,) = session.open_session(model, reference_target(RuntimeOptions(reference_provider="qnn")), {}, 1).warnings
+    assert "float16" in warning
+    assert session.open_session(model, target(provider="qnn"), {}, 1).warnings == ()
+
+
+@pytest.mark.parametrize(("machine", "simulated"), [("AMD64", True), ("ARM64", False)])
+def test_x64_python_3_11_on_a_snapdragon_only_simulates(int8, monkeypatch, machine, simulated):
+    """It calls the machine AMD64, where 3.12 says ARM64. Both see the NPU."""
+    monkeypatch.setattr(session, "platform", SimpleNamespace(machine=lambda: machine))
+    monkeypatch.setattr(session, "device_kind", lambda device: "npu")
+    opened = session.open_session(inspect_model(int8), target(provider="qnn"), {"batch": 1}, 1)
+    assert (opened.placement.simulated, len(opened.warnings)) == (simulated, simulated)
+
+
+def test_its_libraries_are_recorded_and_all_its_sessions_share_a_lock(int8):
+    first, second = (session.open_session(inspect_model(int8), target(provider="qnn"), {"batch": 1}, 1) for _ in "ab")
+    assert first.placement.hardware["onnxruntime-qnn"] == onnxruntime_qnn.__version__
+    assert first.lock is second.lock
 
 
 def test_a_plugin_outside_the_table_is_loaded_from_its_library(int8):

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,22 +17,25 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Placement
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.base import Batch
-from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.machine import installed_wheels
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.plugins import available_providers
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS, short_name
 from olive_image_eval.runners.onnx.providers import (
-    PROVIDERS,
     Target,
     candidate_target,
     find_provider,
     register_plugin_providers,
-    short_name,
 )
 from olive_image_eval.runners.onnx.runner import OnnxModel
 
-# It calls web services, and runs no classifier.
-_NOT_FOR_MODELS = "AzureExecutionProvider"
+# The first calls web services, and the second does not say where a model ran.
+_NOT_FOR_MODELS = r"AzureExecutionProvider|OpenVINOExecutionProvider\.AUTO"
 _CLASSES = 4
+
+
+class WrongAnswerError(EvalError):
+    """The device is there and runs the model, but wrongly."""
 
 
 @dataclass(frozen=True)
@@ -64,27 +68,35 @@ def _holds_the_runtime(wheel: str) -> bool:
 def check_providers() -> list[ProviderCheck]:
     """One check for each provider of the table, and for any other that is installed."""
     register_plugin_providers()
-    installed = ort.get_available_providers()
+    installed = available_providers()
     names = dict.fromkeys([*(provider.name for provider in PROVIDERS), *installed])
-    return [_check(name, name in installed) for name in names if name != _NOT_FOR_MODELS]
+    return [_check(name, name in installed) for name in names if not re.fullmatch(_NOT_FOR_MODELS, name)]
 
 
 def _check(name: str, installed: bool) -> ProviderCheck:
     provider = find_provider(name)
     if not installed and not (provider.plugin_module and importlib.util.find_spec(provider.plugin_module)):
         return ProviderCheck(short_name(name), False, False, "not installed", provider.cure, installed=False)
-    simulated: dict[str, bool] = {}
+    placements = []
     failures = []
     for device in provider.devices or [None]:
         try:
-            placement = try_target(candidate_target(RuntimeOptions(provider=name, device=device)))
-            simulated[placement.device] = placement.simulated
+            placements.append(try_target(candidate_target(RuntimeOptions(provider=name, device=device))))
+        except WrongAnswerError as error:
+            return ProviderCheck(short_name(name), False, False, str(error), "Update its driver and its wheel.")
         except EvalError as error:
             failures.append(str(error).split(". ")[0])
-    if not simulated:
-        return ProviderCheck(short_name(name), False, False, failures[0], provider.needs or provider.install)
-    devices = ", ".join(f"{device} (simulated)" if simulated[device] else device for device in simulated)
-    return ProviderCheck(short_name(name), True, all(simulated.values()), f"runs on: {devices}", None)
+    if not placements:
+        return ProviderCheck(short_name(name), False, False, failures[0], provider.needs or provider.how_to_get)
+    devices = ", ".join(map(_device_in_words, placements))
+    return ProviderCheck(
+        short_name(name), True, all(each.simulated for each in placements), f"runs on: {devices}", None
+    )
+
+
+def _device_in_words(placement: Placement) -> str:
+    note = "simulated" if placement.simulated else placement.hardware.get("name")
+    return f"{placement.device} ({note})" if note else placement.device
 
 
 def try_target(target: Target) -> Placement:
@@ -99,7 +111,7 @@ def try_target(target: Target) -> Placement:
             # The user has never seen this file.
             raise EvalError(str(error).replace(str(path), "a tiny test model")) from None
     if answer != _CLASSES - 1:
-        raise EvalError(f"{target.provider} gives a wrong answer on the {runner.opened.placement.device}.")
+        raise WrongAnswerError(f"{target.provider} gives a wrong answer on the {runner.opened.placement.device}.")
     return runner.opened.placement
 
 

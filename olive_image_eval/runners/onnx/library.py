@@ -9,6 +9,11 @@ try:
 
     _version = ort.__version__
 except (ImportError, AttributeError) as error:
+    if isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime":
+        raise EvalError(
+            "ONNX Runtime is not installed. Run `pip install onnxruntime` for the CPU, or install the wheel for your "
+            "device: onnxruntime-gpu[cuda,cudnn], onnxruntime-directml, onnxruntime-openvino or onnxruntime-qnn."
+        ) from None
     raise EvalError(
         f"ONNX Runtime does not import ({error}). Uninstall every wheel that `pip list` shows as onnxruntime or "
         "onnxruntime-*, then install the one that you need."

@@ -8,13 +8,12 @@ from pathlib import Path
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from olive_image_eval.facts import Environment
+from olive_image_eval.installs import MAIN, SLIM
 from olive_image_eval.runners.onnx.saturation import int8_saturates
 
 # Those by which ONNX Runtime chooses its kernels, and so its rounding.
 _FEATURES = re.compile(r"SSE41|AVX2?|FMA3|F16C|AVX512(F|BW|VNNI|BF16|FP16)|ASIMD(HP|DP)?|SVE")
-_LIBRARIES = re.compile(
-    r"onnxruntime.*|onnx|numpy|pillow|opencv_.*|simplejpeg|olive_ai|olive_image_eval", re.IGNORECASE
-)
+_DECIDING_WHEELS = r"onnxruntime.*|onnx|numpy|pillow|opencv-.*|simplejpeg|olive-ai|olive-image-eval(-slim)?"
 
 
 def usable_cpus() -> int:
@@ -34,14 +33,16 @@ def describe_environment() -> Environment:
     )
 
 
-def installed_wheels() -> dict[str, str]:
-    """The versions of those that decide a result. Folder names tell them, without parsing every package's metadata."""
+def installed_wheels(pattern: str = _DECIDING_WHEELS) -> dict[str, str]:
+    """The versions of those whose name matches. Folder names tell them, without parsing every package's metadata."""
     versions: dict[str, str] = {}
     for entry in sys.path:
         for folder in sorted(Path(entry).glob("*.dist-info")):
             name, _, version = folder.stem.partition("-")
-            if _LIBRARIES.fullmatch(name):
-                versions.setdefault(name.lower().replace("_", "-"), version)
+            name = name.lower().replace("_", "-")
+            if re.fullmatch(pattern, name):
+                # Both distributions hold the same code, so their runs may share parts and baselines.
+                versions.setdefault(MAIN if name == SLIM else name, version)
     return versions
 
 

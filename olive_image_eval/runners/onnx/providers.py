@@ -1,126 +1,22 @@
-"""The one table of what is particular to each execution provider, and the targets that options resolve to."""
+"""The targets that options resolve to: a provider, a device, and the settings of both."""
 
 import contextlib
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.onnx.library import ort
-from olive_image_eval.runners.onnx.plugins import register_plugin
+from olive_image_eval.runners.onnx.plugins import available_providers, register_plugin
+from olive_image_eval.runners.onnx.provider_table import CPU as CPU
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS, Provider, short_name, table_row
+from olive_image_eval.runners.onnx.provider_table import QNN as QNN
 
-CPU = "CPUExecutionProvider"
-CUDA = "CUDAExecutionProvider"
-QNN = "QNNExecutionProvider"
-_SUFFIX = "ExecutionProvider"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
 """Matched as parts of a name, to cover their fused and integer forms, such as QLinearConv and MatMulNBits."""
-
-
-@dataclass(frozen=True)
-class Provider:
-    name: str
-    install: str
-    """How to get it, as a sentence."""
-    needs: str = ""
-    """What it needs of the machine, as a sentence."""
-    aliases: tuple[str, ...] = ()
-    """Besides its name without "ExecutionProvider", in any case."""
-    devices: dict[str, str] = field(default_factory=dict)
-    """The devices that it drives, the default first, each with its value of `device_option`."""
-    device_option: str | None = None
-    plugin_module: str | None = None
-    """The Python package whose `get_library_path()` gives its plugin library."""
-    compiles: bool = False
-    """It compiles the graph for one shape: free sizes are fixed, and a session is too slow to open twice."""
-    concurrent: bool = False
-    """Several threads may run one session at once."""
-    memory: str = "cpu"
-    """Where the inputs and outputs stay while a model is timed."""
-    helper: str | None = None
-    """A provider on the same device that takes the nodes which this one leaves."""
-    float_options: dict[str, str] = field(default_factory=dict)
-    """Provider options that keep a reference in full float32."""
-    session_options: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Defaults, by device."""
-    own_threads: Callable[[int], dict[str, str]] | None = None
-    """The provider options that size its own pool of CPU threads."""
-
-    @property
-    def cure(self) -> str:
-        return f"{self.install} {self.needs}".strip()
-
-
-def _swap_wheel(wheel: str) -> str:
-    return f"Run `pip uninstall -y onnxruntime`, then `pip install {wheel}`."
-
-
-_NVIDIA_WHEEL = _swap_wheel('"onnxruntime-gpu[cuda,cudnn]"')
-
-PROVIDERS = (
-    Provider(CPU, "Install ONNX Runtime again.", devices={"cpu": ""}, concurrent=True),
-    Provider(
-        CUDA,
-        _NVIDIA_WHEEL,
-        "It needs an NVIDIA GPU that `nvidia-smi` lists, and the wheel's versions of CUDA and cuDNN.",
-        devices={"gpu": ""},
-        concurrent=True,
-        memory="cuda",
-        float_options={"use_tf32": "0"},
-    ),
-    Provider(
-        "TensorrtExecutionProvider",
-        _NVIDIA_WHEEL,
-        "It needs an NVIDIA GPU that `nvidia-smi` lists, and TensorRT's libraries on the library path.",
-        aliases=("trt",),
-        devices={"gpu": ""},
-        compiles=True,
-        memory="cuda",
-        helper=CUDA,
-        float_options={"trt_fp16_enable": "0", "trt_int8_enable": "0"},
-    ),
-    Provider(
-        QNN,
-        "Run `pip install onnxruntime-qnn`.",
-        "It needs a Snapdragon device or, to simulate the NPU, x86-64 Linux.",
-        devices={"npu": "htp", "gpu": "gpu", "cpu": "cpu"},
-        device_option="backend_type",
-        plugin_module="onnxruntime_qnn",
-        compiles=True,
-    ),
-    Provider(
-        "OpenVINOExecutionProvider",
-        _swap_wheel("onnxruntime-openvino"),
-        "On a GPU or an NPU it needs that Intel device with its driver; --device cpu needs neither.",
-        devices={"cpu": "CPU", "gpu": "GPU", "npu": "NPU"},
-        device_option="device_type",
-        plugin_module="onnxruntime_ep_openvino",
-        compiles=True,
-        # Without this, a model that fails to compile for the NPU runs on OpenVINO's CPU device, under the same name.
-        session_options={"npu": {"session.disable_cpu_ep_fallback": "1"}},
-        own_threads=lambda count: {"load_config": json.dumps({"CPU": {"INFERENCE_NUM_THREADS": str(count)}})},
-    ),
-    Provider(
-        "VitisAIExecutionProvider",
-        "Use the Python environment that AMD's Ryzen AI Software installs.",
-        "It needs an AMD Ryzen AI NPU with its driver.",
-        devices={"npu": ""},
-        compiles=True,
-    ),
-    Provider(
-        "DmlExecutionProvider",
-        _swap_wheel("onnxruntime-directml"),
-        "It needs Windows and a DirectX 12 device.",
-        aliases=("directml",),
-        devices={"gpu": "gpu", "npu": "npu"},
-        device_option="device_filter",
-        compiles=True,
-        session_options={device: {"enable_mem_pattern": "0"} for device in ("gpu", "npu")},
-    ),
-)
+_SWITCH = {"1": "True", "true": "True", "0": "False", "false": "False"}
 
 
 @dataclass(frozen=True)
@@ -134,20 +30,17 @@ class Target:
     session_options: dict[str, str] = field(default_factory=dict)
     library: str | None = None
     """The provider's plugin library, where the user named one."""
-
-
-def short_name(provider: str) -> str:
-    return provider.strip().lower().removesuffix(_SUFFIX.lower())
+    float32: bool = False
+    """It is a reference's, which should be computed in float32."""
 
 
 def find_provider(name: str) -> Provider:
     """The table's row, or a cautious one for any other provider."""
-    for provider in PROVIDERS:
-        if short_name(name) in (short_name(provider.name), *provider.aliases):
-            return provider
-    known = {short_name(each): each for each in ort.get_all_providers() + ort.get_available_providers()}
-    cure = "Install an ONNX Runtime wheel that has it, or name its plugin library with --provider-library."
-    return Provider(known.get(short_name(name), name), cure, compiles=True)
+    if row := table_row(name):
+        return row
+    known = {short_name(each): each for each in ort.get_all_providers() + available_providers()}
+    source = "Install an ONNX Runtime wheel that has it, or name its plugin library with --provider-library."
+    return Provider(known.get(short_name(name), name), source=source, compiles=True)
 
 
 def candidate_target(options: RuntimeOptions) -> Target:
@@ -158,10 +51,45 @@ def candidate_target(options: RuntimeOptions) -> Target:
 
 
 def reference_target(options: RuntimeOptions) -> Target:
-    provider = find_provider(options.reference_provider)
-    target = _target(provider, None, provider.float_options | options.reference_provider_options)
-    candidate = candidate_target(options)
-    return replace(target, library=candidate.library) if candidate.provider == target.provider else target
+    """In float32 and, where its provider counts devices as the candidates' does, on their device."""
+    provider, candidate = find_provider(options.reference_provider), candidate_target(options)
+    same = candidate.provider == provider.name
+    given = options.reference_provider_options
+    if "device_id" in candidate.provider_options and (
+        same or (provider.nvidia and find_provider(candidate.provider).nvidia)
+    ):
+        given = {"device_id": candidate.provider_options["device_id"], **given}
+    target = _target(provider, None, given)
+    settings = merged_options(provider.float_options.get(target.device or "", {}), target.provider_options)
+    return replace(target, provider_options=settings, library=candidate.library if same else None, float32=True)
+
+
+def in_float32(target: Target) -> Target:
+    """The same place for a reference: without the candidates' shorter types."""
+    float_options = find_provider(target.provider).float_options.get(target.device or "", {})
+    return replace(target, provider_options=merged_options(target.provider_options, float_options), float32=True)
+
+
+def precision_warning(provider: str, device: str | None) -> str | None:
+    """What to say of a reference there, if no option keeps it in float32."""
+    shorter = find_provider(provider).float_as.get(device or "")
+    return shorter and f"{provider} computes the reference's float32 layers in {shorter} on the {device}"
+
+
+def merged_options(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
+    """The second wins. OpenVINO's `load_config` holds many settings for each device, which are merged one by one."""
+    merged = first | second
+    if "load_config" in first and "load_config" in second:
+        old, new = _openvino_config(first["load_config"]), _openvino_config(second["load_config"])
+        merged["load_config"] = json.dumps({name: old.get(name, {}) | new.get(name, {}) for name in old | new})
+    return merged
+
+
+def _openvino_config(text: str) -> dict[str, dict[str, object]]:
+    try:
+        return {device: dict(settings) for device, settings in json.loads(text).items()}
+    except (ValueError, TypeError, AttributeError):
+        raise EvalError(f'load_config must be JSON such as {{"GPU": {{"NUM_STREAMS": "1"}}}}, not {text!r}.') from None
 
 
 def _target(provider: Provider, device: str | None, options: dict[str, str]) -> Target:
@@ -174,7 +102,11 @@ def _target(provider: Provider, device: str | None, options: dict[str, str]) -> 
         raise EvalError(f"{provider.name} does not run on the {device}. Drop --device, or set --provider to: {able}.")
     if provider.device_option and device and not chosen:
         options = {provider.device_option: provider.devices[device], **options}
-    return Target(provider.name, device, dict(options), dict(provider.session_options.get(device or "", {})))
+    spelled = {
+        key: _SWITCH.get(value.lower(), value) if re.fullmatch(provider.switches, key) else value
+        for key, value in options.items()
+    }
+    return Target(provider.name, device, spelled, dict(provider.session_options.get(device or "", {})))
 
 
 def _device_in_options(provider: Provider, options: dict[str, str]) -> str | None:

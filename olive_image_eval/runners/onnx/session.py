@@ -1,7 +1,6 @@
 """Opens an ONNX Runtime session on a target, and proves that the target runs it."""
 
 import contextlib
-import io
 import os
 import platform
 import re
@@ -9,20 +8,36 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.facts import Placement
+from olive_image_eval.runners.onnx.hardware import describe_hardware
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
-from olive_image_eval.runners.onnx.plugins import device_kind, plugin_devices, register_plugin
-from olive_image_eval.runners.onnx.providers import CPU, PROVIDERS, QNN, Target, find_provider, short_name
+from olive_image_eval.runners.onnx.plugins import (
+    available_providers,
+    device_kind,
+    plugin_devices,
+    preload_libraries,
+    register_plugin,
+)
+from olive_image_eval.runners.onnx.provider_table import CPU, PROVIDERS, QNN, short_name
+from olive_image_eval.runners.onnx.providers import Target, find_provider, in_float32, precision_warning
 from olive_image_eval.runners.onnx.session_options import build_session_options
 
 _SEE_LOG = "The session option log_severity_level=2 shows ONNX Runtime's own log."
+_FALLBACK_FORBIDDEN = "fallback to CPU EP has been explicitly disabled"
 _STDOUT_LOCK = threading.Lock()
+# By provider and not by session: DirectML and WebGPU hang or crash when two of their sessions work at once.
+_PROVIDER_LOCKS: "dict[str, threading.RLock]" = {}
+
+
+class NotPlacedError(EvalError):
+    """The provider takes no node of this model, or leaves nodes to the CPU where that is forbidden."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,9 @@ class Session:
     """The `onnxruntime.InferenceSession`."""
     placement: Placement
     startup_ms: float
+    lock: AbstractContextManager[object]
+    """To hold around every run."""
+    warnings: tuple[str, ...] = ()
 
 
 def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], threads: int) -> Session:
@@ -45,20 +63,35 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
     if provider.compiles:
         for name, size in free_sizes.items():
             options.add_free_dimension_override_by_name(name, size)
-    if provider.memory == "cuda":
-        with contextlib.redirect_stdout(io.StringIO()):
-            ort.preload_dlls()  # Finds the CUDA and cuDNN that pip installed.
-    plugin_device = _plugin_device(target)
-    start = time.perf_counter()
+    preload_libraries(target.provider)
+    plugin_device, lock = _plugin_device(target), provider_lock(target.provider)
     quiet = _without_stdout() if target.provider == QNN else contextlib.nullcontext()
-    with quiet, ort_errors(f"{target.provider} cannot load {model.path}", _load_advice(model, target)):
+    with lock, quiet, ort_errors(f"{target.provider} cannot load {model.path}", _load_advice(model, target)):
+        start = time.perf_counter()
         if plugin_device:
             options.add_provider_for_devices([plugin_device], target.provider_options)
-        built_in = [(target.provider, target.provider_options), *([provider.helper] if provider.helper else [])]
+        providers = None if plugin_device else wheel_providers(target)
         # Left to itself, ONNX Runtime answers a provider's failure, now or in a later run, by moving to the CPU.
-        runner = ort.InferenceSession(model.path, options, None if plugin_device else built_in, enable_fallback=False)
-    startup_ms = (time.perf_counter() - start) * 1000
-    return Session(runner, _placement(runner, model, target, plugin_device), startup_ms)
+        runner = ort.InferenceSession(model.path, options, providers, enable_fallback=False)
+        startup_ms = (time.perf_counter() - start) * 1000
+    placement = _placement(runner, model, target, plugin_device)
+    return Session(runner, placement, startup_ms, lock, tuple(_warnings(target, placement, plugin_device)))
+
+
+def provider_lock(provider: str) -> AbstractContextManager[object]:
+    if find_provider(provider).concurrent:
+        return contextlib.nullcontext()
+    return _PROVIDER_LOCKS.setdefault(provider, threading.RLock())
+
+
+def wheel_providers(target: Target) -> list[tuple[str, dict[str, str]]]:
+    """The `providers` of a session: the target's, then any helper, on the same device and as exact."""
+    first, helper = (target.provider, target.provider_options), find_provider(target.provider).helper
+    if helper is None:
+        return [first]
+    place = {key: value for key, value in target.provider_options.items() if key == "device_id"}
+    second = Target(helper, target.device, place)
+    return [first, (helper, (in_float32(second) if target.float32 else second).provider_options)]
 
 
 @contextlib.contextmanager
@@ -68,8 +101,9 @@ def ort_errors(what: str, cure: str) -> Iterator[None]:
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         reason = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
         reason = re.sub(r"\S+\.(cc|cpp|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", reason)  # C++ source locations
-        if "fallback to CPU EP has been explicitly disabled" in reason:
+        if _FALLBACK_FORBIDDEN in reason:
             reason = "the device is absent, or leaves nodes to the CPU, which session.disable_cpu_ep_fallback forbids"
+            raise NotPlacedError(f"{what}: {reason}. {cure}") from None
         raise EvalError(f"{what}: {reason.rstrip('. ')}. {cure}") from None
 
 
@@ -97,7 +131,7 @@ def _load_advice(model: ModelFile, target: Target) -> str:
 
 
 def _require_installed(target: Target) -> None:
-    installed = ort.get_available_providers()
+    installed = available_providers()
     if target.provider in installed:
         return
     names = [short_name(name) for name in installed]
@@ -120,12 +154,24 @@ def _plugin_device(target: Target) -> Any:
         if target.device and not provider.devices:
             raise EvalError(f"{target.provider} does not say which device it uses. Drop --device.")
         return None
-    matching = [each for each in offered if target.device in (None, device_kind(each))]
+    matching = [each for each in offered if target.device in (None, device_kind(each)) and _is_chosen(each, target)]
     # QNN chooses its device by an option, and loads no node where that device is absent.
     if matching or target.provider == QNN:
         return (matching or offered)[0]
-    kinds = ", ".join(sorted({device_kind(each) for each in offered}))
-    raise EvalError(f"{target.provider} finds no {target.device} on this machine, only: {kinds}. {provider.needs}")
+    kinds = ", ".join(sorted({each.ep_metadata.get("ov_device", device_kind(each)) for each in offered}))
+    wanted = target.provider_options.get("device_type", target.device)
+    raise EvalError(f"{target.provider} finds no {wanted} on this machine, only: {kinds}. {provider.needs}")
+
+
+def _is_chosen(plugin_device: Any, target: Target) -> bool:
+    """A plugin ignores the options that choose among devices of a kind, so the choice is made here."""
+    asked = target.provider_options
+    if "." in asked.get("device_type", ""):
+        offered = plugin_device.ep_metadata.get("ov_device", "")
+        return asked["device_type"].upper() in (offered, f"{offered}.0")
+    return "device_id" not in asked or asked["device_id"] == plugin_device.ep_options.get(
+        "device_id", asked["device_id"]
+    )
 
 
 def _placement(runner: Any, model: ModelFile, target: Target, plugin_device: Any) -> Placement:
@@ -140,21 +186,33 @@ def _placement(runner: Any, model: ModelFile, target: Target, plugin_device: Any
     ]
     nodes = Counter(name for name, _ in assigned)
     if target.provider != CPU and not nodes[target.provider]:
-        raise EvalError(
+        raise NotPlacedError(
             f"{target.provider} took no node of {model.path}, which would have run on the CPU. {_why_no_node(model)} "
             f"{provider.needs} {_SEE_LOG}"
         )
-    found = device_kind(plugin_device) if plugin_device else None
-    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    device = target.device or (device_kind(plugin_device) if plugin_device else "unknown")
+    # Qualcomm's package picks its libraries by this same answer, and those for x86 only simulate, even beside an NPU.
+    simulated = (target.provider, device) == (QNN, "npu") and platform.machine().lower() in ("x86_64", "amd64")
     return Placement(
         provider=target.provider,
-        device=target.device or found or "unknown",
-        simulated=target.provider == QNN and target.device == "npu" and found != "npu" and on_x86,
+        device=device,
+        simulated=simulated,
         nodes=dict(nodes),
         fallback_ops=dict(Counter(op for name, op in assigned if name == CPU != target.provider)),
         provider_options=target.provider_options,
         session_options=target.session_options,
+        hardware=describe_hardware(target, "cpu" if simulated else device, plugin_device),
     )
+
+
+def _warnings(target: Target, placement: Placement, plugin_device: Any) -> Iterator[str]:
+    if target.float32 and (shorter := precision_warning(target.provider, target.device)):
+        yield f"{shorter}, so the reference may itself have lost accuracy. Drop --reference-provider to keep float32."
+    if placement.simulated and plugin_device and device_kind(plugin_device) == "npu":
+        yield (
+            "This machine's NPU was simulated, not used: under this Python, Qualcomm's package loads its libraries for "
+            "x86. Use x64 Python 3.12 or later."
+        )
 
 
 def _why_no_node(model: ModelFile) -> str:

@@ -19,8 +19,16 @@ from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
-from olive_image_eval.runners.onnx.providers import HEAVY_OPERATORS, Target, find_provider
-from olive_image_eval.runners.onnx.session import open_session, ort_errors
+from olive_image_eval.runners.onnx.provider_table import short_name
+from olive_image_eval.runners.onnx.providers import (
+    HEAVY_OPERATORS,
+    Target,
+    find_provider,
+    in_float32,
+    merged_options,
+    precision_warning,
+)
+from olive_image_eval.runners.onnx.session import NotPlacedError, open_session, ort_errors
 from olive_image_eval.runners.onnx.tensors import Feeder
 
 ROUNDS = 6
@@ -38,20 +46,23 @@ class _Stopwatch:
         self.batch_size = model.fixed_batch or asked
         self._failure = f"{model.path} failed on {target.provider} with a batch of {self.batch_size}"
         feeder = Feeder(model, images[0])
-        if (own_threads := find_provider(target.provider).own_threads) and target.device == "cpu":
-            target = replace(target, provider_options=own_threads(threads) | target.provider_options)
+        provider = find_provider(target.provider)
+        defaults = provider.timing_options.get(target.device or "", {})
+        if provider.own_threads and target.device == "cpu":
+            defaults = defaults | provider.own_threads(threads)
+        target = replace(target, provider_options=merged_options(defaults, target.provider_options))
         self.session = open_session(model, target, feeder.free_sizes(self.batch_size), threads)
         endless = itertools.cycle(images)
         count = min(_MAX_BATCHES, max(1, len(images) // self.batch_size))
         # Kept, because a binding on the CPU points into these arrays.
         self._feeds = [feeder.feed(list(itertools.islice(endless, self.batch_size))) for _ in range(count)]
-        with self._errors():
+        with self.session.lock, self._errors():
             self._bindings = itertools.cycle([self._bound(feed, target) for feed in self._feeds])
             self._run()
             self._turn_runs = min(_MAX_TURN_RUNS, max(1, int(_TURN_MS / self._run())))
 
     def turn(self) -> list[float]:
-        with self._errors():
+        with self.session.lock, self._errors():
             if self._turn_runs > 1:
                 self._run()  # Refills the caches that the other models emptied, which only a fast model would feel.
             return [self._run() for _ in range(self._turn_runs)]
@@ -85,7 +96,7 @@ def time_models(
     *,
     threads: int,
 ) -> list[Timing]:
-    return _time(runs, {}, images, options, threads)
+    return _time(runs, {}, [images] * len(runs), options, threads)
 
 
 def time_comparison(
@@ -97,31 +108,51 @@ def time_comparison(
     options: LatencyOptions,
     *,
     threads: int,
+    reference_images: Sequence[Tensors] | None = None,
 ) -> list[Timing]:
-    """The reference first: on the candidates' provider if its heavy operators run there, else on its own."""
+    """The reference first: on the candidates' provider if its heavy operators run there, else on its own.
+
+    `reference_images` are for a reference with a preprocessing of its own.
+    """
+    inputs = [reference_images or images, *[images] * len(candidates)]
     fixed = {candidate.fixed_batch for candidate in candidates}
     if len(fixed) == 1 and None not in fixed:
         options = options.model_copy(update={"latency_batch_size": fixed.pop()})
-    float_options = candidate_target.provider_options | find_provider(candidate_target.provider).float_options
-    beside = replace(candidate_target, provider_options=float_options)
-    try:
-        trial = _Stopwatch(reference, beside, images, options.latency_batch_size, threads)
-        watches = {} if _fell_back(trial) else {0: trial}
-        del trial
-    except EvalError:
-        watches = {}
+    beside = in_float32(candidate_target)
+    watches = _trial(reference, beside, inputs[0], options.latency_batch_size, threads)
     runs = [(reference, beside if watches else reference_target), *((each, candidate_target) for each in candidates)]
-    return _time(runs, watches, images, options, threads)
+    return _time(runs, watches, inputs, options, threads)
 
 
-def _fell_back(watch: _Stopwatch) -> bool:
-    return any(heavy in op for op in watch.session.placement.fallback_ops for heavy in HEAVY_OPERATORS)
+def reference_timing_warning(timing: Timing) -> str | None:
+    """What the report must say of the speed-ups, where the reference was not timed in float32."""
+    shorter = precision_warning(timing.provider, timing.device)
+    return shorter and f"{shorter}, where it was timed, so speed-ups are not against float32."
+
+
+def _trial(
+    reference: ModelFile, target: Target, images: Sequence[Tensors], batch_size: int, threads: int
+) -> dict[int, _Stopwatch]:
+    """The reference's stopwatch, as the first model's, or none if the provider leaves its heavy operators."""
+    if reference.compiled_for and short_name(reference.compiled_for) != short_name(target.provider):
+        return {}
+    try:
+        watch = _Stopwatch(reference, target, images, batch_size, threads)
+    except NotPlacedError:
+        return {}
+    except EvalError as error:
+        # Timing it on the CPU instead would credit the candidates with the whole speed of their device.
+        raise EvalError(
+            f"The reference cannot be timed beside the candidates (--no-latency skips it). {error}"
+        ) from None
+    left = watch.session.placement.fallback_ops
+    return {} if any(heavy in op for op in left for heavy in HEAVY_OPERATORS) else {0: watch}
 
 
 def _time(
     runs: Sequence[tuple[ModelFile, Target]],
     watches: dict[int, _Stopwatch],
-    images: Sequence[Tensors],
+    inputs: Sequence[Sequence[Tensors]],
     options: LatencyOptions,
     threads: int,
 ) -> list[Timing]:
@@ -132,7 +163,7 @@ def _time(
     for _ in range(ROUNDS):
         for index in order:
             if index not in watches:
-                watches[index] = _Stopwatch(*runs[index], images, batch_sizes[index], threads)
+                watches[index] = _Stopwatch(*runs[index], inputs[index], batch_sizes[index], threads)
             startups[index].append(watches[index].session.startup_ms)
         for index, block in _round(watches, order, options.latency_seconds * len(runs) / ROUNDS).items():
             blocks[index].append(block)

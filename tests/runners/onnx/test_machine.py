@@ -5,14 +5,15 @@ import sys
 
 import numpy as np
 import pytest
-from olive_image_eval.runners.onnx.classifier import Classifier
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from olive_image_eval.runners.onnx import saturation
+from olive_image_eval.runners.onnx import doctor, saturation
 from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
 from olive_image_eval.runners.onnx.machine import describe_environment
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import QNN, Target
+from olive_image_eval.runners.onnx.runner import OnnxRunner
+from tests.providers.running import open_runner, scores
 from tests.runners.onnx import models
 
 PRECISE = Target(session_options={"session.x64quantprecision": "1"})
@@ -58,13 +59,17 @@ def test_only_settings_that_saturate_are_warned_of(tmp_path, monkeypatch, settin
 def test_the_warning_comes_exactly_where_its_cure_changes_the_scores(tmp_path):
     model = inspect_model(models.quantized(models.conv_net(tmp_path / "m.onnx", width=64)))
     images = [[image[0] * 3] for image in models.images(16)]
-    fast, precise = (Classifier(model, target, images[0]).scores(images) for target in (Target(), PRECISE))
+    fast, precise = (scores(open_runner(model.path, target), images) for target in (Target(), PRECISE))
     assert bool(saturation.saturation_warning(model, Target())) == (not np.allclose(fast, precise, atol=1))
 
 
 @pytest.mark.parametrize(
     ("remains", "message"),
-    [("", "does not import"), ("__version__ = '1.20'\nclass InferenceSession: ...", "1.24 or later")],
+    [
+        ("", "does not import"),
+        ("raise ModuleNotFoundError(name='onnxruntime')", "pip install onnxruntime`"),
+        ("__version__ = '1.20'\nclass InferenceSession: ...", "1.24 or later"),
+    ],
 )
 def test_a_gutted_or_old_runtime_is_an_error_with_its_cure(tmp_path, remains, message):
     (tmp_path / "onnxruntime.py").write_text(remains)
@@ -76,8 +81,15 @@ def test_a_gutted_or_old_runtime_is_an_error_with_its_cure(tmp_path, remains, me
 def test_the_doctor_runs_the_cpu_and_has_a_cure_for_whatever_fails():
     checks = {check.name: check for check in check_providers()}
     assert checks["cpu"].works and not checks["cpu"].simulated
-    assert {"cuda", "tensorrt", "qnn", "openvino", "vitisai", "dml"} <= set(checks)
+    assert {"cuda", "tensorrt", "qnn", "openvino", "vitisai", "dml", "migraphx", "nvtensorrtrtx"} <= set(checks)
     assert all(check.works or check.cure for check in checks.values())
+
+
+def test_the_doctor_fails_a_provider_that_answers_wrongly(monkeypatch):
+    monkeypatch.setattr(OnnxRunner, "run", lambda self, batch, names: {names[0]: np.array([[9, 0, 0, 0]])})
+    with pytest.raises(doctor.WrongAnswerError):
+        doctor.try_target(Target())
+    assert not any(check.works for check in check_providers())
 
 
 @pytest.mark.parametrize(

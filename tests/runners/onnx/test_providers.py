@@ -1,19 +1,17 @@
+import json
 import pickle
 
 import onnxruntime
 import pytest
-from olive_image_eval.runners.onnx.classifier import Classifier
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
+from olive_image_eval.runners.onnx.providers import in_float32, reference_target
+from olive_image_eval.runners.onnx.session import provider_lock, wheel_providers
 from olive_image_eval.runners.onnx.session_options import build_session_options
+from olive_image_eval.workflow.targets import TARGETS
+from tests.providers.running import open_runner, target
 from tests.runners.onnx import models
-
-
-def target(**options):
-    return candidate_target(RuntimeOptions.parse(options))
 
 
 @pytest.mark.parametrize(
@@ -27,6 +25,8 @@ def target(**options):
         ("openvino", "OpenVINO", "cpu"),
         ("VitisAI", "VitisAI", "npu"),
         ("DirectML", "Dml", "gpu"),
+        ("tensorrt-rtx", "NvTensorRTRTX", "gpu"),
+        ("migraphx", "MIGraphX", "gpu"),
         ("coreml", "CoreML", None),
     ],
 )
@@ -91,8 +91,45 @@ def test_the_reference_keeps_to_its_own_options():
 )
 def test_a_session_that_cannot_be_had_is_an_error(tmp_path, options, message, capfd):
     with pytest.raises(EvalError, match=message):
-        Classifier(inspect_model(models.conv_net(tmp_path / "m.onnx")), target(**options), models.images(1)[0])
+        open_runner(models.conv_net(tmp_path / "m.onnx"), target(**options))
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("written", "taken"), [("1", "True"), (1, "True"), (True, "True"), ("0", "False"), ("FALSE", "False")]
+)
+def test_tensorrts_switches_are_spelled_its_way_and_its_numbers_stay(written, taken):
+    given = {"trt_fp16_enable": written, "trt_dump_subgraphs": written, "trt_dla_core": "1", "device_id": "0"}
+    expected = given | {"trt_fp16_enable": taken, "trt_dump_subgraphs": taken}
+    assert target(provider="tensorrt", provider_options=given).provider_options == expected
+
+
+def test_cuda_behind_tensorrt_is_on_the_same_gpu_and_exact_for_a_reference():
+    candidate = target(provider="tensorrt", provider_options={"device_id": 1, "trt_fp16_enable": 1})
+    assert wheel_providers(candidate)[1] == ("CUDAExecutionProvider", {"device_id": "1"})
+    (_, tensorrt), (_, cuda) = wheel_providers(in_float32(candidate))
+    assert (tensorrt["trt_fp16_enable"], cuda) == ("False", {"device_id": "1", "use_tf32": "0"})
+
+
+@pytest.mark.parametrize("name", ["cuda", "tensorrt"])
+def test_init_puts_the_reference_on_the_candidates_gpu_without_tf32(name):
+    written = TARGETS[name].evaluator_options | {"provider": name, "provider_options": {"device_id": 2}}
+    found = reference_target(RuntimeOptions.parse(written))
+    assert (found.provider, found.provider_options) == ("CUDAExecutionProvider", {"use_tf32": "0", "device_id": "2"})
+
+
+def test_float32_on_openvino_keeps_the_users_other_settings():
+    mine = {"load_config": json.dumps({"GPU": {"NUM_STREAMS": "2", "INFERENCE_PRECISION_HINT": "f16"}})}
+    found = in_float32(target(provider="openvino", device="gpu", provider_options=mine)).provider_options
+    assert json.loads(found["load_config"]) == {"GPU": {"NUM_STREAMS": "2", "INFERENCE_PRECISION_HINT": "f32"}}
+    assert found["precision"] == "FP32"
+    with pytest.raises(EvalError, match="load_config must be JSON"):
+        in_float32(target(provider="openvino", provider_options={"load_config": "settings.json"}))
+
+
+def test_directml_and_webgpu_each_have_one_lock():
+    directml, webgpu = "DmlExecutionProvider", "WebGpuExecutionProvider"
+    assert provider_lock(directml) is provider_lock(directml) is not provider_lock(webgpu) is provider_lock(webgpu)
 
 
 def test_session_options_reach_onnx_runtime():

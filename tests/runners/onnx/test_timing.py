@@ -47,3 +47,24 @@ def test_the_reference_takes_the_fixed_batch_of_the_candidates(model):
 def test_a_missing_provider_is_not_timed_on_the_cpu(model):
     with pytest.raises(EvalError, match="not available"):
         timing.time_comparison(model(1), Target(), [model(1)], Target("Absent", None), IMAGES, BRIEF, threads=1)
+
+
+def test_a_reference_that_fails_beside_the_candidates_is_not_timed_elsewhere(model, monkeypatch):
+    reference, candidates, open_session = model("n"), Target(session_options={"a.b": "1"}), timing.open_session
+
+    def refusing(file, target, *rest):
+        if file is reference and target.session_options:
+            raise EvalError("an option is misspelt")
+        return open_session(file, target, *rest)
+
+    monkeypatch.setattr(timing, "open_session", refusing)
+    with pytest.raises(EvalError, match="misspelt"):
+        timing.time_comparison(reference, Target(), [model(1)], candidates, IMAGES, BRIEF, threads=1)
+
+
+def test_the_reference_may_have_inputs_of_its_own(model, tmp_path):
+    larger, own = inspect_model(models.conv_net(tmp_path / "larger.onnx", 1, size=16)), models.images(2, size=16)
+    timings = timing.time_comparison(
+        larger, Target(), [model(1)], Target(), IMAGES, BRIEF, threads=1, reference_images=own
+    )
+    assert [len(each.blocks_ms) for each in timings] == [timing.ROUNDS] * 2

@@ -10,7 +10,7 @@ export RAY_USAGE_STATS_ENABLED := 0
 EXTRAS ?= dev,ray$(if $(filter Darwin,$(shell uname -s)),,$(comma)qnn)
 comma := ,
 
-.PHONY: install demo test test-slow lint bench workflows
+.PHONY: install demo check logic test test-slow lint bench workflows
 
 install: .venv/installed
 
@@ -22,8 +22,18 @@ install: .venv/installed
 demo: install
 	cd workflows/demo && "$(BIN)/olive" run --config workflow.json
 
+# A worker takes whole files, so it loads Olive once and builds each file's models once.
+WORKERS ?= auto
+PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+
+check: install
+	$(MAKE) --no-print-directory --jobs 2 lint logic
+
+logic: install
+	"$(BIN)/python" -m pytest --logic -q $(PARALLEL) $(PYTEST_FLAGS)
+
 test: install
-	"$(BIN)/python" -m pytest -m "not slow" $(PYTEST_FLAGS)
+	"$(BIN)/python" -m pytest -m "not slow" $(PARALLEL) $(PYTEST_FLAGS)
 
 test-slow: install
 	"$(BIN)/python" -m pytest -m slow $(PYTEST_FLAGS)

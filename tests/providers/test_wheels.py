@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from olive_image_eval.runners.onnx.provider_table import CPU, OPENVINO, TENSORRT, table_row
+from olive_image_eval.facts import CPU
+from olive_image_eval.runners.onnx.provider_table import OPENVINO, TENSORRT, table_row
 from olive_image_eval.workflow.targets import TARGETS
 from tests.providers.environments import compare, install, on_x86_linux, run_demo
 from tests.runners.onnx import models

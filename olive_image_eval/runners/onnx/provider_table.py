@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-CPU = "CPUExecutionProvider"
+from olive_image_eval.facts import CPU
+
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 QNN = "QNNExecutionProvider"

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import CPU as CPU
+from olive_image_eval.facts import HEAVY_OPERATORS as HEAVY_OPERATORS
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.plugins import available_providers, register_plugin
-from olive_image_eval.runners.onnx.provider_table import CPU as CPU
 from olive_image_eval.runners.onnx.provider_table import PROVIDERS, Provider, short_name, table_row
 from olive_image_eval.runners.onnx.provider_table import QNN as QNN
 
-HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
-"""Matched as parts of a name, to cover their fused and integer forms, such as QLinearConv and MatMulNBits."""
 _SWITCH = {"1": "True", "true": "True", "0": "False", "false": "False"}
 
 

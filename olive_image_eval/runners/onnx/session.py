@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.errors import EvalError, suggest
-from olive_image_eval.facts import Placement
+from olive_image_eval.facts import CPU, Placement
 from olive_image_eval.runners.onnx.hardware import describe_hardware
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
@@ -25,7 +25,7 @@ from olive_image_eval.runners.onnx.plugins import (
     preload_libraries,
     register_plugin,
 )
-from olive_image_eval.runners.onnx.provider_table import CPU, PROVIDERS, QNN, short_name
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS, QNN, short_name
 from olive_image_eval.runners.onnx.providers import Target, find_provider, in_float32, precision_warning
 from olive_image_eval.runners.onnx.session_options import build_session_options
 

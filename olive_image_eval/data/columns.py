@@ -1,37 +1,34 @@
-"""Which column of a table holds the images, and which the labels."""
+"""Which columns of a table hold the labels, whatever format the table came in."""
 
-import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from olive_image_eval.data.entries import make_entries
-from olive_image_eval.data.source import Entry
-from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.data.source import Index, cell_text, find_column, listed, plain_name
+from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import flag
-from olive_image_eval.options.data import SourceOptions
 
-_LABEL = re.compile(r"(\w+_)?(labels?|class(es)?|cls|category|target|synset|wnid|truth|gt|y)(_?(id|idx|index|name))?")
+Columns = Mapping[str, Sequence[object]]
+
+_LABEL = re.compile(r"(\w+_)?(labels?|class(es)?|cls|category|targets?|synset|wnid|truth|gt|y)(_?(id|idx|index|name))?")
+_RIVALS_LABEL = re.compile(r"labels?|class(es)?|cls|targets?|(ground_)?truth|gt|(true|gt|real|correct|clean)_\w+")
 _PATH = re.compile(r"((image|img)_?)?(file|path|file_?name|file_?path)|image|img|image_?name")
-_BOOKKEEPING = re.compile(r"|id|idx|index|row|no|#|image_?id|width|height|size|url|split|unnamed:_0|__\w+__")
-
-
-def _plain(column: str) -> str:
-    return re.sub(r"[\s-]+", "_", column.strip().lower())
+_ROW_NUMBER = re.compile(r"|id|idx|index|row|no|#|image_?id|unnamed:_0|__\w+__")
+_BOX = re.compile(r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box")
+_BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid")
+_SYNSET = re.compile(r"n[0-9]{8}")
+_NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
+_YES = {"1", "1,0", "true", "yes"}
+_YES_OR_NO = {*_YES, "0", "0,0", "-1", "false", "no", ""}
 
 
 def is_label_name(column: str) -> bool:
-    return _LABEL.fullmatch(_plain(column)) is not None
+    return _LABEL.fullmatch(plain_name(column)) is not None
 
 
-def named_column(where: str, columns: Sequence[str], wanted: str, option: str) -> str:
-    matches = [wanted] if wanted in columns else [column for column in columns if _plain(column) == _plain(wanted)]
-    if not matches:
-        raise EvalError(
-            f"{flag(option)}: {where} has no column {wanted!r}, only: {', '.join(columns)}.{suggest(wanted, columns)}"
-        )
-    return matches[0]
+def is_path_name(column: str) -> bool:
+    return _PATH.fullmatch(plain_name(column)) is not None
 
 
 def only_column(where: str, candidates: Sequence[str], option: str) -> str:
@@ -39,135 +36,134 @@ def only_column(where: str, candidates: Sequence[str], option: str) -> str:
         what = option.removesuffix("_column")
         unlabelled = ", or 'none' for no labels" if what == "label" else ""
         raise EvalError(
-            f"Several columns of {where} could hold the {what}s: {', '.join(candidates)}. "
+            f"Several columns of {where} could hold the {what}s: {listed(candidates)}. "
             f"Give one to {flag(option)}{unlabelled}."
         )
     return candidates[0]
 
 
-def find_label_column(where: str, columns: Sequence[str], wanted: str | None, typed: Sequence[str] = ()) -> str | None:
-    """Among the columns besides the image: the one asked for, typed as a class, named like one, or left over."""
-    if wanted is not None:
-        return None if wanted.lower() == "none" else named_column(where, columns, wanted, "label_column")
-    candidates = (
-        [name for name in typed if is_label_name(name)]
-        or typed
-        or list(filter(is_label_name, columns))
-        or [name for name in columns if not _BOOKKEEPING.fullmatch(_plain(name)) and not _PATH.fullmatch(_plain(name))]
-    )
-    return only_column(where, candidates, "label_column") if candidates else None
+def index_table(
+    where: str,
+    names: Sequence[str | None],
+    columns: Columns,
+    wanted: str | None,
+    class_names: Mapping[str, Sequence[str]] | None = None,
+    *,
+    headed: bool = True,
+) -> Index:
+    """The index of a table, from the images' names and the other columns.
+
+    `wanted` is `--label-column`, and `class_names` has the columns that the format itself types as classes.
+    """
+    class_names = class_names or {}
+    evident = _evident(columns, list(class_names), headed)
+    chosen = evident if wanted is None else _asked_for(where, list(columns), wanted)
+    if len(chosen) > 1 and (wanted is not None or _are_classes(columns, chosen)):
+        index = _one_column_per_class(where, names, columns, chosen, headed)
+    elif chosen:
+        label = only_column(where, chosen, "label_column")
+        index = make_entries(where, names, columns[label], class_names.get(label))
+        if label in evident and _are_classes(columns, evident):
+            index.picked_class_column = label
+    else:
+        index = make_entries(where, names, [None] * len(names))
+    index.columns = {name: _by_name(cells, class_names.get(name)) for name, cells in columns.items()}
+    return index
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns that matter in an Arrow schema, which Parquet and `datasets` both use."""
-
-    image: str
-    label: str | None
-    file_name: str | None
-    """A column that names images which carry no path themselves."""
-    class_names: list[str] | None
-    further: dict[str, list[str] | None]
-    """The columns that can be sliced by, each with its class names if it has any."""
-
-    @classmethod
-    def find(cls, where: str, schema: Any, options: SourceOptions) -> "Columns":
-        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        paths = [field.name for field in schema if _is_text(field.type) and _PATH.fullmatch(_plain(field.name))]
-        image = _find_image_column(where, schema, options.image_column, paths)
-        others = [name for name in schema.names if name != image]
-        class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
-        label = find_label_column(where, others, options.label_column, list(class_names))
-        file_name = next((name for name in paths if name != image), None)
-        further = {name: class_names.get(name) for name in others if not schema.field(name).type.num_fields}
-        further = {name: names for name, names in further.items() if not _is_image(schema.field(name).type)}
-        return cls(image, label, file_name, class_names.get(label or ""), further)
-
-    @property
-    def used(self) -> list[str]:
-        return list(dict.fromkeys(name for name in (self.image, self.label, self.file_name, *self.further) if name))
+def _asked_for(where: str, columns: Sequence[str], wanted: str) -> list[str]:
+    if wanted.lower() == "none":
+        return []
+    parts = [wanted] if plain_name(wanted) in map(plain_name, columns) else wanted.split(",")
+    return list(dict.fromkeys(find_column(where, columns, part, "--label-column") for part in parts))
 
 
-class TableIndex:
-    """Collects the names and labels of a table's rows, batch by batch, without touching the images."""
+def _evident(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
+    """The label column, or the columns of the classes. Any other result of several names is a doubt among them."""
+    filled = [name for name, cells in columns.items() if any(map(cell_text, cells))]
+    plain = {name: plain_name(name) for name in columns}
+    boxed = any(re.fullmatch(r"(\w+_)?x", name) for name in plain.values())
+    named = [name for name in filled if is_label_name(name) and not (boxed and _BOX.fullmatch(plain[name]))]
+    if {"label", "labels"} & {plain[name] for name in named} and (not typed or set(typed) & set(named)):
+        named = [name for name in named if _RIVALS_LABEL.fullmatch(plain[name]) or plain[name] in ("label", "labels")]
+    if typed:
+        return [name for name in typed if name in named] or list(typed)
 
-    def __init__(self, where: str, columns: Columns) -> None:
-        self._where, self._columns = where, columns
-        self._names: list[str | None] = []
-        self._cells: list[object] = []
-        self.further: dict[str, list[object]] = {name: [] for name in columns.further}
-
-    def add(self, batch: Any) -> None:
-        def values(column: str | None) -> list[Any]:
-            return list(batch[column].to_pylist()) if column else [None] * batch.num_rows
-
-        paths = image_paths(batch[self._columns.image]) if self._columns.image in batch.schema.names else values(None)
-        self._names += [path or name for path, name in zip(paths, values(self._columns.file_name), strict=True)]
-        self._cells += values(self._columns.label)
-        for name, names in self._columns.further.items():
-            self.further[name] += [named(cell, names) for cell in values(name)]
-
-    def finish(self) -> tuple[list[Entry], Sequence[str] | None]:
-        return make_entries(self._where, self._names, self._cells, self._columns.class_names)
-
-
-def named(cell: Any, names: Sequence[str] | None) -> object:
-    """The name of a ClassLabel's number, or any other cell as it is."""
-    if names is None or not isinstance(cell, int):
-        return cell
-    return names[cell] if 0 <= cell < len(names) else None
+    free = [name for name in columns if not (_ROW_NUMBER.fullmatch(plain[name]) or is_path_name(name))]
+    free = [name for name in free if not _BOOKKEEPING.fullmatch(plain[name])]
+    flags = [name for name in free if name in filled and _is_flag(columns[name])]
+    if named and not (set(named) <= set(flags) and len(flags) > 2 and _one_hot(columns, flags)):
+        return named
+    others = [name for name in free if name in filled and name not in flags and not _BOX.fullmatch(plain[name])]
+    if len(flags) > 1 and (not others or (headed and (len(flags) > 2 or _one_hot(columns, flags)))):
+        # A class that nobody ticked keeps its place. So does one with a stray cell, which is then refused.
+        span = free[free.index(flags[0]) : free.index(flags[-1]) + 1]
+        return [name for name in free if name in flags or _nearly_flag(columns[name], name in span)]
+    left = [name for name in free if name in others or (name in flags and not _BOX.fullmatch(plain[name]))]
+    return left if headed else _before_box(columns, left)
 
 
-def image_paths(column: Any) -> list[str | None]:
-    if hasattr(column, "chunks"):
-        return [path for chunk in column.chunks for path in image_paths(chunk)]
-    paths = image_part(column, "path")
-    return [None] * len(column) if paths is None else list(paths.to_pylist())
+def _before_box(columns: Columns, candidates: list[str]) -> list[str]:
+    """Without a header: the one column of synsets, or of words beside the four numbers of a box."""
+    texts = {name: set(map(cell_text, columns[name])) - {""} for name in candidates}
+    synsets = [name for name in candidates if all(map(_SYNSET.fullmatch, texts[name]))]
+    words = [name for name in candidates if not all(map(_NUMERIC.fullmatch, texts[name]))]
+    return synsets or (words if len(words) == 1 and len(candidates) == 5 else candidates)
 
 
-def image_part(array: Any, part: str) -> Any | None:
-    """The array of the `bytes` or the `path` of an image column, if it has that part."""
-    if _fields(array.type):
-        return array.field(part) if part in _fields(array.type) else None
-    return array if _is_text(array.type) == (part == "path") else None
+def _texts(cells: Sequence[object]) -> list[str]:
+    return [cell_text(cell).lower() for cell in cells]
 
 
-def image_location(value: Any) -> bytes | str | None:
-    """The content, or else the path, in one cell of an image column."""
-    if isinstance(value, dict):
-        value = value.get("path") if value.get("bytes") is None else value["bytes"]
-    return value if isinstance(value, bytes) else (value or "").replace("\\", "/") or None
+def _is_flag(cells: Sequence[object]) -> bool:
+    return all(cell_text(cell).lower() in _YES_OR_NO for cell in cells)
 
 
-def _find_image_column(where: str, schema: Any, wanted: str | None, paths: Sequence[str]) -> str:
-    if wanted is not None:
-        column = named_column(where, schema.names, wanted, "image_column")
-        kind = schema.field(column).type
-        if not (_is_image(kind) or _is_text(kind)):
-            raise EvalError(f"--image-column: {column!r} of {where} holds {kind}, not image files or their paths.")
-        return column
-    candidates = [field.name for field in schema if _is_image(field.type)] or paths
-    if not candidates:
-        raise EvalError(f"{where} has no column of images among: {', '.join(schema.names)}. Give --image-column.")
-    return only_column(where, candidates, "image_column")
+def _nearly_flag(cells: Sequence[object], among_flags: bool) -> bool:
+    filled = [text for text in _texts(cells) if text]
+    return sum(text in _YES_OR_NO for text in filled) > 0.8 * len(filled) if filled else among_flags
 
 
-def _fields(kind: Any) -> set[str]:
-    return {field.name for field in kind} if str(kind).startswith("struct<") else set()
+def _are_classes(columns: Columns, names: Sequence[str]) -> bool:
+    """Whether these are one column for each class, and not rival columns of binary labels."""
+    if len(names) < 2 or not all(_nearly_flag(columns[name], among_flags=True) for name in names):
+        return False
+    flags = [name for name in names if _is_flag(columns[name])]
+    return len(flags) > 1 and (not any(map(is_label_name, names)) or len(names) > 2 and _one_hot(columns, names))
 
 
-def _is_image(kind: Any) -> bool:
-    return str(kind) in ("binary", "large_binary") or bool(_fields(kind) & {"bytes", "path"})
+def _one_hot(columns: Columns, names: Sequence[str]) -> bool:
+    ticks = Counter(row for name in names for row, text in enumerate(_texts(columns[name])) if text in _YES)
+    return len(ticks) == ticks.total() == len(columns[names[0]])
 
 
-def _is_text(kind: Any) -> bool:
-    return str(kind) in ("string", "large_string")
+def _one_column_per_class(
+    where: str, names: Sequence[str | None], columns: Columns, classes: Sequence[str], headed: bool
+) -> Index:
+    # Roboflow adds a column for the images that nobody labelled.
+    classes = [name for name in classes if plain_name(name) not in ("unlabeled", "unlabelled")]
+    ticked: list[list[int]] = [[] for _ in names]
+    for number, name in enumerate(classes):
+        texts = _texts(columns[name])
+        # Beside 1, a -1 is a no. Beside 0 and 1, it is a doubt that no rule can settle.
+        stray = set(texts) - _YES_OR_NO or ({"-1"} if {"-1", "0"} <= set(texts) else set())
+        if stray:
+            raise EvalError(
+                f"{where} has a column for each class, and {name!r} holds {min(stray)[:40]!r}. Write 1 or 0 or, if it "
+                "is no class, give --label-column the classes' columns, joined by commas."
+            )
+        for labels, text in zip(ticked, texts, strict=True):
+            if text in _YES:
+                labels.append(number)
+    index = make_entries(where, names, ticked, classes)
+    index.class_names = classes if headed else None
+    index.lists_all_labels = True
+    return index
 
 
-def _class_names(feature: Any) -> list[str] | None:
-    """The names of a ClassLabel, or of a list of them, as `datasets` writes its features."""
-    if isinstance(feature, list) and feature:
-        return _class_names(feature[0])
-    if not isinstance(feature, dict):
-        return None
-    return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
+def _by_name(cells: Sequence[object], names: Sequence[str] | None) -> Sequence[object]:
+    """A column of class numbers as their names."""
+    if names is None:
+        return cells
+    known: dict[object, str] = dict(enumerate(names))
+    return [list(map(known.get, cell)) if isinstance(cell, list) else known.get(cell, "") for cell in cells]

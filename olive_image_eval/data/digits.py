@@ -6,6 +6,7 @@ import numpy as np
 
 from olive_image_eval.data.source import Entry, ImageData, Source
 from olive_image_eval.data.splits import choose_split
+from olive_image_eval.installs import needing
 
 DIGITS = "sklearn:digits"
 _TRAINING_IMAGES = 700
@@ -14,7 +15,8 @@ _BRIGHTEST = 16
 
 class DigitsSource(Source):
     def __init__(self, split: str | None) -> None:
-        from sklearn.datasets import load_digits
+        with needing("The demo's data"):
+            from sklearn.datasets import load_digits
 
         digits = load_digits()
         # The file is ordered by writer. This generator's stream is frozen, so the splits are the same everywhere.

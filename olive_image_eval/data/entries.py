@@ -1,23 +1,28 @@
 """Turns file names and label cells, as any format stores them, into entries."""
 
+import ast
+import contextlib
 import math
 import posixpath
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from olive_image_eval.data.source import Entry
+from olive_image_eval.data.source import Entry, Index
 from olive_image_eval.errors import EvalError
 
 _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d*)?([eE][-+]\d\d)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.000|\s0\d\d)")
 _UNCLEAR_NUMBER = re.compile(r"[-+]?\d+[.,\s]\d+")
 _OUTSIDE = re.compile(r"/|\.\./|[\w+]+:/")
+_BOX = re.compile(r"(?: -?[0-9]+(?:\.[0-9]+)?){4}(?= [^-0-9]|$)")
 _MISSING = {"na", "n/a", "#n/a", "nan", "none", "null"}
-MAX_LABEL_LENGTH = 10_000
-"""Characters in one cell. The longest lemma list of ImageNet has 121."""
+MAX_LABEL_LENGTH = 100_000
+"""Characters in one cell, enough for a one-hot vector of ImageNet-21k."""
+MAX_NAMES_LENGTH = 2_000
+"""Characters in a cell of names. The longest lemma list of ImageNet has 121."""
 
 Label = int | str
 
@@ -38,7 +43,7 @@ def portable(name: str) -> str:
 
 def make_entries(
     where: str, names: Sequence[str | None], cells: Sequence[object], class_names: Sequence[str] | None = None
-) -> tuple[list[Entry], Sequence[str] | None]:
+) -> Index:
     """The entries and their class names: those given, else the sorted words in the cells, else none for numbers."""
     # Rows share their label tuples, which keeps the index small.
     keys = [tuple(cell) if isinstance(cell, list) else cell for cell in cells]
@@ -48,8 +53,12 @@ def make_entries(
         raise EvalError(
             f"{where} has a label that is no class name or number ({error}). Check --label-column."
         ) from None
-    if all(len(labels) > 1 and set(labels) <= {0, 1} for labels in parsed.values()) and parsed:
-        raise EvalError(f"The labels of {where} look one-hot. Store each image's class number instead.")
+    multi_hot = _is_multi_hot(where, parsed, typed=class_names is not None)
+    if multi_hot:
+        class_names = class_names if class_names and len(class_names) == max(map(len, parsed.values())) else None
+        parsed = {key: tuple(at for at, flag in enumerate(flags) if flag == 1) for key, flags in parsed.items()}
+    else:
+        _refuse_boxes(where, parsed)
 
     found = {label for labels in parsed.values() for label in labels}
     words = {label for label in found if isinstance(label, str)}
@@ -71,7 +80,37 @@ def make_entries(
     elif numbers and class_names is not None and max(numbers) >= len(class_names):
         raise EvalError(f"{where} has the label {max(numbers)}, but names only {len(class_names)} classes.")
     indices = {key: tuple(index[label] for label in labels if label in index) for key, labels in parsed.items()}
-    return [Entry(id_, indices[key]) for id_, key in zip(_ids(names), keys, strict=True)], class_names
+    entries = [Entry(id_, indices[key]) for id_, key in zip(_ids(names), keys, strict=True)]
+    result = Index(entries, class_names, lists_all_labels=multi_hot)
+    if not multi_hot and {len(labels) for key, labels in parsed.items() if labels} == {2} and all(map(_is_spaced, parsed)):
+        result.warnings.append(f"Every image of {where} has two numbers, and either is taken to be a right class.")
+    return result
+
+
+def _is_multi_hot(where: str, parsed: Mapping[object, tuple[Label, ...]], *, typed: bool) -> bool:
+    """Whether each cell says 1 or 0 for every class. Class numbers never come twice in a cell."""
+    vectors = [labels for labels in parsed.values() if labels and labels != (-1,)]
+    if not vectors or not all(set(labels) <= {0, 1} for labels in vectors):
+        return False
+    repeats = any(len(set(labels)) < len(labels) for labels in vectors)
+    lengths = set(map(len, vectors))
+    if repeats and len(lengths) > 1:
+        raise EvalError(f"The one-hot labels of {where} have {min(lengths)} to {max(lengths)} numbers. Give all as many.")
+    return repeats or (lengths == {2} and not typed)
+
+
+def _refuse_boxes(where: str, parsed: Mapping[object, tuple[Label, ...]]) -> None:
+    filled = {key: labels for key, labels in parsed.items() if labels}
+    if filled and all(_is_spaced(key) and len(labels) % 5 == 0 for key, labels in filled.items()):
+        raise EvalError(
+            f"The labels of {where}, such as {next(iter(filled))!r:.60}, look like a class and the four numbers of a "
+            "box. Give the class a column of its own or, if all are classes, join them with |."
+        )
+
+
+def _is_spaced(cell: object) -> bool:
+    """Whether it is numbers with only spaces between them, which need not all be classes."""
+    return isinstance(cell, str) and re.fullmatch(r"[0-9\s.-]*", cell) is not None
 
 
 def _parse(cell: object) -> tuple[Label, ...]:
@@ -91,7 +130,22 @@ def _parse(cell: object) -> tuple[Label, ...]:
     numbers = [whole_number(part) for part in parts if part]
     if None not in numbers and not _THOUSANDS.fullmatch(text):
         return tuple(number for number in numbers if number is not None)
-    return tuple(portable(name.strip()) for name in text.split("|") if name.strip())
+    if len(text) > MAX_NAMES_LENGTH:
+        raise ValueError(f"{text[:20]!r}... has {len(text):,} characters, past the limit of {MAX_NAMES_LENGTH:,}")
+    return tuple(dict.fromkeys(portable(name.strip()) for name in _names(text) if name.strip()))
+
+
+def _names(text: str) -> list[str]:
+    """The class names in a cell: `cat|dog`, `['cat', 'dog']`, or ImageNet's `n01440764 85 1 499 272`, box after box."""
+    if text.startswith(("['", '["')):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return [str(name) for name in ast.literal_eval(text)]
+    *boxed, rest = _BOX.split(text)
+    if boxed and not rest and not any(_UNCLEAR_NUMBER.match(name) or whole_number(name) is not None for name in boxed):
+        return boxed
+    if re.fullmatch(r"[\[{].*[0-9][,:].*[\]}]|[-0-9. ]+ [-0-9.]+ [-0-9.]+", text):
+        raise ValueError(repr(text)[:60])
+    return text.split() if re.fullmatch(r"(n[0-9]{8}\s*)+", text) else text.split("|")
 
 
 def _ids(names: Sequence[str | None]) -> Iterator[str]:

@@ -1,15 +1,21 @@
 """Files on disk: which ones count, and reading them within the size limits."""
 
+import contextlib
+import io
 import os
 import shutil
 import stat
+import struct
 import tempfile
+import uuid
 import weakref
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from olive_image_eval.data.source import MAX_IMAGE_BYTES, Entry, Source
+from olive_image_eval.data.source import MAX_IMAGE_BYTES, Index, IndexedSource
 from olive_image_eval.errors import EvalError, InvalidImageError
 
 MAX_TEXT_BYTES = 256 * 2**20
@@ -65,18 +71,25 @@ def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
 
 
 def read_text(path: Path) -> str:
-    cure = 'Save it as UTF-8 (Excel: "CSV UTF-8"; PowerShell: -Encoding utf8).'
+    return decode_text(str(path), read_bytes(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    """A list or label file."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise EvalError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a list or label file.")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise EvalError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise EvalError(f"{path} is not UTF-8 text. {cure}") from None
-    if "\0" in text:
-        raise EvalError(f"{path} is not UTF-8 text. {cure}")
-    return text
+
+
+def decode_text(where: str, content: bytes) -> str:
+    """UTF-8, with every kind of line end as a newline."""
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    raise EvalError(f'{where} is not UTF-8 text. Save it as UTF-8 (Excel: "CSV UTF-8"; PowerShell: -Encoding utf8).')
 
 
 class Extent(NamedTuple):
@@ -87,7 +100,20 @@ class Extent(NamedTuple):
     size: int
 
 
-Location = str | Extent | bytes | None
+class Zipped(NamedTuple):
+    """An image in a zip: what its directory says of it."""
+
+    file: str
+    header: int
+    packed_size: int
+    size: int
+    method: int
+    crc: int
+
+
+UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError)
+
+Location = str | Extent | Zipped | bytes | InvalidImageError | None
 """Where an image is: a file of its own, a part of one, in memory, or nowhere."""
 
 
@@ -95,10 +121,14 @@ def read_image(location: Location, base: Path) -> bytes | InvalidImageError:
     """The undecoded image, or why there is none. Relative paths start at `base`."""
     if location is None:
         return InvalidImageError("the row holds no image")
+    if isinstance(location, InvalidImageError):
+        return location
+    if isinstance(location, Zipped):
+        return _oversize(location.size) or _read_zipped(location)
     if isinstance(location, bytes):
         return _oversize(len(location)) or location
     if isinstance(location, Extent):
-        return _oversize(location.size) or _read_extent(location)
+        return _oversize(location.size) or read_extent(location)
     if "://" in location:
         return InvalidImageError(f"{location} is an address, and only files are read: download it first")
     path = base / location
@@ -117,7 +147,22 @@ def _oversize(size: int) -> InvalidImageError | None:
     return InvalidImageError(f"it has {size:,} bytes, over the limit of {MAX_IMAGE_BYTES >> 20} MB per image")
 
 
-def _read_extent(extent: Extent) -> bytes:
+def _read_zipped(member: Zipped) -> bytes:
+    """Without a `ZipFile`, which holds the whole directory, and can be neither pickled nor shared by forked workers."""
+    info = zipfile.ZipInfo()
+    info.compress_size, info.file_size = member.packed_size, member.size
+    info.compress_type, info.CRC = member.method, member.crc
+    try:
+        with open(member.file, "rb") as file:  # noqa: PTH123 - a Path for each image is slower than the read.
+            file.seek(member.header)
+            file.seek(sum(struct.unpack("<26xHH", file.read(30))), os.SEEK_CUR)  # Past the name and the extra field.
+            # With a size, nothing beyond it is unpacked, whatever the directory claimed.
+            return zipfile.ZipExtFile(file, "r", info).read(member.size + 1)
+    except (*UNZIP_ERRORS, OSError) as error:
+        raise EvalError(f"{member.file} is damaged at byte {member.header} ({error}). Copy or download it again.") from None
+
+
+def read_extent(extent: Extent) -> bytes:
     try:
         with Path(extent.file).open("rb") as file:
             file.seek(extent.offset)
@@ -137,6 +182,9 @@ class Scratch:
         # A pickled copy in a worker process has no finalizer, and leaves the removal to the original.
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
+    def new_file(self) -> Path:
+        return self.folder / f"unpacked-{uuid.uuid4().hex}"
+
     def keep(self, content: bytes) -> Extent:
         # A file for each process, because forked data loader workers share the folder.
         path = self.folder / str(os.getpid())
@@ -149,22 +197,13 @@ class Scratch:
         return Extent(str(path), offset, len(content))
 
 
-class FileSource(Source):
+class FileSource(IndexedSource):
     """Images whose places on disk are known."""
 
-    def __init__(
-        self,
-        description: str,
-        entries: Sequence[Entry],
-        class_names: Sequence[str] | None,
-        locations: Sequence[Location],
-        base: Path,
-        scratch: Scratch | None = None,
-    ) -> None:
-        super().__init__(description, entries, class_names)
+    def __init__(self, description: str, index: Index, locations: Sequence[Location], base: Path) -> None:
+        super().__init__(description, index)
         self._locations = locations
         self._base = base.absolute()
-        self._scratch = scratch
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
         return (read_image(self._locations[position], self._base) for position in positions)

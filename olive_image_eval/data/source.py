@@ -5,7 +5,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,18 @@ class Entry:
     """Indices into `class_names`, or bare class numbers where the source has no names. Empty when unlabelled."""
 
 
+@dataclass
+class Index:
+    """What a reader finds out without touching the images. `Source` describes the fields."""
+
+    entries: Sequence[Entry]
+    class_names: Sequence[str] | None = None
+    columns: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    lists_all_labels: bool = False
+    picked_class_column: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
 class Source(ABC):
     """One split of a dataset."""
 
@@ -40,6 +52,10 @@ class Source(ABC):
         """The cells of a table's columns as they are stored, one for each entry. `column` gives them as text."""
         self.lists_all_labels = False
         """The data says yes or no for every class, so an entry without labels has none, and is not unlabelled."""
+        self.picked_class_column: str | None = None
+        """The one that `--label-column` took from a table with a column for each class. It only says yes or no."""
+        self.scratch: object = None
+        """Temporary files that must last as long as the source."""
 
     def column(self, name: str) -> Sequence[str]:
         """A further column of the data, as text, with a value for each entry. A missing value is empty."""
@@ -56,6 +72,20 @@ class Source(ABC):
         """
 
 
+class IndexedSource(Source):
+    """A source that takes all but its images from an `Index`."""
+
+    def __init__(self, description: str, index: Index) -> None:
+        super().__init__(description, index.entries, index.class_names)
+        self.columns, self.warnings = index.columns, index.warnings
+        self.lists_all_labels, self.picked_class_column = index.lists_all_labels, index.picked_class_column
+
+
+def listed(columns: Sequence[str]) -> str:
+    """The names of columns, short enough for a message."""
+    return ", ".join(column[:40] for column in columns[:30]) + (" and more" if columns[30:] else "")
+
+
 def plain_name(column: str) -> str:
     """A column's name without its letter case and its way of separating words."""
     return re.sub(r"[\s-]+", "_", column.strip().lower())
@@ -65,8 +95,7 @@ def find_column(where: str, columns: Sequence[str], wanted: str, flag: str) -> s
     """The column that the user means by `wanted`, which they gave to the option `flag`."""
     alike = [column for column in columns if plain_name(column) == plain_name(wanted)]
     if not alike:
-        listed = ", ".join(column[:40] for column in columns[:30]) + (" and more" if columns[30:] else "")
-        raise EvalError(f"{flag}: {where} has no column {wanted!r}, only: {listed}.{suggest(wanted, columns)}")
+        raise EvalError(f"{flag}: {where} has no column {wanted!r}, only: {listed(columns)}.{suggest(wanted, columns)}")
     return wanted if wanted in alike else alike[0]
 
 

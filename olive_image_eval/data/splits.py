@@ -15,6 +15,19 @@ def is_split_name(name: str) -> bool:
     return _SPLIT.fullmatch(name) is not None
 
 
+def split_in_name(name: str) -> tuple[str, str]:
+    """The split that a name holds, in lower case, and the rest of the name: `x_test`, `trainLabels`, `val-images`."""
+    for word in re.finditer(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])", name):
+        if is_split_name(word[0]):
+            return word[0].lower(), (name[: word.start()].rstrip("_- ") + name[word.end() :]).strip("_- ") or name
+    return "", name
+
+
+def same_split(one: str, other: str) -> bool:
+    """Whether two spellings, such as val and validation, mean one split."""
+    return one.lower()[:3] == other.lower()[:3] and re.findall("[0-9]+", one) == re.findall("[0-9]+", other)
+
+
 def choose_split(where: str, available: Collection[str], wanted: str | None) -> str:
     listed = ", ".join(available)
     if wanted is None:

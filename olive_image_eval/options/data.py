@@ -12,11 +12,16 @@ class SourceOptions(Options):
     revision: str | None = Field(None, description="Branch, tag or commit of a Hub dataset.")
     config_name: str | None = Field(None, description="Configuration of a Hub dataset that has several.")
     streaming: bool = Field(False, description="Stream a dataset instead of downloading it.")
+    image_root: PathText | None = Field(None, description="The folder of a list's images, where it is not found.")
     image_column: str | None = Field(None, description="The column of images, where several could be.")
     label_column: str | None = Field(None, description="The column of labels, where several could be, or 'none'.")
     path_imglist: PathText | None = Field(None, description="MXNet .lst file whose labels replace those of a .rec.")
     path_imgidx: PathText | None = Field(None, description="MXNet .idx file that lists the records of a .rec.")
     label_width: int | None = Field(None, ge=1, description="Labels per MXNet record.")
+
+    @property
+    def without_labels(self) -> bool:
+        return (self.label_column or "").lower() == "none"
 
 
 class SelectionOptions(Options):

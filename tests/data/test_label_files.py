@@ -1,6 +1,6 @@
 import pytest
 
-from olive_image_eval.data.label_files import read_class_names, read_label_map, read_real_labels
+from olive_image_eval.data.labels.files import read_class_names, read_label_map, read_real_labels
 from olive_image_eval.errors import EvalError
 
 

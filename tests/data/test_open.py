@@ -67,7 +67,7 @@ def test_a_source_is_returned_as_it_is():
 )
 def test_what_cannot_be_opened(tmp_path, monkeypatch, data, message):
     monkeypatch.chdir(write_files(tmp_path, "photos/test/a.jpg", "sheet.xlsx"))
-    monkeypatch.setitem(sys.modules, "olive_image_eval.data.hub", None)  # None of these may ask the Hub.
+    monkeypatch.setitem(sys.modules, "olive_image_eval.data.readers.huggingface.hub", None)  # None of these may ask the Hub.
     assert message in refusal(data)
 
 

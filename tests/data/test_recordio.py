@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.data.recordio import holds_recordio, open_recordio, scan
+from olive_image_eval.data.readers.recordio.records import holds_recordio, open_recordio, scan
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from tests.data.containers import REC_MAGIC, write_recordio

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.data.sequencefile import holds_sequencefiles, open_sequencefiles
+from olive_image_eval.data.readers.sequencefile.bigdl import holds_sequencefiles, open_sequencefiles
 from olive_image_eval.data.source import MAX_IMAGE_BYTES
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions

@@ -6,8 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from olive_image_eval.data.recordio import open_recordio
-from olive_image_eval.data.sequencefile import open_sequencefiles
+from olive_image_eval.data.readers.recordio.records import open_recordio
+from olive_image_eval.data.readers.sequencefile.bigdl import open_sequencefiles
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.preprocess.pipeline import image_transform, model_inputs, pipeline

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from olive_image_eval.data import imagenet
-from olive_image_eval.data.label_files import read_label_map, read_real_labels
-from olive_image_eval.data.matching import DataClasses, Match, match_classes
-from olive_image_eval.data.outputs import Outputs, some
+from olive_image_eval.data.labels import imagenet
+from olive_image_eval.data.labels.files import lists_images, read_label_map, read_real_labels
+from olive_image_eval.data.labels.matching import DataClasses, Match, match_classes
+from olive_image_eval.data.labels.outputs import Outputs, some
 from olive_image_eval.data.source import Entry, Source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import LabelFacts
+from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import LabelOptions
 
 _VALIDATION_IMAGE = re.compile(r"ILSVRC2012_val_([0-9]{8})", re.IGNORECASE)
@@ -35,7 +36,14 @@ def resolve_labels(
     outputs = Outputs(options, num_outputs, model_class_names)
     real = None if options.real_labels is None else _real_labels(source, options, outputs)
     data = _data_classes(source) if real is None else _real_classes(real)
-    match = match_classes(data, outputs, None if options.label_map is None else read_label_map(options.label_map))
+    label_map = None if options.label_map is None else read_label_map(options.label_map)
+    if source.picked_class_column and label_map is None and real is None and (outputs.count or 0) > 2:
+        raise EvalError(
+            f"{source.description} is one-hot, with a column for each class. {source.picked_class_column!r} alone only "
+            f"says yes or no, and the model has {outputs.count} classes. Leave --label-column out."
+        )
+    match = match_classes(data, outputs, label_map)
+    match.warnings += _without_effect(source, data, options, label_map)
     if real is not None:
         match.origin = f"ImageNet-ReaL labels from {options.real_labels}"
         match.matched_by = "user"
@@ -75,6 +83,16 @@ def resolve_labels(
         for name, index in reversed(facts.mapping.items()):
             facts.class_names[index] = name
     return LabelSpace(facts, outputs.warnings + match.warnings, indices, real)
+
+
+def _without_effect(
+    source: Source, data: DataClasses, options: LabelOptions, label_map: Mapping[str, object] | None
+) -> list[str]:
+    if data.used:
+        return []
+    given = [flag(name) for name in ("label_map", "label_offset") if getattr(options, name) is not None]
+    cure = " It lists images: give that file to --data." if label_map and lists_images(label_map) else ""
+    return [f"{option} has no effect, since the images of {source.description} have no labels.{cure}" for option in given]
 
 
 def _data_classes(source: Source) -> DataClasses:

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from olive_image_eval.data.columns import Columns, TableIndex, image_location, image_part, image_paths
+from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location, image_part, image_paths
 from olive_image_eval.data.files import Extent, FileSource, Location, read_text
-from olive_image_eval.data.source import Source
+from olive_image_eval.data.source import Index, Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 
-def open_saved(root: Path, options: SourceOptions) -> Source:
+def read(given: Given, options: SourceOptions) -> Source:
+    root = given.path
     folder, split = root, None
     try:
         if (root / "dataset_dict.json").is_file():
@@ -41,17 +43,14 @@ def open_arrow(description: str, files: Sequence[Path], options: SourceOptions, 
             with pa.memory_map(str(path)) as file:
                 content = file.read_buffer()
                 batches = pa.ipc.open_stream(content)
-                columns = Columns.find(description, batches.schema, options)
-                index = index or TableIndex(description, columns)
+                columns = ArrowColumns.find(description, batches.schema, options)
+                index = index or ArrowIndex(description, columns)
                 for batch in batches:
-                    index.add(batch)
+                    index.add_batch(batch)
                     locations += _locations(batch[columns.image], str(path.absolute()), content)
         except (pa.ArrowException, OSError) as error:
             raise EvalError(f"{path} is not a whole Arrow file ({error}). Save or download it again.") from None
-    entries, class_names = index.finish() if index else ([], None)
-    source = FileSource(description, entries[:rows], class_names, locations[:rows], Path())
-    source.columns = {name: cells[:rows] for name, cells in index.further.items()} if index else {}
-    return source
+    return FileSource(description, index.finish(options, rows) if index else Index([]), locations[:rows], Path())
 
 
 def _locations(images: Any, file: str, content: Any) -> Iterator[Location]:

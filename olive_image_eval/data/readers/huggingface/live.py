@@ -9,10 +9,9 @@ from typing import Any
 import datasets
 import PIL.Image
 
-from olive_image_eval.data.columns import Columns, TableIndex, image_location, named
-from olive_image_eval.data.entries import make_entries
+from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
 from olive_image_eval.data.files import FileSource, Location, Scratch, read_image
-from olive_image_eval.data.source import MAX_IMAGE_BYTES, Source
+from olive_image_eval.data.source import MAX_IMAGE_BYTES, IndexedSource, Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions
@@ -36,18 +35,17 @@ def open_live(data: Any, options: SourceOptions) -> Source:
     return source
 
 
-class DatasetSource(Source):
+class DatasetSource(IndexedSource):
     def __init__(self, description: str, dataset: Any, options: SourceOptions) -> None:
-        columns = Columns.find(description, dataset.features.arrow_schema, options)
+        columns = ArrowColumns.find(description, dataset.features.arrow_schema, options)
         # The Arrow format gives the stored bytes, where any other would decode them.
-        self._rows = dataset.with_format("arrow", columns=columns.used)
+        self._rows = dataset.with_format("arrow", columns=[columns.image, *columns.others])
         self._image_column = columns.image
         self._base = Path.cwd()
-        index = TableIndex(description, columns)
+        index = ArrowIndex(description, columns)
         for batch in self._rows.iter(1000):
-            index.add(batch)
-        super().__init__(description, *index.finish())
-        self.columns = index.further
+            index.add_batch(batch)
+        super().__init__(description, index.finish(options))
         if dataset.format["type"] == "custom":
             self.warnings.append(f"The transform set on {description} is not applied: use --preprocess instead.")
 
@@ -64,25 +62,20 @@ def open_stream(description: str, stream: Any, options: SourceOptions) -> Source
     if first is None:
         raise EvalError(f"{description} holds no images. Check --data and --split.")
     features = features or datasets.Dataset.from_list([first]).features
-    columns = Columns.find(description, features.arrow_schema, options)
+    columns = ArrowColumns.find(description, features.arrow_schema, options)
 
     scratch = Scratch()
-    names, cells, locations = [], [], list[Location]()
-    further: dict[str, list[object]] = {name: [] for name in columns.further}
+    index, locations = ArrowIndex(description, columns), list[Location]()
     for row in itertools.chain([first], rows):
-        for name, class_names in columns.further.items():
-            further[name].append(named(row.get(name), class_names))
         image = row.get(columns.image)
         path = image.get("path") if isinstance(image, dict) else image if isinstance(image, str) else None
-        names.append(path or row.get(columns.file_name))
-        cells.append(row.get(columns.label))
+        index.add_row(path, row)
         location = _encoded(image) if isinstance(image, PIL.Image.Image) else image_location(image)
         if isinstance(location, str) and location.startswith(("hf://", "zip://")):
             location = _fetch(location)
         locations.append(scratch.keep(location) if isinstance(location, bytes) else location)
-    entries, found = make_entries(description, names, cells, columns.class_names)
-    source = FileSource(description, entries, found, locations, Path(), scratch)
-    source.columns = further
+    source = FileSource(description, index.finish(options), locations, Path())
+    source.scratch = scratch
     return source
 
 

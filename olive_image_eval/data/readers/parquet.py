@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from olive_image_eval.data.columns import Columns, TableIndex, image_location
+from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
+from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.files import Location, Scratch, read_image
-from olive_image_eval.data.source import Source
+from olive_image_eval.data.source import IndexedSource, Source
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions
 
@@ -24,27 +25,33 @@ class _RowGroup(NamedTuple):
     start: int
 
 
-class ParquetSource(Source):
+def read(given: Given, options: SourceOptions) -> Source:
+    split, files = given.shards(options.split)
+    source = ParquetSource(given.description, files, options)
+    source.split = split
+    return source
+
+
+class ParquetSource(IndexedSource):
     """A row group can only be read front to back. That is done in place, and one that is returned to, as a shuffled
     order does, is copied to a temporary file. So memory stays bounded, and no group is unpacked more than twice.
     """
 
     def __init__(self, description: str, files: Sequence[Path], options: SourceOptions) -> None:
         with _opened(files[0]) as first:
-            columns = Columns.find(description, first.schema_arrow, options)
-        index = TableIndex(description, columns)
+            columns = ArrowColumns.find(description, first.schema_arrow, options)
+        index = ArrowIndex(description, columns)
         self._groups: list[_RowGroup] = []
         rows = 0
         for path in files:
             with _opened(path) as file:
-                if Columns.find(str(path), file.schema_arrow, options) != columns:
+                if ArrowColumns.find(str(path), file.schema_arrow, options) != columns:
                     raise EvalError(f"{path} has other columns or classes than {files[0]}. Give --data one dataset.")
-                index.add(file.read(_light_columns(file.schema_arrow, columns), use_threads=False))
+                index.add_batch(file.read(_light_columns(file.schema_arrow, columns), use_threads=False))
                 for number in range(file.num_row_groups):
                     self._groups.append(_RowGroup(path.absolute(), number, rows))
                     rows += file.metadata.row_group(number).num_rows
-        super().__init__(description, *index.finish())
-        self.columns = index.further
+        super().__init__(description, index.finish(options))
         self._reader = _Reader(columns.image)
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
@@ -93,13 +100,12 @@ class _Reader:
                 yield from batch[self._column]
 
 
-def _light_columns(schema: Any, columns: Columns) -> list[str]:
+def _light_columns(schema: Any, columns: ArrowColumns) -> list[str]:
     """What the index needs: everything but the images' bytes."""
     kind = schema.field(columns.image).type
-    others = [name for name in columns.used if name != columns.image]
     if pa.types.is_struct(kind):
-        return [*others, f"{columns.image}.path"]
-    return others if "binary" in str(kind) else columns.used
+        return [*columns.others, f"{columns.image}.path"]
+    return columns.others if "binary" in str(kind) else [columns.image, *columns.others]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from olive_image_eval.data.container import Cursor
+from olive_image_eval.data.readers.container import Cursor
 from olive_image_eval.errors import EvalError
 
 MAGIC = b"SEQ\x06"

@@ -1,19 +1,24 @@
 """Reads the files of --labels, --label-map and --real-labels."""
 
-import csv
+import ast
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.data.columns import is_label_name
 from olive_image_eval.data.entries import Label, whole_number
-from olive_image_eval.data.files import read_text, user_path
+from olive_image_eval.data.files import is_image_name, read_text, user_path
+from olive_image_eval.data.table import Row, read_table
 from olive_image_eval.errors import EvalError
 
 _NUMBERED = re.compile(r"([0-9]+)\s*[\s:,;]\s*(\S.*)")
-_DEVKIT_LINE = re.compile(r"(n[0-9]{8})\s+([0-9]+)\s+\S+")
+_DEVKIT_ROW = re.compile(r"n[0-9]{8} [0-9]+ \S+")
+_PYTHON = re.compile(r"\s*(?:#.*\n\s*)*(?:\w+\s*=\s*)?(?=\{|[\[(]\s*[\"'\n])")
+_TARGET = re.compile(r"to|target|output|(model|new|mapped)[\w ]*", re.IGNORECASE)
+_MAX_PYTHON_LENGTH = 4 * 2**20
 
 
 def read_class_names(labels: str | Sequence[str]) -> list[str]:
@@ -26,7 +31,14 @@ def read_class_names(labels: str | Sequence[str]) -> list[str]:
         names = list(labels)
     if not names:
         raise EvalError("--labels names no classes. Give one name for each output of the model.")
+    if lists_images(names):
+        raise EvalError(f"--labels takes the model's class names, and {names[-1][:80]!r} is an image. Give that list to --data.")
     return [name.strip() for name in names]
+
+
+def lists_images(lines: Collection[str]) -> bool:
+    """Whether these are the rows of a list of images, given to the wrong option."""
+    return sum(any(map(is_image_name, re.split(r"[\s,;]", line))) for line in lines) > len(lines) / 2
 
 
 def read_label_map(label_map: str | Mapping[str, Label]) -> dict[str, Label]:
@@ -68,14 +80,31 @@ def _label(value: Label) -> Label:
 
 
 def _is_json(path: Path, text: str) -> bool:
-    return path.suffix.lower() == ".json" or text.lstrip().startswith(("{", '["', "[\n"))
+    return path.suffix.lower() == ".json" or _PYTHON.match(text) is not None
 
 
 def _json(path: Path, text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=lambda pairs: _unique(path, pairs))
     except (ValueError, RecursionError) as error:
-        raise EvalError(f"{path} is not valid JSON: {error}.") from None
+        problem = error
+    try:
+        return _python_literal(path, text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise EvalError(f"{path} is not valid JSON, nor a Python dict or list: {problem}.") from None
+
+
+def _python_literal(path: Path, text: str) -> Any:
+    """A dict or list as Python prints it, in the form that JSON would give. Nothing is run."""
+    start = _PYTHON.match(text)
+    if start is None or len(text) > _MAX_PYTHON_LENGTH:
+        raise ValueError
+    node = ast.parse(text[start.end() :], mode="eval").body
+    content = ast.literal_eval(node)
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        content = _unique(path, [(str(ast.literal_eval(key or node)), ast.literal_eval(value)) for key, value in pairs])
+    return json.loads(json.dumps(content))
 
 
 def _unique(path: Path, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -93,6 +122,8 @@ def _json_names(path: Path, content: Any) -> list[str]:
         content = _in_order(path, [(whole_number(key), name) for key, name in content.items()])
     elif isinstance(content, dict) and all(type(index) is int for index in content.values()):
         content = _in_order(path, [(index, name) for name, index in content.items()])
+    elif isinstance(content, dict) and all(re.fullmatch(r"n[0-9]{8}", key) for key in content):
+        content = [list(pair) for pair in content.items()]
     if isinstance(content, list):
         # imagenet_class_index.json has ["n01440764", "tench"] for each class.
         parts = [name if isinstance(name, list) else [name] for name in content]
@@ -127,26 +158,38 @@ def _unquoted(text: str) -> str:
 
 
 def _text_pairs(path: Path, text: str) -> list[tuple[str, str]]:
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;")]
-    devkit = [match for _, line in lines if (match := _DEVKIT_LINE.fullmatch(line))]
-    if len(devkit) == len(lines):
-        return [(match[2], match[1]) for match in devkit]
-    delimiter = max("\t;, ", key=lambda mark: sum(len(_cells(path, line, mark)) == 2 for _, line in lines))
-    rows = [(number, _cells(path, line, delimiter)) for number, line in lines]
+    rows, delimiter = read_table(str(path), text, delimiters="\t;, ")
     # A title or a header does no harm: it maps nothing, or a label that the data lacks.
-    rows = list(dropwhile(lambda row: len(row[1]) == 1, rows))
-    for number, cells in rows:
-        if len(cells) != 2:
+    rows = list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1, rows))
+    if not rows:
+        return []
+    devkit = all(_DEVKIT_ROW.fullmatch(" ".join(row.cells)) for row in rows)
+    if devkit and (delimiter in "\t " or sorted(int(row.cells[1]) for row in rows) == list(range(1, 1001))):
+        return [(row.cells[1], row.cells[0]) for row in rows]
+    # Between spaces, a further word is as likely the rest of a name.
+    width = 2 if delimiter == " " and not all(whole_number(row.cell(1)) is not None for row in rows) else rows[0].width
+    key, target = _pair_of_columns(path, rows)
+    for row in rows:
+        if len(row.cells) > width or not (row.cell(key) and row.cell(target)):
             raise EvalError(
-                f"--label-map: line {number} of {path} is not two cells. "
+                f"--label-map: line {row.line} of {path} does not fit the others. "
                 "Write the data's label and the model's class, and quote a name that holds the separator."
             )
-    return [(str(_label(label)), target) for _, (label, target) in rows]
+    return [(str(_label(row.cell(key))), row.cell(target)) for row in rows]
 
 
-def _cells(path: Path, line: str, delimiter: str) -> list[str]:
-    try:
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise EvalError(f"--label-map: {path} is not a table: {error}.") from None
-    return [cell.strip() for cell in row if cell.strip()]
+def _pair_of_columns(path: Path, rows: Sequence[Row]) -> tuple[int, int]:
+    """The columns of the data's label and of the model's class: the first two, unless a header says otherwise."""
+    top = rows[0].cells
+    key, *others = [at for at, cell in enumerate(top) if cell]
+    headed = all(whole_number(cell) is None for cell in top)
+    for is_target in (_TARGET.fullmatch, is_label_name):
+        if headed and len(named := [at for at in others if is_target(top[at])]) == 1:
+            return key, named[0]
+    numeric = [at for at in others if all(whole_number(row.cell(at)) is not None for row in rows[1:] or rows)]
+    if len(numeric) > 1 and others[0] in numeric and len({tuple(row.cell(at) for row in rows[1:]) for at in numeric}) > 1:
+        raise EvalError(
+            f"--label-map: columns {numeric[0] + 1} and {numeric[1] + 1} of {path} both hold numbers. "
+            "Keep the one with the model's classes, or head it `to`."
+        )
+    return key, others[0]

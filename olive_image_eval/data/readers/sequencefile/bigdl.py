@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.data.container import Cursor, open_container, starts_with
+from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.entries import make_entries
-from olive_image_eval.data.files import walk
-from olive_image_eval.data.hadoop import MAGIC, Place, SequenceFile
-from olive_image_eval.data.source import Entry, Source
+from olive_image_eval.data.files import is_image_name, walk
+from olive_image_eval.data.readers.sequencefile.hadoop import MAGIC, Place, SequenceFile
+from olive_image_eval.data.source import Index, IndexedSource, Source
+from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.splits import choose_shards
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -28,9 +29,9 @@ class _Record(NamedTuple):
     label: int
 
 
-class SequenceFileSource(Source):
-    def __init__(self, description: str, entries: list[Entry], records: list[_Record]) -> None:
-        super().__init__(description, entries)
+class SequenceFileSource(IndexedSource):
+    def __init__(self, description: str, index: Index, records: list[_Record]) -> None:
+        super().__init__(description, index)
         self._records = records
 
     def read(self, positions: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
@@ -44,19 +45,22 @@ class SequenceFileSource(Source):
 
 def holds_sequencefiles(path: Path) -> bool:
     """Looks at few files, since the folder may as well hold a million pictures."""
-    files = [path / name for name in itertools.islice(_files_in(path), 10)] if path.is_dir() else [path]
-    return any(file.suffix.lower() == ".seq" or starts_with(file, MAGIC) for file in files)
+    files = [path / name for name in itertools.islice(_files_in(path), 50)] if path.is_dir() else [path]
+    pictures = sum(is_image_name(file.name) for file in files)
+    found = sum(file.suffix.lower() == ".seq" or starts_with(file, MAGIC) for file in files if not is_image_name(file.name))
+    return found >= max(pictures, 1)
 
 
-def open_sequencefiles(path: Path, options: SourceOptions) -> Source:
+def read(given: Given, options: SourceOptions) -> Source:
+    path = given.path
     folder, shards = (path, list(_files_in(path))) if path.is_dir() else (path.parent, [path.name])
     split, shards = choose_shards(str(path), shards, options.split) if shards else (None, [])
     records = [record for shard in shards for record in _scan(folder / shard)]
     if not records:
         raise EvalError(f"{path} holds no records.")
     classes = [record.label - 1 if record.label > 0 else None for record in records]
-    entries, _ = make_entries(str(path), [record.name for record in records], classes)
-    source = SequenceFileSource(str(path), entries, records)
+    index = make_entries(str(path), [record.name for record in records], classes)
+    source = SequenceFileSource(str(path), index, records)
     source.split = split
     if zeros := sum(record.label == 0 for record in records):
         source.warnings.append(

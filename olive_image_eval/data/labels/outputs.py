@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
-from olive_image_eval.data import imagenet
-from olive_image_eval.data.label_files import read_class_names
+from olive_image_eval.data.labels import imagenet
+from olive_image_eval.data.labels.files import read_class_names
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.options.data import LabelOptions
 

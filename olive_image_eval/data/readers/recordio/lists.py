@@ -1,12 +1,13 @@
 """The text files beside a .rec: the .idx of offsets, and the .lst of labels."""
 
-import csv
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
 from olive_image_eval.data.entries import whole_number
 from olive_image_eval.data.files import read_text
+from olive_image_eval.data.table import read_table
 from olive_image_eval.errors import EvalError
 
 
@@ -43,18 +44,8 @@ def read_lst(path: Path, width: int | None) -> dict[int, Listed]:
 
 def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     """im2rec writes tabs and nothing else. A spreadsheet may have changed those, and added a title or a header."""
-    text = read_text(path)
-    reader = csv.reader(text.split("\n"), delimiter=next((mark for mark in "\t;," if mark in text), "\t"))
-    started = False
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            started = started or (bool(cells) and cells[0][:1].isdigit())
-            if cells and started:
-                yield f"{path}, line {reader.line_num},", cells
-    except csv.Error as error:
-        raise EvalError(f"Cannot read {path}, line {reader.line_num} ({error}). Save it with tabs.") from None
+    rows, _ = read_table(str(path), read_text(path), delimiters="\t;,")
+    started = list(dropwhile(lambda row: not row.cells[0][:1].isdigit(), rows))
+    yield from ((f"{path}, line {row.line},", row.cells) for row in started)
     if not started:
         raise EvalError(f"{path} has no line that starts with a record's id. Give the file that im2rec used or wrote.")

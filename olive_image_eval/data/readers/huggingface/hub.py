@@ -12,18 +12,25 @@ from typing import Any
 import datasets
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.utils import build_hf_headers, http_backoff
 
-from olive_image_eval.data.arrow import open_arrow
-from olive_image_eval.data.live import open_stream
+from olive_image_eval.data.readers.huggingface.saved import open_arrow
+from olive_image_eval.data.readers.huggingface.live import open_stream
 from olive_image_eval.data.source import Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 _FIRST_ROWS = re.compile(r"(.+)\[:([1-9][0-9]*)\]")
+_BUSY = (429, 500, 502, 503, 504)
 
 
 def open_hub(name: str, options: SourceOptions) -> Source:
+    name, _, revision = name.partition("@")
+    if revision:
+        if options.revision not in (None, revision):
+            raise EvalError(f"--data names the revision {revision}, and --revision {options.revision}. Give one.")
+        options = options.model_copy(update={"revision": revision})
     cut = _FIRST_ROWS.fullmatch(options.split or "")
     wanted, rows = (cut[1], int(cut[2])) if cut else (options.split, None)
     # Offline, `datasets` would take whichever revision it fetched last, so what each request gave is noted here.
@@ -62,7 +69,7 @@ def _commit(name: str, revision: str | None) -> str:
     try:
         if datasets.config.HF_HUB_OFFLINE:
             raise ConnectionError("offline mode is on")
-        info = api.dataset_info(name, revision=revision, timeout=10)
+        info = _dataset_info(api, name, revision)
         if info.gated:
             api.auth_check(name, repo_type="dataset")
     except errors.GatedRepoError:
@@ -85,6 +92,18 @@ def _commit(name: str, revision: str | None) -> str:
             "Try its Parquet copy with --revision refs/convert/parquet, or download the images into class folders."
         )
     return str(info.sha)
+
+
+def _dataset_info(api: huggingface_hub.HfApi, name: str, revision: str | None) -> Any:
+    """The library retries its downloads when the Hub is busy, but not this request, so its backoff is asked to wait."""
+    try:
+        return api.dataset_info(name, revision=revision, timeout=10)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code not in _BUSY:
+            raise
+        address = str(error.response.url)
+    http_backoff("GET", address, max_retries=3, retry_on_status_codes=_BUSY, headers=build_hf_headers(), timeout=10)
+    return api.dataset_info(name, revision=revision, timeout=10)
 
 
 def _keep_one_split(name: str, builder: Any, wanted: str | None) -> str:

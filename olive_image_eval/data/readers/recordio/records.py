@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from olive_image_eval.data.container import Cursor, open_container, starts_with
+from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import list_folder
-from olive_image_eval.data.recordio_lists import read_idx, read_lst
-from olive_image_eval.data.source import Entry, Source
+from olive_image_eval.data.readers.recordio.lists import read_idx, read_lst
+from olive_image_eval.data.source import Index, IndexedSource, Source
+from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.splits import choose_shards
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -32,9 +33,9 @@ class Record(NamedTuple):
     labels: tuple[float, ...]
 
 
-class RecordIOSource(Source):
-    def __init__(self, description: str, entries: list[Entry], records: list[Record]) -> None:
-        super().__init__(description, entries)
+class RecordIOSource(IndexedSource):
+    def __init__(self, description: str, index: Index, records: list[Record]) -> None:
+        super().__init__(description, index)
         self._records = records
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes]:
@@ -54,8 +55,9 @@ def holds_recordio(path: Path) -> bool:
     )
 
 
-def open_recordio(spec: str, options: SourceOptions) -> Source:
-    """`spec` is a .rec file, a folder of them, or several of either joined by `;`."""
+def read(given: Given, options: SourceOptions) -> Source:
+    """Reads a .rec file, a folder of them, or several of either joined by `;`."""
+    spec = given.description
     files, split = [], None
     for path in _joined(spec):
         folder, shards = (path, _rec_files(path)) if path.is_dir() else (path.parent, [path.name])
@@ -74,8 +76,8 @@ def open_recordio(spec: str, options: SourceOptions) -> Source:
     if options.path_imglist:
         records, listed = _relabelled(records, Path(options.path_imglist), options.label_width)
         names = listed if len(set(listed)) == len(listed) else names
-    entries, _ = make_entries(spec, names, [_classes(record, options) for record in records])
-    source = RecordIOSource(spec, entries, records)
+    index = make_entries(spec, names, [_classes(record, options) for record in records])
+    source = RecordIOSource(spec, index, records)
     source.split = split if len(_joined(spec)) == 1 else options.split
     if len(records) < in_files:
         source.warnings.append(f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}.")

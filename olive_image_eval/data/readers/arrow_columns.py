@@ -1,0 +1,131 @@
+"""The columns of an Arrow table, which Parquet and `datasets` both use."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from olive_image_eval.data.columns import index_table, is_label_name, is_path_name, only_column
+from olive_image_eval.data.source import Index, find_column, listed, plain_name
+from olive_image_eval.errors import EvalError
+from olive_image_eval.options.data import SourceOptions
+
+
+@dataclass(frozen=True)
+class ArrowColumns:
+    image: str
+    file_name: str | None
+    """A column that names images which carry no path themselves."""
+    others: list[str]
+    """Those that may hold labels or slices. Further images, embeddings and the like are never loaded."""
+    class_names: dict[str, list[str]]
+    """Of each ClassLabel column."""
+
+    @classmethod
+    def find(cls, where: str, schema: Any, options: SourceOptions) -> "ArrowColumns":
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        paths = [field.name for field in schema if _is_text(field.type) and is_path_name(field.name)]
+        image = _find_image_column(where, schema, options.image_column, paths)
+        wanted = plain_name(options.label_column or "")
+        others = [
+            field.name
+            for field in schema
+            if field.name != image
+            and (_is_light(field.type) or is_label_name(field.name) or plain_name(field.name) == wanted)
+        ]
+        class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
+        return cls(image, next((name for name in paths if name != image), None), others, class_names)
+
+
+class ArrowIndex:
+    """Collects the names and the light columns of a table, batch by batch, without touching the images."""
+
+    def __init__(self, where: str, columns: ArrowColumns) -> None:
+        self._where, self._columns = where, columns
+        self._names: list[str | None] = []
+        self._cells: dict[str, list[Any]] = {name: [] for name in columns.others}
+
+    def add_batch(self, batch: Any) -> None:
+        image = self._columns.image
+        self._names += image_paths(batch[image]) if image in batch.schema.names else [None] * batch.num_rows
+        for name, cells in self._cells.items():
+            cells += batch[name].to_pylist()
+
+    def add_row(self, path: str | None, row: Mapping[str, object]) -> None:
+        self._names.append(path)
+        for name, cells in self._cells.items():
+            cells.append(row.get(name))
+
+    def finish(self, options: SourceOptions, rows: int | None = None) -> Index:
+        """The index of the first `rows` rows, or of all. The classes are those of all."""
+        spare = self._cells.get(self._columns.file_name or "", self._names)
+        names = [path or name for path, name in zip(self._names, spare, strict=True)]
+        index = index_table(self._where, names, self._cells, options.label_column, self._columns.class_names)
+        if rows is not None:
+            index.entries = index.entries[:rows]
+            index.columns = {name: cells[:rows] for name, cells in index.columns.items()}
+        return index
+
+
+def image_paths(column: Any) -> list[str | None]:
+    if hasattr(column, "chunks"):
+        return [path for chunk in column.chunks for path in image_paths(chunk)]
+    paths = image_part(column, "path")
+    return [None] * len(column) if paths is None else list(paths.to_pylist())
+
+
+def image_part(array: Any, part: str) -> Any | None:
+    """The array of the `bytes` or the `path` of an image column, if it has that part."""
+    if _fields(array.type):
+        return array.field(part) if part in _fields(array.type) else None
+    return array if _is_text(array.type) == (part == "path") else None
+
+
+def image_location(value: Any) -> bytes | str | None:
+    """The content, or else the path, in one cell of an image column."""
+    if isinstance(value, dict):
+        value = value.get("path") if value.get("bytes") is None else value["bytes"]
+    return value if isinstance(value, bytes) else (value or "").replace("\\", "/") or None
+
+
+def _find_image_column(where: str, schema: Any, wanted: str | None, paths: Sequence[str]) -> str:
+    if wanted is not None:
+        column = find_column(where, schema.names, wanted, "--image-column")
+        kind = schema.field(column).type
+        if not (_is_image(kind) or _is_text(kind)):
+            raise EvalError(f"--image-column: {column!r} of {where} holds {kind}, not image files or their paths.")
+        return column
+    candidates = [field.name for field in schema if _is_image(field.type)] or paths
+    if not candidates:
+        raise EvalError(f"{where} has no column of images among: {listed(schema.names)}. Give --image-column.")
+    return only_column(where, candidates, "image_column")
+
+
+def _fields(kind: Any) -> set[str]:
+    return {field.name for field in kind} if str(kind).startswith("struct<") else set()
+
+
+def _is_image(kind: Any) -> bool:
+    return str(kind) in ("binary", "large_binary") or bool(_fields(kind) & {"bytes", "path"})
+
+
+def _is_text(kind: Any) -> bool:
+    return str(kind) in ("string", "large_string")
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """The names of a ClassLabel, or of a list of them, as `datasets` writes its features."""
+    if isinstance(feature, list) and feature:
+        return _class_names(feature[0])
+    if not isinstance(feature, dict):
+        return None
+    return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
+
+
+def _is_light(kind: Any) -> bool:
+    """A plain value, or a list of whole numbers or words."""
+    if kind.num_fields and hasattr(kind, "value_type"):
+        return _is_light(kind.value_type) and not (kind.value_type.num_fields or pa.types.is_floating(kind.value_type))
+    return not (kind.num_fields or _is_image(kind) or isinstance(kind, pa.BaseExtensionType))

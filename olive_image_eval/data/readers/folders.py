@@ -1,0 +1,160 @@
+"""A folder of images, on disk or in an archive: class folders, split folders above them, or a list among them."""
+
+import re
+from collections.abc import Sequence
+
+from olive_image_eval.data.columns import is_label_name
+from olive_image_eval.data.entries import portable
+from olive_image_eval.data.files import FileSource, is_image_name
+from olive_image_eval.data.readers.base import Given, allow
+from olive_image_eval.data.readers.lists import in_folder
+from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES, Listing
+from olive_image_eval.data.readers.tree import ArchiveFolder, DiskFolder, Folder
+from olive_image_eval.data.source import Entry, Index, Source
+from olive_image_eval.data.splits import choose_split, is_split_name
+from olive_image_eval.data.subset import Subset
+from olive_image_eval.errors import EvalError
+from olive_image_eval.options.data import SourceOptions
+
+_NOTES = (".txt", ".md", ".json", ".xml", ".yaml", ".yml", "license", "readme", ":zone.identifier")
+_NO_CLASS = re.compile(r"(\w+[_-]|jpeg)?(images|imgs?)([_-]\w+)?|image|jpe?g|png|photos|pictures|data(set)?", re.IGNORECASE)
+
+
+def read(given: Given, options: SourceOptions) -> Source:
+    return read_folder(DiskFolder(given.folder), options)
+
+
+def read_folder(root: Folder, options: SourceOptions, description: str | None = None) -> Source:
+    description = description or str(root)
+    splits = _split_folders(root, options.split)
+    split = choose_split(str(root), splits, options.split) if splits else None
+    folder = root / split if split else root
+    images, others = _files(folder)
+    holders = sorted({path.partition("/")[0] for path in images if "/" in path})
+
+    source, doubt = _from_list(root, split, images, holders, options)
+    if source is None:
+        if len(holders) == 1 and all("/" in path for path in images) and _is_wrapper(folder, holders[0], images):
+            inner = options.model_copy(update={"split": None}) if split else options
+            source = read_folder(folder / holders[0], inner, description)
+            others = [path for path in others if not path.startswith(f"{holders[0]}/")]
+        else:
+            allow(options, "a folder of images without a list", "split")
+            if options.split is not None and split is None:
+                choose_split(str(root), [], options.split)
+            source = _from_folders(description, folder, images, others)
+        source.warnings += doubt or _unread_files(folder, others, holders)
+    source.split = split or source.split
+    return source
+
+
+def _files(folder: Folder) -> tuple[list[str], list[str]]:
+    """The images, in their order, and the other files."""
+    images: list[str] = []
+    others: list[str] = []
+    for path in folder.walk():
+        (images if is_image_name(path) else others).append(path)
+    if not images:
+        example = f" It holds other files, such as {others[0]}." if others else ""
+        raise EvalError(f"{folder} holds no images (.jpg, .png, .webp and the like).{example} Check --data.")
+    # Folder by folder, as torchvision orders them: the slash must sort before every letter.
+    images.sort(key=lambda path: portable(path).replace("/", "\0"))
+    return images, others
+
+
+def _from_list(
+    root: Folder, split: str | None, images: Sequence[str], holders: Sequence[str], options: SourceOptions
+) -> tuple[Source | None, list[str]]:
+    """The source that a list in the folder gives, or else what stood in the way of one."""
+    folder = root / split if split else root
+    classes = len(holders) > 1 and not any(map(_NO_CLASS.fullmatch, holders))
+    asked = options.image_column is not None or not (options.label_column is None or options.without_labels)
+    paths = in_folder.candidates(root, split, images, options.split)
+    metadata = any(map(in_folder.is_metadata, paths))
+    if not paths or not (metadata or asked or not (classes or options.without_labels)):
+        return None, []
+    try:
+        listing = in_folder.find_listing(root, paths, folder, images, options)
+        if listing is None:
+            return None, []
+        if classes and not asked and not any(map(is_label_name, listing.columns())):
+            return _with_columns(_from_folders(str(root), folder, images, []), listing, folder), []
+        source = listing.source(options.label_column)
+    except EvalError as error:
+        # Class folders and a flat folder stand without the list, unless it was plainly meant.
+        if asked or (metadata and not classes) or (holders and not classes):
+            raise
+        return None, [f"No list in {root} was used. {error}"]
+    if not metadata:
+        if not any(entry.labels for entry in source.entries):
+            return None, []
+        source.warnings.insert(0, f"The labels of {root} were read from {listing.where}.")
+    if options.split is not None and not (split or source.split or in_folder.split_of(listing.where)):
+        choose_split(str(root), [], options.split)
+    source.description, source.split = str(root), source.split or options.split
+    return source, []
+
+
+def _with_columns(source: Source, listing: Listing, folder: Folder) -> Source:
+    """Class folders give the labels, and the list only further columns."""
+    rows = {path: row for row, path in enumerate(in_folder.path_within(listing, folder))}
+    if listing.split is not None and len(rows) < len(source.entries):
+        source = Subset(source, [at for at, entry in enumerate(source.entries) if entry.id in rows])
+    whole = source.whole if isinstance(source, Subset) else source
+    whole.columns = {
+        name: [cells[rows[entry.id]] if entry.id in rows else "" for entry in whole.entries]
+        for name, cells in listing.columns().items()
+    }
+    source.split = listing.split
+    return source
+
+
+def _from_folders(description: str, folder: Folder, images: Sequence[str], others: Sequence[str]) -> Source:
+    # Empty folders stay among the classes, or those after them would shift.
+    classes = sorted(folder.children()[0], key=portable) if any("/" in path for path in images) else []
+    outputs = _output_folders(others) - {path.partition("/")[0] for path in images}
+    classes = [name for name in classes if name not in outputs]
+    labels = {name: (index,) for index, name in enumerate(classes)}
+    entries = [Entry(portable(path), labels.get(path.partition("/")[0], ())) for path in images]
+    index = Index(entries, [portable(name) for name in classes] or None)
+    loose = [entry.id for entry in entries if not entry.labels]
+    if classes and loose:
+        index.warnings.append(
+            f"Images beside the class folders of {folder} have no label: {len(loose)}, such as {loose[0]}."
+        )
+    return FileSource(description, index, [folder.locate(path) for path in images], folder.path)
+
+
+def _output_folders(others: Sequence[str]) -> set[str]:
+    """Ours, such as that of `--data . --out report`."""
+    return {path.partition("/")[0] for path in others if path.endswith("/report.json")}
+
+
+def _split_folders(root: Folder, wanted: str | None) -> list[str]:
+    subfolders = root.children()[0]
+    named = [name for name in subfolders if is_split_name(name) or name == wanted]
+    # One such name among others, with pictures right inside, is a class: bus, car, train.
+    if len(named) == 1 < len(subfolders) and named != [wanted] and not (root / named[0]).children()[0]:
+        rivals = (name for name in subfolders if name != named[0])
+        if any(is_image_name(path) for name in rivals for path in (root / name).walk()):
+            return []
+    return named
+
+
+def _is_wrapper(folder: Folder, name: str, images: Sequence[str]) -> bool:
+    """Whether the only folder with images is no class: by its name, or as the top of an archive."""
+    if isinstance(folder, ArchiveFolder):
+        at_top = folder.path == folder.archive.path
+        return at_top or all(path.count("/") > 1 for path in images) or _NO_CLASS.fullmatch(name) is not None
+    return _NO_CLASS.fullmatch(name) is not None
+
+
+def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str]) -> list[str]:
+    outputs = _output_folders(others) - set(holders)
+    others = [portable(path) for path in others if path.partition("/")[0] not in outputs]
+    unread = [path for path in others if not path.lower().endswith(_NOTES)]
+    if not unread:
+        return []
+    lists = [path for path in unread if path.lower().endswith(LIST_SUFFIXES)]
+    cure = f" If {lists[0]} holds the labels, give that file to --data." if lists else ""
+    return [f"Files in {folder} without an image extension were left out: {len(unread)}, such as {unread[0]}.{cure}"]

@@ -1,0 +1,1 @@
+"""MXNet RecordIO, and the .idx and .lst files beside it."""

@@ -1,0 +1,1 @@
+"""BigDL images in Hadoop SequenceFiles."""

@@ -1,0 +1,61 @@
+"""A zip, read in place as the folder that it holds."""
+
+import io
+import stat
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from olive_image_eval.data.files import UNZIP_ERRORS, Zipped
+from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.readers.tree import Archive, ArchiveFolder, Folder, check_expansion
+from olive_image_eval.data.source import Source
+from olive_image_eval.errors import EvalError
+from olive_image_eval.options.data import SourceOptions
+
+_ENCRYPTED, _UTF8 = 0x1, 0x800
+
+
+def read(given: Given, options: SourceOptions) -> Source:
+    from olive_image_eval.data.readers.folders import read_folder  # It reads lists, which may name a zip in turn.
+
+    return read_folder(zip_folder(given.path), options)
+
+
+def zip_folder(path: Path) -> Folder:
+    with open_zip(str(path), path) as archive:
+        infos = archive.infolist()
+    del archive
+    return ArchiveFolder(path, Archive(path, _members(path, infos)))
+
+
+@contextmanager
+def open_zip(where: str, content: Path | bytes) -> Iterator[zipfile.ZipFile]:
+    """A zip within the limits, as .xlsx and .npz files are too."""
+    try:
+        with zipfile.ZipFile(content if isinstance(content, Path) else io.BytesIO(content)) as archive:
+            size = content.stat().st_size if isinstance(content, Path) else len(content)
+            check_expansion(where, size, sum(info.file_size for info in archive.infolist()))
+            for info in archive.infolist():
+                # Python unpacks the other methods without a bound, or not at all.
+                if info.flag_bits & _ENCRYPTED or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise EvalError(f"{where} has a password, or a compression other than deflate. Unpack it first.")
+            yield archive
+    except (*UNZIP_ERRORS, OSError, UnicodeError) as error:
+        raise EvalError(f"Cannot read {where} as a whole zip file ({error}). Copy or download it again.") from None
+
+
+def _members(path: Path, infos: list[zipfile.ZipInfo]) -> Iterator[tuple[str, Zipped | None]]:
+    """Empties `infos` as it goes: each takes several times the memory of what is kept of it."""
+    file = str(path.absolute())
+    while infos:
+        info = infos.pop()
+        name = info.filename
+        if not info.flag_bits & _UTF8 and not name.isascii():
+            with suppress(UnicodeError):  # macOS and Linux write UTF-8 without saying so.
+                name = name.encode("cp437").decode()
+        if stat.S_ISLNK(info.external_attr >> 16):
+            raise EvalError(f"{name} in {path} is a link. Pack the files themselves.")
+        place = Zipped(file, info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC)
+        yield name, None if name.endswith(("/", "\\")) else place

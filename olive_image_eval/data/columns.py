@@ -15,7 +15,9 @@ _LABEL = re.compile(r"(\w+_)?(labels?|class(es)?|cls|category|targets?|synset|wn
 _RIVALS_LABEL = re.compile(r"labels?|class(es)?|cls|targets?|(ground_)?truth|gt|(true|gt|real|correct|clean)_\w+")
 _PATH = re.compile(r"((image|img)_?)?(file|path|file_?name|file_?path)|image|img|image_?name")
 _ROW_NUMBER = re.compile(r"|id|idx|index|row|no|#|image_?id|unnamed:_0|__\w+__")
-_BOX = re.compile(r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box")
+_BOX = re.compile(
+    r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box"
+)
 _BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
@@ -129,7 +131,7 @@ def _are_classes(columns: Columns, names: Sequence[str]) -> bool:
     if len(names) < 2 or not all(_nearly_flag(columns[name], among_flags=True) for name in names):
         return False
     flags = [name for name in names if _is_flag(columns[name])]
-    return len(flags) > 1 and (not any(map(is_label_name, names)) or len(names) > 2 and _one_hot(columns, names))
+    return len(flags) > 1 and (not any(map(is_label_name, names)) or (len(names) > 2 and _one_hot(columns, names)))
 
 
 def _one_hot(columns: Columns, names: Sequence[str]) -> bool:

@@ -82,7 +82,11 @@ def make_entries(
     indices = {key: tuple(index[label] for label in labels if label in index) for key, labels in parsed.items()}
     entries = [Entry(id_, indices[key]) for id_, key in zip(_ids(names), keys, strict=True)]
     result = Index(entries, class_names, lists_all_labels=multi_hot)
-    if not multi_hot and {len(labels) for key, labels in parsed.items() if labels} == {2} and all(map(_is_spaced, parsed)):
+    if (
+        not multi_hot
+        and {len(labels) for key, labels in parsed.items() if labels} == {2}
+        and all(map(_is_spaced, parsed))
+    ):
         result.warnings.append(f"Every image of {where} has two numbers, and either is taken to be a right class.")
     return result
 
@@ -95,7 +99,9 @@ def _is_multi_hot(where: str, parsed: Mapping[object, tuple[Label, ...]], *, typ
     repeats = any(len(set(labels)) < len(labels) for labels in vectors)
     lengths = set(map(len, vectors))
     if repeats and len(lengths) > 1:
-        raise EvalError(f"The one-hot labels of {where} have {min(lengths)} to {max(lengths)} numbers. Give all as many.")
+        raise EvalError(
+            f"The one-hot labels of {where} have {min(lengths)} to {max(lengths)} numbers. Give all as many."
+        )
     return repeats or (lengths == {2} and not typed)
 
 

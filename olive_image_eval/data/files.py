@@ -159,7 +159,9 @@ def _read_zipped(member: Zipped) -> bytes:
             # With a size, nothing beyond it is unpacked, whatever the directory claimed.
             return zipfile.ZipExtFile(file, "r", info).read(member.size + 1)
     except (*UNZIP_ERRORS, OSError) as error:
-        raise EvalError(f"{member.file} is damaged at byte {member.header} ({error}). Copy or download it again.") from None
+        raise EvalError(
+            f"{member.file} is damaged at byte {member.header} ({error}). Copy or download it again."
+        ) from None
 
 
 def read_extent(extent: Extent) -> bytes:

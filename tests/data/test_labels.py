@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from olive_image_eval.data.labels import imagenet
-from olive_image_eval.data.labels import resolve_labels
+from olive_image_eval.data.labels import imagenet, resolve_labels
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import LabelOptions
 from tests.data.samples import Labelled

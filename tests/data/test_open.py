@@ -42,7 +42,7 @@ def test_recordio_and_sequencefiles_are_recognised(shared):
     assert len(opened(f"{rec};{rec.with_name('multipart.rec')}").entries) > len(opened(rec).entries) > 0
     folder = shared / "formats/bigdl/unnamed"
     assert labels(opened(folder)) == labels(opened(next(folder.glob("*.seq"))))
-    assert "--split does not apply" in refusal(rec, split="val")
+    assert "has no splits" in refusal(rec, split="val")
 
 
 def test_a_source_is_returned_as_it_is():
@@ -60,14 +60,16 @@ def test_a_source_is_returned_as_it_is():
         ("a/b/c", "there is no file or folder"),
         (Path("absent"), "there is no file or folder"),
         ("photos/*.tar", "matches no images, Parquet files or tars"),
-        ("sheet.xlsx", "save a spreadsheet as CSV"),
+        ("sheet.xls", "a list (.csv, .txt, .jsonl, .xlsx)"),
         ("", "--data is empty"),
         (["a.jpg"], "The data is a list"),
     ],
 )
 def test_what_cannot_be_opened(tmp_path, monkeypatch, data, message):
-    monkeypatch.chdir(write_files(tmp_path, "photos/test/a.jpg", "sheet.xlsx"))
-    monkeypatch.setitem(sys.modules, "olive_image_eval.data.readers.huggingface.hub", None)  # None of these may ask the Hub.
+    monkeypatch.chdir(write_files(tmp_path, "photos/test/a.jpg", "sheet.xls"))
+    monkeypatch.setitem(
+        sys.modules, "olive_image_eval.data.readers.huggingface.hub", None
+    )  # None of these may ask the Hub.
     assert message in refusal(data)
 
 

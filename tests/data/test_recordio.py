@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.data.readers.recordio.records import holds_recordio, open_recordio, scan
+from olive_image_eval.data.open import open_source
+from olive_image_eval.data.readers.recordio.records import holds_recordio, scan
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from tests.data.containers import REC_MAGIC, write_recordio
@@ -16,7 +17,7 @@ RECORDS = [(7, 1, b"first"), (3, 0, b"abcd" + 2 * REC_MAGIC + b"split"), (9, -1,
 
 
 def read(spec, **options):
-    source = open_recordio(str(spec), SourceOptions(**options))
+    source = open_source(str(spec), SourceOptions(**options))
     images = source.read(range(len(source.entries)))
     return [(entry.id, entry.labels, image) for entry, image in zip(source.entries, images, strict=True)]
 
@@ -50,7 +51,7 @@ def test_label_lists_that_mxnet_read(shared):
 
 def test_split_records_any_order_and_no_label(rec):
     assert read(rec) == [("7", (1,), RECORDS[0][2]), ("3", (0,), RECORDS[1][2]), ("9", (), RECORDS[2][2])]
-    assert list(open_recordio(str(rec), SourceOptions()).read([2, 0, 2])) == [RECORDS[n][2] for n in (2, 0, 2)]
+    assert list(open_source(str(rec), SourceOptions()).read([2, 0, 2])) == [RECORDS[n][2] for n in (2, 0, 2)]
 
 
 def test_several_files_count_as_one(rec, tmp_path):
@@ -64,7 +65,7 @@ def test_several_files_count_as_one(rec, tmp_path):
 
     (tmp_path / "a.idx").write_text(f"1\t{rec.stat().st_size}\n0\t0\n")
     assert [row[2] for row in read(joined, path_imgidx=tmp_path / "a.idx")] == [b"first", b"other"]
-    (warning,) = open_recordio(joined, SourceOptions(path_imgidx=tmp_path / "a.idx")).warnings
+    (warning,) = open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx")).warnings
     assert "only 2 of the 5 records" in warning
 
 
@@ -127,7 +128,7 @@ def test_memory_follows_neither_a_length_field_nor_the_file(tmp_path):
     write_recordio(tmp_path / "large.rec", [(n, 0, bytes(100_000)) for n in range(100)])
     tracemalloc.start()
     try:
-        assert sum(map(len, open_recordio(str(tmp_path / "large.rec"), SourceOptions()).read(range(100)))) == 10**7
+        assert sum(map(len, open_source(str(tmp_path / "large.rec"), SourceOptions()).read(range(100)))) == 10**7
         for length, message in ((2**29 - 1, "past the limit of 256 MB"), (2**27, "are left")):
             (tmp_path / "liar.rec").write_bytes(REC_MAGIC + struct.pack("<I", length) + bytes(5000))
             with pytest.raises(EvalError, match=message):

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.data.readers.sequencefile.bigdl import holds_sequencefiles, open_sequencefiles
+from olive_image_eval.data.open import open_source
+from olive_image_eval.data.readers.sequencefile.bigdl import holds_sequencefiles
 from olive_image_eval.data.source import MAX_IMAGE_BYTES
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -21,7 +22,7 @@ RECORDS = [(f"{n}.png", n + 1, noise(2 + n, 7, seed=n)) for n in range(7)]
 
 
 def read(path, **options):
-    source = open_sequencefiles(path, SourceOptions(**options))
+    source = open_source(path, SourceOptions(**options))
     return list(zip(source.entries, source.read(range(len(source.entries))), strict=True))
 
 
@@ -46,7 +47,7 @@ def test_any_order_in_every_mode(tmp_path, mode):
     write_sequencefile(tmp_path / "part-00001", RECORDS[5:], mode)
     for litter in ("_SUCCESS", ".a.seq.crc", "Thumbs.db"):
         (tmp_path / litter).write_bytes(b"litter")
-    source, order = open_sequencefiles(tmp_path, SourceOptions()), [4, 0, 6, 1, 1, 3, 5, 2]
+    source, order = open_source(tmp_path, SourceOptions()), [4, 0, 6, 1, 1, 3, 5, 2]
     assert [(entry.id, entry.labels) for entry in source.entries] == [(f"{n}.png", (n,)) for n in range(7)]
     assert all(np.array_equal(image, RECORDS[n][2]) for n, image in zip(order, source.read(order), strict=True))
     assert holds_sequencefiles(tmp_path)
@@ -56,7 +57,7 @@ def test_any_order_in_every_mode(tmp_path, mode):
 
 def test_no_label_is_dropped_in_silence(tmp_path):
     write_sequencefile(tmp_path / "a.seq", [(None, label, noise(1, 1)) for label in (1001, 0)])
-    source = open_sequencefiles(tmp_path, SourceOptions())
+    source = open_source(tmp_path, SourceOptions())
     assert [(entry.id, entry.labels) for entry in source.entries] == [("a.seq:0", (1000,)), ("a.seq:1", ())]
     assert "1 record(s)" in source.warnings[0]
 
@@ -101,7 +102,7 @@ def test_a_cut_file_is_refused_before_any_image_is_read(tmp_path, mode):
     write_sequencefile(file, RECORDS, mode)
     file.write_bytes(file.read_bytes()[:-1])
     with pytest.raises(EvalError, match=r"a.seq is cut or corrupt at byte \d+"):
-        open_sequencefiles(file, SourceOptions())
+        open_source(file, SourceOptions())
 
 
 def test_inflating_stops_at_the_limit(tmp_path):

@@ -6,8 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from olive_image_eval.data.readers.recordio.records import open_recordio
-from olive_image_eval.data.readers.sequencefile.bigdl import open_sequencefiles
+from olive_image_eval.data.open import open_source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.preprocess.pipeline import image_transform, model_inputs, pipeline
@@ -63,7 +62,7 @@ def test_scenic_and_big_vision_behaviour(shared):
 
 def mxnet_outputs(folder, case, **changes):
     options = case["params"] | changes
-    source = open_recordio(str(folder / options.pop("path_imgrec")), SourceOptions())
+    source = open_source(str(folder / options.pop("path_imgrec")), SourceOptions())
     if "mean_img" in options:
         options["mean_img"] = folder / options["mean_img"]
     transform = image_transform(resolve_preprocessing(mxnet_spec(options)), seed=0)
@@ -98,7 +97,7 @@ def test_mxnet_draws_one_contrast_and_one_illumination_per_image(shared):
 
 def test_bigdl_tensors_bit_for_bit(shared):
     folder, expected, _ = golden(shared, "bigdl", "preprocessor_outputs.npz")
-    source = open_sequencefiles(folder / "val256", SourceOptions())
+    source = open_source(folder / "val256", SourceOptions())
     images = {entry.labels[0] + 1: image for entry, image in zip(source.entries, source.read([0, 1]), strict=True)}
     for name, case in expected["preprocessors"].items():
         net, variant, label = name.replace(".label", "_").replace("apply", "batch").split("_")
@@ -113,6 +112,6 @@ def test_java_scaling_gives_the_pixels_of_bigdls_generator(shared, shape):
     resize = "resize_small(24, backend='java')" if shape == "named" else "resize(16, 'area', backend='java')"
     scale = pipeline(f"decode(backend='pillow')|{resize}")
     ours = {model_inputs(scale({"image": file.read_bytes()}))[0].tobytes() for file in folder.glob("source/*/*.png")}
-    source = open_sequencefiles(folder / shape, SourceOptions())
+    source = open_source(folder / shape, SourceOptions())
     assert len(ours) == 12
     assert ours == {image.tobytes() for image in source.read(range(12))}

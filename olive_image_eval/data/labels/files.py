@@ -32,7 +32,9 @@ def read_class_names(labels: str | Sequence[str]) -> list[str]:
     if not names:
         raise EvalError("--labels names no classes. Give one name for each output of the model.")
     if lists_images(names):
-        raise EvalError(f"--labels takes the model's class names, and {names[-1][:80]!r} is an image. Give that list to --data.")
+        raise EvalError(
+            f"--labels takes the model's class names, and {names[-1][:80]!r} is an image. Give that list to --data."
+        )
     return [name.strip() for name in names]
 
 
@@ -187,7 +189,11 @@ def _pair_of_columns(path: Path, rows: Sequence[Row]) -> tuple[int, int]:
         if headed and len(named := [at for at in others if is_target(top[at])]) == 1:
             return key, named[0]
     numeric = [at for at in others if all(whole_number(row.cell(at)) is not None for row in rows[1:] or rows)]
-    if len(numeric) > 1 and others[0] in numeric and len({tuple(row.cell(at) for row in rows[1:]) for at in numeric}) > 1:
+    if (
+        len(numeric) > 1
+        and others[0] in numeric
+        and len({tuple(row.cell(at) for row in rows[1:]) for at in numeric}) > 1
+    ):
         raise EvalError(
             f"--label-map: columns {numeric[0] + 1} and {numeric[1] + 1} of {path} both hold numbers. "
             "Keep the one with the model's classes, or head it `to`."

@@ -92,7 +92,9 @@ def _without_effect(
         return []
     given = [flag(name) for name in ("label_map", "label_offset") if getattr(options, name) is not None]
     cure = " It lists images: give that file to --data." if label_map and lists_images(label_map) else ""
-    return [f"{option} has no effect, since the images of {source.description} have no labels.{cure}" for option in given]
+    return [
+        f"{option} has no effect, since the images of {source.description} have no labels.{cure}" for option in given
+    ]
 
 
 def _data_classes(source: Source) -> DataClasses:

@@ -17,7 +17,9 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 _NOTES = (".txt", ".md", ".json", ".xml", ".yaml", ".yml", "license", "readme", ":zone.identifier")
-_NO_CLASS = re.compile(r"(\w+[_-]|jpeg)?(images|imgs?)([_-]\w+)?|image|jpe?g|png|photos|pictures|data(set)?", re.IGNORECASE)
+_NO_CLASS = re.compile(
+    r"(\w+[_-]|jpeg)?(images|imgs?)([_-]\w+)?|image|jpe?g|png|photos|pictures|data(set)?", re.IGNORECASE
+)
 
 
 def read(given: Given, options: SourceOptions) -> Source:

@@ -42,7 +42,9 @@ def for_file(path: Path) -> tuple[Reader, Given]:
     reader = by_suffix(path.name) or _by_content(path)
     if reader is None:
         known = ", ".join(f"{r.what} ({', '.join(r.suffixes[:4])})" if r.suffixes else r.what for r in READERS)
-        raise EvalError(f"--data cannot read {path}. It takes {known}. Unpack other archives, or save it as one of these.")
+        raise EvalError(
+            f"--data cannot read {path}. It takes {known}. Unpack other archives, or save it as one of these."
+        )
     return reader, Given(str(path), path.parent, [path.name])
 
 

@@ -93,7 +93,9 @@ def _images(where: str, arrays: dict[str, _Stored], wanted: str | None) -> _Stor
         candidates = [find_column(where, list(arrays), split_in_name(wanted)[1], "--image-column")]
     if not candidates:
         held = listed([f"{array.key} {array.shape}" for array in arrays.values()]) or "nothing"
-        pickled = " Arrays of objects are pickles, which are not loaded." * any(a.dtype.hasobject for a in arrays.values())
+        pickled = " Arrays of objects are pickles, which are not loaded." * any(
+            a.dtype.hasobject for a in arrays.values()
+        )
         raise EvalError(f"{where} has no array of images x height x width, only: {held}.{pickled} Save one as uint8.")
     images = arrays[only_column(where, candidates, "image_column")]
     shape = images.shape
@@ -134,7 +136,9 @@ def _index(
     unfit = [name for name, cells in columns.items() if isinstance(cells[0], list) and not np.isin(cells, (0, 1)).all()]
     for name in unfit:
         if name == wanted or (wanted is None and (is_label_name(name) or len(columns) == 1)):
-            raise EvalError(f"{name} in {where} has several numbers for an image, and not only 0 and 1. Save class numbers.")
+            raise EvalError(
+                f"{name} in {where} has several numbers for an image, and not only 0 and 1. Save class numbers."
+            )
         del columns[name]
     index = index_table(where, list(map(str, paths)) if paths else [None] * count, columns, wanted)
     if class_names and index.class_names is None:

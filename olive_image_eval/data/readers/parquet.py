@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from olive_image_eval.data.files import Location, Scratch, read_image
 from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
 from olive_image_eval.data.readers.base import Given
-from olive_image_eval.data.files import Location, Scratch, read_image
 from olive_image_eval.data.source import IndexedSource, Source
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions

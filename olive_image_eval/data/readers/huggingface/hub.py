@@ -14,8 +14,8 @@ import huggingface_hub
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, http_backoff
 
-from olive_image_eval.data.readers.huggingface.saved import open_arrow
 from olive_image_eval.data.readers.huggingface.live import open_stream
+from olive_image_eval.data.readers.huggingface.saved import open_arrow
 from olive_image_eval.data.source import Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError

@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from olive_image_eval.data.readers.base import Given
-from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location, image_part, image_paths
 from olive_image_eval.data.files import Extent, FileSource, Location, read_text
+from olive_image_eval.data.readers.arrow_columns import (
+    ArrowColumns,
+    ArrowIndex,
+    image_location,
+    image_part,
+    image_paths,
+)
+from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.source import Index, Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError

@@ -23,7 +23,8 @@ _MOST_SUBFOLDERS = 50
 _MOST_FOLDERS = 500
 _SAMPLE = 40
 _FOLDER_OF_LISTS = re.compile(
-    r"(.*[\W_])?(annot\w*|meta(data)?|labels?|splits?|lists?|csvs?|imagesets|ground_?truth|gt|manifests?)", re.IGNORECASE
+    r"(.*[\W_])?(annot\w*|meta(data)?|labels?|splits?|lists?|csvs?|imagesets|ground_?truth|gt|manifests?)",
+    re.IGNORECASE,
 )
 
 

@@ -65,7 +65,9 @@ class Listing:
             return replace(once, warnings=[*self.warnings, repeats]).source(label_column)
         index.warnings += self.warnings
         if "is_valid" in map(str.lower, index.columns):
-            index.warnings.append(f"The column is_valid of {self.where} is not read, so its training rows are judged too.")
+            index.warnings.append(
+                f"The column is_valid of {self.where} is not read, so its training rows are judged too."
+            )
         source = FileSource(self.where, index, [self.root.locate(file) for file in self.files], self.root.path)
         source.split = self.split
         return source

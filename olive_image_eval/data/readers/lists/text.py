@@ -38,7 +38,7 @@ def _path_and_rest(line: str) -> list[str]:
 
 
 def _with_columns(rows: list[Row]) -> list[Row]:
-    """The rows with the words after the path as columns, if that is what they are, and not one name or set of labels."""
+    """The rows with the words after the path as columns, unless those are one name or a set of labels."""
     body = [row for row in rows if names_image(row)] or rows
     rests = [row.cell(1).split() for row in body]
     header = rows[rows.index(body[0]) - 1] if body and body[0] is not rows[0] else None
@@ -52,7 +52,9 @@ def _with_columns(rows: list[Row]) -> list[Row]:
 
 def _heads(header: Row | None, rests: Sequence[list[str]]) -> bool:
     names = header.cell(1).split() if header else []
-    return len(names) == len(rests[0]) and (any(map(is_label_name, names)) or _NUMBER.fullmatch(rests[0][-1]) is not None)
+    return len(names) == len(rests[0]) and (
+        any(map(is_label_name, names)) or _NUMBER.fullmatch(rests[0][-1]) is not None
+    )
 
 
 def _are_numbers_in_columns(rests: Sequence[list[str]]) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import list_folder
+from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.readers.recordio.lists import read_idx, read_lst
 from olive_image_eval.data.source import Index, IndexedSource, Source
-from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.splits import choose_shards
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions

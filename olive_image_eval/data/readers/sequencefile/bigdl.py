@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import is_image_name, walk
+from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
 from olive_image_eval.data.readers.sequencefile.hadoop import MAGIC, Place, SequenceFile
 from olive_image_eval.data.source import Index, IndexedSource, Source
-from olive_image_eval.data.readers.base import Given
 from olive_image_eval.data.splits import choose_shards
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -47,7 +47,9 @@ def holds_sequencefiles(path: Path) -> bool:
     """Looks at few files, since the folder may as well hold a million pictures."""
     files = [path / name for name in itertools.islice(_files_in(path), 50)] if path.is_dir() else [path]
     pictures = sum(is_image_name(file.name) for file in files)
-    found = sum(file.suffix.lower() == ".seq" or starts_with(file, MAGIC) for file in files if not is_image_name(file.name))
+    found = sum(
+        file.suffix.lower() == ".seq" or starts_with(file, MAGIC) for file in files if not is_image_name(file.name)
+    )
     return found >= max(pictures, 1)
 
 

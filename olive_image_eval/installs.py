@@ -11,6 +11,7 @@ EXTRAS = {
     "olive": ("olive", "onnxscript", "safetensors", "timm", "torch", "torchvision", "transformers"),
     "datasets": ("datasets", "sklearn"),
     "heic": ("pillow_heif",),
+    "opencv": ("cv2",),
     "ray": ("ray",),
 }
 """The extras of the slim distribution, with the modules that they bring. The main one lacks only `heic` and `ray`."""

@@ -19,7 +19,7 @@ EXTRAS = SLIM["optional-dependencies"]
 
 
 def test_with_its_extras_it_is_the_main_distribution():
-    assert {*SLIM["dependencies"], *EXTRAS["cpu"], *EXTRAS["olive"]} == set(MAIN["dependencies"])
+    assert {*SLIM["dependencies"], *EXTRAS["cpu"], *EXTRAS["olive"], *EXTRAS["opencv"]} == set(MAIN["dependencies"])
     assert set(EXTRAS["datasets"]) < set(EXTRAS["olive"])
     for name, requirements in MAIN["optional-dependencies"].items():
         assert name == "dev" or set(requirements) <= set(EXTRAS[name])
@@ -48,7 +48,8 @@ def wheel(folder):
 
 
 def git_url(folder):
-    return f"git+{PROJECT.as_uri()}#subdirectory=slim"
+    # Older releases of pip want a host in a requirement's URL.
+    return f"git+{PROJECT.as_uri().replace('//', '//localhost', 1)}#subdirectory=slim"
 
 
 @pytest.mark.slow
@@ -69,6 +70,7 @@ def test_it_compares_in_under_500_mb_and_names_what_it_lacks(tmp_path, monkeypat
     for command, extra in [
         ("run", "olive"),
         ("compare model.onnx model.onnx --data timm/mini-imagenet --out hub", "datasets"),
+        ("compare model.onnx model.onnx --data images --min-agreement 1 --preprocess mxnet --out cv", "opencv"),
     ]:
         line = f'pip install "{installs.SLIM}[{extra}]"'
         assert line in slim.run(f"olive-image-eval {command}", cwd=tmp_path / "work", expect=2)

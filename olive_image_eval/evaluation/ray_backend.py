@@ -13,6 +13,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.conditions import device_conditions, difference
 from olive_image_eval.evaluation.scorer import Answers, Job, Scorer, Setup, Work
 from olive_image_eval.facts import Timing
+from olive_image_eval.installs import needing
 from olive_image_eval.options.run import RunOptions
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.runners.base import Model
@@ -54,10 +55,8 @@ class _Worker:
 
 class RayBackend:
     def __init__(self, job: Job, options: RunOptions) -> None:
-        try:
+        with needing("--ray"):
             import ray
-        except ImportError as error:
-            raise EvalError('--ray needs Ray: install this package with its extra, pip install ".[ray]".') from error
         self._ray = ray
         with ExitStack() as stack:
             if not ray.is_initialized():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from olive_image_eval import compare, evaluate
+from olive_image_eval import compare, evaluate, register_op
 from olive_image_eval.api.output import read_report
 from olive_image_eval.evaluation.cache import cache_size, trim_cache
 from tests.scripted import PREPROCESS, QUICK, make_world, rows, save_image, save_model
@@ -60,6 +60,15 @@ def test_the_seed_counts_only_for_random_preprocessing(world):
     assert run(world, seed=1) == [80, 80]
     run(world, preprocess=f"{PREPROCESS}|flip_lr")
     assert run(world, preprocess=f"{PREPROCESS}|flip_lr", seed=1) == [0, 0]
+
+
+def test_what_a_custom_op_feeds_is_never_served_from_the_cache(world):
+    """The op is edited between the runs, under one name: the second swaps the channels that the two models read."""
+    for channels, lost in (([0, 1, 2], 8), ([1, 0, 2], 0)):
+        register_op("edited")(lambda order=channels: lambda image: image[..., order])
+        options = {"data": world.data, "preprocess": f"{PREPROCESS}|edited", "no_latency": True}
+        report = compare(world.reference, world.candidate, **options)
+        assert ([model.cached for model in report.run.models], report.candidates[0].lost) == ([0, 0], lost)
 
 
 @pytest.mark.parametrize("external", [False, True])
@@ -127,34 +136,33 @@ def test_runs_can_share_the_cache_at_once(world):
 
 INTERRUPTED = """
 import os, resource, signal, sys, time
-from olive_image_eval import compare, register_op
-seen = []
+from olive_image_eval import compare
+from olive_image_eval.runners.onnx.runner import OnnxRunner
+seen, run = set(), OnnxRunner.run
 
-@register_op
-def trip():
-    def op(sample):
-        seen.append(1)
-        how = os.environ["TRIP"]
-        if how and len(seen) == 30:
-            time.sleep(1.1)  # Past the interval at which the cache saves.
-        if how and len(seen) == 60:
-            if how == "full disk":
-                resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-            else:
-                os.kill(os.getpid(), getattr(signal, how))
-        return sample
-    return op
+def tripping(self, batch, names):
+    before, how = len(seen), os.environ["TRIP"]
+    seen.update(batch.ids)
+    if how and before < 200 <= len(seen):
+        time.sleep(1.1)  # Past the interval at which the cache saves.
+    if how and before < 500 <= len(seen):
+        if how == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        else:
+            os.kill(os.getpid(), getattr(signal, how))
+    return run(self, batch, names)
 
+OnnxRunner.run = tripping
 signal.signal(signal.SIGINT, signal.default_int_handler)
 *models, data, out = sys.argv[1:]
-preprocess = "decode|value_range(0, 1)|trip"
-compare(*models, data=data, out=out, preprocess=preprocess, no_latency=True, batch_size=4, threads=1)
+compare(*models, data=data, out=out, preprocess="decode|value_range(0, 1)", no_latency=True, batch_size=4, threads=1)
 """
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT", "full disk"])
-def test_an_interrupted_run_resumes_to_the_same_result(world, how):
+def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, how):
+    world = make_world(tmp_path, both_right=580, lost=8, both_wrong=12)
     script = world.root / "script.py"
     script.write_text(INTERRUPTED)
     command = [sys.executable, script, world.reference, world.candidate, world.data, world.out]
@@ -164,5 +172,5 @@ def test_an_interrupted_run_resumes_to_the_same_result(world, how):
     assert subprocess.run(command, env={**os.environ, "TRIP": how}, capture_output=True).returncode != 0
     assert read_report(world.out).verdict == "error"
     subprocess.run(command, env={**os.environ, "TRIP": ""}, check=True)
-    assert 20 <= read_report(world.out).run.models[0].cached < 80
+    assert 100 <= read_report(world.out).run.models[0].cached < 600
     assert rows(world.out) == uninterrupted

@@ -30,7 +30,7 @@ check: install
 	$(MAKE) --no-print-directory --jobs 2 lint logic
 
 logic: install
-	"$(BIN)/python" -m pytest --logic -q $(PARALLEL) $(PYTEST_FLAGS)
+	"$(BIN)/python" -m pytest --logic -q -rfE $(PARALLEL) $(PYTEST_FLAGS)
 
 test: install
 	"$(BIN)/python" -m pytest -m "not slow" $(PARALLEL) $(PYTEST_FLAGS)

@@ -1,9 +1,11 @@
 """A pytest plugin that decides which tests run, and in which order.
 
-`--logic` leaves out whatever loads Olive, torch, Ray or a browser: the files named here, which are then not even
-imported, and single tests with the mark `heavy`.
+`--logic` leaves out whatever loads Olive, torch, Ray or a browser. A test or a file that imports one skips at that
+import. One that loads it in a subprocess needs the mark `heavy`, or a place in HEAVY.
 """
 
+import importlib.abc
+import importlib.machinery
 import os
 import sys
 from pathlib import Path
@@ -18,14 +20,29 @@ HEAVY = (
     "end_to_end/test_real_models.py",
     "evaluation/test_ray.py",
     "providers/test_hardware.py",
-    "providers/test_olive.py",
-    "report/test_browser.py",
+    "workflow/test_own_models.py",
+    "workflow/test_recipe_runs.py",
 )
-HEAVY_MODULES = ("olive", "torch", "ray", "playwright")
+HEAVY_MODULES = ("olive", "playwright", "ray", "timm", "torch", "torchvision", "transformers")
+
+
+class _SkipAtImport(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """It skips when a module loads and not when it is found, since libraries look for torch without importing it."""
+
+    def find_spec(self, name, path, target=None):
+        return importlib.machinery.ModuleSpec(name, self) if name in HEAVY_MODULES else None
+
+    def exec_module(self, module):
+        pytest.skip(f"loads {module.__name__}; `make test` runs it", allow_module_level=True)
 
 
 def pytest_addoption(parser):
     parser.addoption("--logic", action="store_true", help="only the tests that load no Olive, torch, Ray or browser")
+
+
+def pytest_configure(config):
+    if config.option.logic:
+        sys.meta_path.insert(0, _SkipAtImport())
 
 
 def _is_heavy(path):
@@ -41,14 +58,6 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not any(map(item.get_closest_marker, ("heavy", "slow")))]
     # The long files go first, so that no worker is left alone with one at the end.
     items.sort(key=lambda item: not _is_heavy(item.path))
-
-
-@pytest.fixture(autouse=True)
-def _logic_stays_light(request):
-    before = set(sys.modules).intersection(HEAVY_MODULES) if request.config.option.logic else set(HEAVY_MODULES)
-    yield
-    loaded = [name for name in HEAVY_MODULES if sys.modules.get(name) and name not in before]
-    assert not loaded, f"This test loads {loaded[0]}: mark it `heavy`."
 
 
 @pytest.hookimpl(wrapper=True)

@@ -47,6 +47,9 @@ class LoaderOptions(Options):
     part_index: int = Field(0, ge=0)
     preprocess_threads: int | None = Field(None, ge=1, description="Default: the CPUs that the process may use.")
     prefetch_buffer: int = Field(4, ge=0, description="Batches made ahead.")
+    constant_inputs: PathText | None = Field(
+        None, description="An .npz file of the model's other inputs, added to every batch as they are."
+    )
     pin_memory: bool = Field(True, description="Only where there is a GPU.")
     verbose: bool = Field(False, description="Log the number of images and batches.")
     ctx: Literal["cpu", "gpu", "cpu_pinned"] | None = Field(None, description="MXNet's: 'cpu' turns pinning off.")

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
 import torch
 from olive.data.registry import Registry
 
 from olive_image_eval.data.batching import batches, map_ahead, shuffled
+from olive_image_eval.data.files import UNZIP_ERRORS, user_path
 from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.components import LoaderOptions
@@ -45,6 +47,7 @@ class ImageLoader:
         self._indices = partition(range(len(dataset)), options.num_parts, options.part_index)
         self._rng = random.Random(options.seed if options.shuffle_chunk_seed is None else options.shuffle_chunk_seed)
         self._left_over: list[int] = []
+        self._constants = _read_constants(options.constant_inputs) if options.constant_inputs else {}
         unpinned = options.ctx == "cpu" or (options.device_id or 0) < 0
         self._pinned = options.pin_memory and not unpinned and torch.cuda.is_available()
         if options.verbose:
@@ -81,11 +84,23 @@ class ImageLoader:
         indices, pad = planned
         inputs, labels = torch.utils.data.default_collate([self.dataset[index] for index in indices])
         labels[len(indices) - pad :] = NO_CLASS
+        if self._constants:
+            inputs = {**inputs, **self._constants}
         if self._pinned:
             inputs = {name: tensor.pin_memory() for name, tensor in inputs.items()}
         batch = Batch((inputs, labels))
         batch.pad = pad
         return batch
+
+
+def _read_constants(file: str) -> dict[str, torch.Tensor]:
+    try:
+        with np.load(user_path(file), allow_pickle=False) as arrays:
+            return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    except (OSError, ValueError, TypeError, *UNZIP_ERRORS) as error:
+        raise EvalError(
+            f"constant_inputs: cannot read {file} ({error}). Save arrays of numbers with np.savez."
+        ) from None
 
 
 def image_dataloader(dataset: Any, batch_size: int = 1, **options: Any) -> ImageLoader:

@@ -3,13 +3,16 @@
 import io
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from pydantic import Field
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.installs import install_line
 from olive_image_eval.preprocess.picture import Array, Picture, Resized, as_array
 
 MAX_PIXELS = 175_000_000
@@ -20,6 +23,7 @@ Backend = Literal["tensorflow", "pillow", "opencv"]
 
 # Left to itself, Pillow tries some forty formats, and starts Ghostscript for one of them.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "TGA")
+_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypheim", b"ftypheis", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -35,8 +39,22 @@ _PAST_LIMIT = f"past the limit of {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE
 
 
 def decode(
-    channels: Literal[1, 3, 4] = 3, precise: bool = False, *, backend: Backend = "tensorflow", exif: bool | None = None
+    channels: Literal[1, 3, 4] = 3,
+    precise: bool = False,
+    *,
+    backend: Backend = "tensorflow",
+    exif: bool | None = None,
+    bits: Annotated[int, Field(ge=8, le=16)] | None = None,
 ) -> Callable[[Any], Picture]:
+    """From a file to uint8 pixels. Pixels that are already decoded pass through.
+
+    Args:
+        channels: 1 for grey, 3 for RGB, 4 with alpha.
+        precise: Use the accurate DCT under TensorFlow's back end too.
+        backend: Whose pixels come out.
+        exif: Turn the picture upright. Default: as the back end does.
+        bits: How many bits of deep grey are in use, such as 12. Default: as the file says.
+    """
     upright = backend != "tensorflow" if exif is None else exif
     fast_dct = backend == "tensorflow" and not precise
 
@@ -49,7 +67,7 @@ def decode(
         elif not isinstance(image, bytes | bytearray | Image.Image):
             raise EvalError(f"it takes a file's bytes, a PIL image or a uint8 array, not {type(image).__name__}.")
         try:
-            return _decode(image, _MODES[channels], backend, upright, fast_dct)
+            return _decode(image, _MODES[channels], backend, upright, fast_dct, bits)
         except (EvalError, MemoryError):
             raise
         except Image.DecompressionBombError:
@@ -70,12 +88,34 @@ def lacks_memory(error: Exception) -> bool:
 
 
 def decode_grayscale() -> Callable[[Any], Picture]:
+    """`decode(1)`."""
     return decode(channels=1)
 
 
 def decode_rgb(image: ImageData) -> Array:
     """Upright RGB pixels, as the `imagenet` preset decodes them."""
     return as_array(decode(backend="pillow")(image))
+
+
+def open_picture(data: bytes | bytearray) -> Image.Image:
+    """Reads only the header."""
+    heif = data[4:12] in _HEIF_BRANDS and _reads_heif()
+    return Image.open(io.BytesIO(data), formats=(*_FORMATS, "HEIF") if heif else _FORMATS)
+
+
+def is_deep_grey(image: Image.Image) -> bool:
+    """Whether it is grey with more than 8 bits, and at most 16."""
+    return image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")
+
+
+@cache
+def _reads_heif() -> bool:
+    try:
+        import pillow_heif
+    except ModuleNotFoundError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True
 
 
 def _stored_pixels(pixels: Array) -> Array:
@@ -86,9 +126,14 @@ def _stored_pixels(pixels: Array) -> Array:
 
 
 def _decode(
-    source: bytes | bytearray | Image.Image, mode: str, backend: Backend, upright: bool, fast_dct: bool
+    source: bytes | bytearray | Image.Image,
+    mode: str,
+    backend: Backend,
+    upright: bool,
+    fast_dct: bool,
+    bits: int | None,
 ) -> Image.Image:
-    opened = source if isinstance(source, Image.Image) else Image.open(io.BytesIO(source), formats=_FORMATS)
+    opened = source if isinstance(source, Image.Image) else open_picture(source)
     if opened.width * opened.height > MAX_PIXELS or max(opened.size) > MAX_SIDE:
         raise InvalidImageError(f"{opened.width}x{opened.height} pixels are {_PAST_LIMIT}")
     if backend == "opencv" and mode == "RGBA" and not opened.has_transparency_data:
@@ -104,7 +149,7 @@ def _decode(
     image.load()
     # Read after loading: Pillow turns a TIFF by itself, and then removes the tag.
     turn = _TURN_UPRIGHT.get(opened.getexif().get(ExifTags.Base.Orientation, 1)) if upright else None
-    image = _convert(image, mode)
+    image = _convert(image, mode, bits)
     return image if turn is None else image.transpose(turn)
 
 
@@ -121,10 +166,18 @@ def _decode_with_fast_dct(data: bytes | bytearray, opened: Image.Image, grey: bo
     return opened  # A flawed header or a rare subsampling, which only Pillow reads.
 
 
-def _convert(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        # Pillow would clip 16-bit grey at 255, which leaves a white picture.
-        image = Image.fromarray(((np.asarray(image).astype(np.uint32) + 128) // 257).astype(np.uint8))
+def _to_8_bits(image: Image.Image, bits: int | None) -> Image.Image:
+    """Pillow would clip deep grey at 255, which leaves a white picture, and inverts only 8-bit white-is-zero TIFFs."""
+    tags = getattr(image, "tag_v2", {})
+    white = 2 ** (bits or tags.get(ExifTags.Base.BitsPerSample, (16,))[0]) - 1
+    levels = (np.asarray(image).astype(np.uint32).clip(max=white) * 255 + white // 2) // white
+    inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return Image.fromarray((255 - levels if inverted else levels).astype(np.uint8))
+
+
+def _convert(image: Image.Image, mode: str, bits: int | None) -> Image.Image:
+    if is_deep_grey(image):
+        image = _to_8_bits(image, bits)
     elif image.mode in ("I", "F"):
         raise InvalidImageError("its signed or 32-bit pixels have no agreed range; save it with 8 or 16 bits")
     elif image.mode == "P" and image.has_transparency_data:
@@ -137,6 +190,8 @@ def _describe_other_file(data: bytes | bytearray) -> str:
         return "the file is empty"
     if data.startswith(b"version https://git-lfs"):
         return "the file is a Git LFS pointer, not an image; run `git lfs pull`"
-    if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-        return "HEIC pictures cannot be read; convert it to JPEG or PNG"
+    if data[4:12] in _HEIF_BRANDS:
+        if _reads_heif():
+            return "the HEIC file is damaged or cut short"
+        return f"HEIC pictures need pillow-heif; run `{install_line('heic')}`"
     return f"the file is not an image in a known format; it starts with {bytes(data[:16])!r}"

@@ -17,6 +17,8 @@ _FILE = re.compile(r"/datasets/([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)")
 class Repo:
     revisions: dict[str, dict[str, bytes]]
     gated: bool = False
+    busy: list[int] = field(default_factory=list)
+    """The statuses of the next answers."""
     fetched: set[str] = field(default_factory=set)
 
 
@@ -44,6 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
         repo = self.server.repos.get(name)
         if repo is None:
             return self.refuse(404, "RepoNotFound")
+        if repo.busy:
+            return self.send(repo.busy.pop(), b"", {})
         known = {key: files for branch, files in repo.revisions.items() for key in (branch, _sha(files))}
         files = known.get(revision or "main")
         if files is None:

@@ -200,3 +200,9 @@ def test_streams_and_a_clean_exit_after_reading_part_of_one(hub, tmp_path):
         assert ask("zoo/long", split="test[:3]", streaming=True)["images"] == ["0.jpg", "1.jpg", "2.jpg"]
     assert "test-1.parquet" not in hub.repos["zoo/long"].fetched
     assert not list(tmp_path.rglob("*.arrow"))
+
+
+def test_a_busy_hub_is_asked_again_for_the_revision_in_the_name(hub, ask):
+    hub.repos["zoo/busy"] = Repo(hub.repos["zoo/pets"].revisions, busy=[503, 429])
+    reply = ask("zoo/busy@v1", split="test")
+    assert (reply["images"][-1], reply["warnings"]) == ("old.jpg", [])

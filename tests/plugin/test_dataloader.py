@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
@@ -69,3 +70,11 @@ def test_mxnets_other_options_are_taken():
     )
     with pytest.raises(EvalError, match="round_batch"):
         image_dataloader(numbered(3), round_batch=True, last_batch="discard")
+
+
+def test_constant_inputs_join_every_batch_unstacked(tmp_path):
+    np.savez(tmp_path / "text.npz", input_ids=[[1, 2, 3]])
+    loader = image_dataloader(numbered(3), batch_size=2, constant_inputs=tmp_path / "text.npz")
+    assert [inputs["input_ids"].tolist() for inputs, _ in loader] == [[[1, 2, 3]]] * 2
+    with pytest.raises(EvalError, match="constant_inputs"):
+        image_dataloader(numbered(3), constant_inputs=tmp_path / "absent.npz")

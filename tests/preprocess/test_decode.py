@@ -11,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from olive_image_eval.data.open import open_source
 from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.preprocess.darkness import darkness_warnings
 from olive_image_eval.preprocess.decode import decode_rgb
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
@@ -178,3 +181,38 @@ def test_the_usual_presets_import_no_heavy_library():
         "print({'cv2', 'torch', 'huggingface_hub', 'simplejpeg'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_16_bit_tiff_where_zero_is_white(compression):
+    file = io.BytesIO()
+    Image.fromarray(np.array([[0, 25700, 65535]], np.uint16)).save(file, "TIFF", compression=compression)
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 0))
+    assert decode_rgb(file.getvalue())[0, :, 0].tolist() == [0, 100, 255]
+    assert decode_rgb(file.getvalue().replace(black_is_zero, white_is_zero))[0, :, 0].tolist() == [255, 155, 0]
+
+
+def test_12_bits_in_16_get_a_warning_whose_cure_works(tmp_path):
+    def warnings(spec):
+        source = open_source(tmp_path, SourceOptions())
+        return darkness_warnings(source, range(len(source.entries)), resolve_preprocessing(spec))
+
+    Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)).save(tmp_path / "a.png")
+    assert "bits=12" in warnings("imagenet")[0]
+    assert warnings("decode(bits=12)") == []
+    assert run("decode(1, bits=12)", (tmp_path / "a.png").read_bytes()).ravel().tolist() == [0, 128, 255]
+    Image.fromarray(np.array([[60000]], np.uint16)).save(tmp_path / "b.png")
+    assert warnings("imagenet") == []
+
+
+def test_heic_is_read_upright_or_its_extra_is_named(monkeypatch):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    picture, file, exif = Image.new("RGB", (64, 32), (200, 30, 30)), io.BytesIO(), Image.Exif()
+    exif[274] = 6
+    pillow_heif.from_pillow(picture).save(file, quality=95, exif=exif.tobytes())
+    pixels = decode_rgb(file.getvalue())
+    assert pixels.shape == (64, 32, 3)
+    assert np.abs(pixels - np.array([200, 30, 30])).max() < 6
+    monkeypatch.setattr("olive_image_eval.preprocess.decode._reads_heif", lambda: False)
+    with pytest.raises(InvalidImageError, match=r"\[heic\]"):
+        decode_rgb(file.getvalue())

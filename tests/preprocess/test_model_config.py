@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.model_config.transformers import MODEL_TYPES, PROCESSORS
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
@@ -56,11 +57,11 @@ def transformers_transform(folder):
     return lambda image: processor(image)["pixel_values"][0]
 
 
-def assert_same_tensors(spec, theirs, files=None):
+def assert_same_tensors(spec, theirs, files=None, tolerance=1e-5):
     ours = image_transform(resolve_preprocessing(spec), seed=0)
     for data in files or [encoded(noise(*shape)) for shape in SHAPES]:
         expected = np.asarray(theirs(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")))
-        assert largest_difference(ours(data)[0].transpose(2, 0, 1), expected) <= 1e-5
+        assert largest_difference(ours(data)[0].transpose(2, 0, 1), expected) <= tolerance
 
 
 @pytest.mark.parametrize("every", [20, pytest.param(1, marks=pytest.mark.slow)])
@@ -112,17 +113,56 @@ def test_timms_older_layout_and_model_args(tmp_path):
     ],
     ids=["defaults", "older", "newer", "switched-off", "nulls"],
 )
-@pytest.mark.parametrize("family", PROCESSORS)
+@pytest.mark.parametrize("family", [family for family in PROCESSORS if family != "DINOv3ViT"])
 def test_transformers(tmp_path, family, settings):
     folder = model_folder(tmp_path, preprocessor={"image_processor_type": f"{family}ImageProcessor", **settings})
     assert_same_tensors(folder, transformers_transform(folder), [encoded(noise(*shape)) for shape in SHAPES[:2]])
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"do_center_crop": None, "crop_size": None, "default_to_square": True, "do_pad": None},
+        {"size": {"height": 40, "width": 56}, "resample": 3, "do_center_crop": True, "crop_size": 33},
+    ],
+)
+def test_dinov3(tmp_path, settings):
+    from transformers import AutoImageProcessor
+
+    folder = model_folder(tmp_path, preprocessor={"image_processor_type": "DINOv3ViTImageProcessorFast", **settings})
+    processor = AutoImageProcessor.from_pretrained(folder)
+    assert_same_tensors(folder, lambda image: processor(image)["pixel_values"][0], tolerance=2e-4)
+
+
+@pytest.mark.parametrize("family", ["ViT", "MobileViT", "CLIP"])
+def test_a_null_mean(tmp_path, family):
+    settings = {"image_processor_type": f"{family}ImageProcessor", "image_mean": None, "image_std": None}
+    folder = model_folder(tmp_path, preprocessor={**settings, "do_normalize": False})
+    assert_same_tensors(folder, transformers_transform(folder))
+
+
+@pytest.mark.parametrize("older", [None, RESNET_50])
+def test_settings_nested_in_a_processors_file_come_first(tmp_path, older):
+    nested = {"image_processor": {"image_processor_type": "CLIPImageProcessor", "size": 40, "crop_size": 32}}
+    (tmp_path / "processor_config.json").write_text(json.dumps(nested))
+    assert_same_tensors(model_folder(tmp_path, preprocessor=older), transformers_transform(tmp_path))
+
+
+def test_a_revision_is_split_off_a_hub_id_only(tmp_path, monkeypatch):
+    (tmp_path / "a/b@c").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    assert [split_revision(spec) for spec in ("a/b@refs/pr/1", "a/b", "a/b@c")] == [
+        ("a/b", "refs/pr/1"),
+        ("a/b", None),
+        ("a/b@c", None),
+    ]
+
+
 def test_a_file_that_names_no_processor_gets_that_of_its_model_type(tmp_path):
     from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
-    theirs = {model_type: IMAGE_PROCESSOR_MAPPING_NAMES[model_type]["pil"] for model_type in MODEL_TYPES}
-    assert theirs == {model_type: f"{family}ImageProcessorPil" for model_type, family in MODEL_TYPES.items()}
+    for model_type, family in MODEL_TYPES.items():
+        assert IMAGE_PROCESSOR_MAPPING_NAMES[model_type]["torchvision"] == f"{family}ImageProcessor"
     folder = model_folder(tmp_path, {"model_type": "vit"}, {"size": 32})
     assert_same_tensors(folder, transformers_transform(folder))
 
@@ -149,6 +189,7 @@ def test_class_names(tmp_path, config, names):
         ({"pretrained_cfg": {"input_size": [12, 64, 64]}}, None, "input_size"),
         (None, {"image_processor_type": "PerceiverImageProcessor"}, "Perceiver.*known ones"),
         (None, {"size": 224}, "image_processor_type is missing"),
+        (None, {**VIT, "image_mean": None}, "image_mean is None"),
         (None, {**VIT, "do_pad": True}, "do_pad is True"),
         (None, {**VIT, "size": {"shortest_edge": 8, "longest_edge": 9}}, "neither a shortest_edge"),
     ],

@@ -26,8 +26,8 @@ def read_model_config(model: str) -> ModelConfig:
     config = read_json(model, "config.json") or {}
     # Older timm files hold the preprocessing at the top level.
     is_timm = "pretrained_cfg" in config or {"architecture", "input_size"} <= config.keys()
-    library, file = ("timm", "config.json") if is_timm else ("transformers", "preprocessor_config.json")
-    settings = config if is_timm else read_json(model, file)
+    library = "timm" if is_timm else "transformers"
+    file, settings = ("config.json", config) if is_timm else _image_processor(model)
     if settings is None:
         raise EvalError(
             f"--preprocess: {model} has neither timm's config.json nor transformers' preprocessor_config.json. "
@@ -40,6 +40,15 @@ def read_model_config(model: str) -> ModelConfig:
             f"--preprocess: cannot reproduce {file} of {model}: {_reason(error)}. Give its steps as an op string."
         ) from None
     return ModelConfig(calls, f"the {library} configuration of {model}", _class_names(config))
+
+
+def _image_processor(model: str) -> tuple[str, dict[str, Any] | None]:
+    """The file that transformers would take, and its settings: those nested in a processor's come first."""
+    older = read_json(model, "preprocessor_config.json", fetch=False)
+    nested = (read_json(model, "processor_config.json", fetch=older is None) or {}).get("image_processor")
+    if isinstance(nested, dict):
+        return "processor_config.json", nested
+    return "preprocessor_config.json", older or read_json(model, "preprocessor_config.json")
 
 
 def _reason(error: ValueError) -> str:

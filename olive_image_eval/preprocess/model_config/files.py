@@ -9,7 +9,7 @@ from typing import Any
 from olive_image_eval.errors import EvalError
 
 _HUB_ID = re.compile(r"(?:hf[-_]hub:)?(?P<repo>\w[\w.-]*/[\w.-]+)(?:@(?P<revision>[\w./-]+))?")
-_FILE_NAMES = ("config.json", "preprocessor_config.json")
+_FILE_NAMES = ("config.json", "preprocessor_config.json", "processor_config.json")
 
 
 def names_a_model(spec: str) -> bool:
@@ -17,10 +17,16 @@ def names_a_model(spec: str) -> bool:
     return _folder(spec) is not None or (not set(spec) & set("|(") and bool(set(spec) & set("/\\.")))
 
 
-def read_json(model: str, name: str) -> dict[str, Any] | None:
-    """None if the model has no such file."""
+def split_revision(spec: str) -> tuple[str, str | None]:
+    """`owner/name@revision` as the model and its revision. Anything else, a folder too, comes back whole."""
+    hub_id = None if _folder(spec) else _HUB_ID.fullmatch(spec)
+    return (spec.rpartition("@")[0], hub_id["revision"]) if hub_id and hub_id["revision"] else (spec, None)
+
+
+def read_json(model: str, name: str, *, fetch: bool = True) -> dict[str, Any] | None:
+    """None if the model has no such file or, without `fetch`, if only the Hub could tell."""
     folder = _folder(model)
-    path = folder / name if folder else _download(model, name)
+    path = folder / name if folder else _download(model, name, fetch)
     if path is None or not path.is_file():
         return None
     try:
@@ -40,7 +46,7 @@ def _folder(spec: str) -> Path | None:
     return Path(path) if os.path.isdir(path) else None  # noqa: PTH112
 
 
-def _download(model: str, name: str) -> Path | None:
+def _download(model: str, name: str, fetch: bool) -> Path | None:
     hub_id = _HUB_ID.fullmatch(model)
     if not hub_id:
         raise EvalError(f"--preprocess: {model} is not a folder. Name a model's folder, or its Hub id (owner/name).")
@@ -51,6 +57,8 @@ def _download(model: str, name: str) -> Path | None:
         cached = try_to_load_from_cache(hub_id["repo"], name, revision=hub_id["revision"])
         if isinstance(cached, str):
             return Path(cached)
+        if cached is not None or not fetch:  # The cache also notes the files that a revision lacks.
+            return None
         return Path(hf_hub_download(hub_id["repo"], name, revision=hub_id["revision"]))
     except errors.RemoteEntryNotFoundError:
         return None

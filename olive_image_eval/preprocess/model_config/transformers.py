@@ -1,4 +1,4 @@
-"""What the Pillow image processors of transformers do, from a preprocessor_config.json."""
+"""What the image processors of transformers do, from their settings: the Pillow one, where there is a choice."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -23,6 +23,7 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "CLIP": _CLIP,
     "ConvNext": {**_SHORT_SIDE, "size": 384, "crop_pct": 0.875},
     "DeiT": {**_CROP, "size": 256},
+    "DINOv3ViT": {**_BILINEAR, **_IMAGENET},
     "EfficientNet": {"size": 346, "crop_size": 289},
     "Levit": {**_SHORT_SIDE, **_CROP, **_IMAGENET},
     "MobileNetV1": _MOBILENET,
@@ -37,7 +38,8 @@ PROCESSORS: dict[str, dict[str, Any]] = {
 """The processors that are known to the pixel, each with the defaults in which it differs from `_Settings`."""
 
 MODEL_TYPES = {
-    **{family.lower().replace("netv", "net_v"): family for family in PROCESSORS},
+    **{family.lower().replace("netv", "net_v"): family for family in PROCESSORS if family != "DINOv3ViT"},
+    "dinov3_vit": "DINOv3ViT",
     **dict.fromkeys(("convnextv2", "cvt", "regnet", "resnet"), "ConvNext"),
     **dict.fromkeys(("dinat", "swiftformer", "swin", "swinv2", "vit_msn"), "ViT"),
     **dict.fromkeys(("dinov2", "focalnet", "hiera"), "Bit"),
@@ -48,6 +50,12 @@ MODEL_TYPES = {
 """The processor that goes with a model whose file names none, as older files do."""
 
 _METHODS = {int(flag): name for name, flag in pillow.METHODS.items()}
+_SWITCHES = {
+    **dict.fromkeys(("image_mean", "image_std"), "do_normalize"),
+    **dict.fromkeys(("size", "resample"), "do_resize"),
+    "rescale_factor": "do_rescale",
+}
+"""The settings that may be null, each while its step is switched off."""
 _Size = Side | tuple[Side, Side] | dict[str, Side | None]
 
 
@@ -80,7 +88,10 @@ def transformers_ops(config: dict[str, Any], model_type: str) -> list[Call]:
     family = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", kind)
     if family not in PROCESSORS:
         raise ValueError(f"its image_processor_type is {kind}, and the known ones are {', '.join(PROCESSORS)}")
-    settings = _Settings.model_validate({**PROCESSORS[family], **config})
+    switches = {**config, "do_normalize": False} if family == "MobileViT" else config
+    unused = {name for name, switch in _SWITCHES.items() if not switches.get(switch, True)} | {"default_to_square"}
+    given = {name: value for name, value in config.items() if value is not None or name not in unused}
+    settings = _Settings.model_validate({**PROCESSORS[family], **given})
     calls = [call("decode", backend="pillow")]
     if settings.do_resize:
         calls += _resizing(family, settings)
@@ -115,6 +126,11 @@ def _resizing(family: str, settings: _Settings) -> list[Call]:
         op = "resize_small" if isinstance(to, int) else "resize"
         return call(op, to, _METHODS[settings.resample], backend="pillow")
 
+    if family == "DINOv3ViT":
+        # It resizes floats, with torch's antialiasing, whose filters are those of TensorFlow's.
+        if isinstance(size, int) or settings.resample not in (2, 3):
+            raise ValueError("DINOv3 is known only with a height, a width, and bilinear or bicubic resampling")
+        return [call("standardize", 0, 1), call("resize", size, _METHODS[settings.resample], True)]
     if family == "ConvNext":
         if not isinstance(size, int) or (size < 384 and not settings.crop_pct):
             raise ValueError("ConvNext needs a shortest_edge and a crop_pct")

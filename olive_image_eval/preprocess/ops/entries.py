@@ -23,18 +23,39 @@ class Gathered(NamedTuple):
 
 
 def keep(*keys: str) -> SampleOp:
+    """Keeps only these entries of the sample.
+
+    Args:
+        keys: Their names. An absent one is no error.
+    """
     return lambda sample: {key: value for key, value in sample.items() if key in keys}
 
 
 def drop(*keys: str) -> SampleOp:
+    """Removes these entries, if present.
+
+    Args:
+        keys: Their names.
+    """
     return lambda sample: {key: value for key, value in sample.items() if key not in keys}
 
 
 def delete_field(key: str) -> SampleOp:
+    """`drop(key)`.
+
+    Args:
+        key: The entry's name.
+    """
     return drop(key)
 
 
 def copy(inkey: str, outkey: str) -> SampleOp:
+    """Duplicates an entry.
+
+    Args:
+        inkey: The entry to copy.
+        outkey: The name of the copy.
+    """
     return lambda sample: {**sample, outkey: sample[inkey]}
 
 
@@ -46,6 +67,17 @@ def onehot(
     on: Number = 1.0,
     off: Number = 0.0,
 ) -> SampleOp:
+    """One-hot for a label. For a list, multi-hot, or a row each with `multi=False`.
+
+    Args:
+        depth: The number of classes.
+        key: The entry with the labels.
+        key_result: The entry for the result. Default: `key`.
+        multi: Merge a list of labels into one vector.
+        on: The value at a label.
+        off: The value elsewhere.
+    """
+
     def apply(sample: Sample) -> Sample:
         labels = np.asarray(sample[key])
         if labels.size and labels.dtype.kind not in "iu":
@@ -66,6 +98,13 @@ def to_sample(
     target_keys: tuple[str, ...] | None = ("label",),
     sample_key: str = "sample",
 ) -> SampleOp:
+    """Gathers `inputs` and `targets`. The inputs feed the model's inputs, in order.
+
+    Args:
+        input_keys: The entries that are inputs.
+        target_keys: The entries that are targets. A sample without them is unlabelled.
+        sample_key: The entry for the result.
+    """
     first_without: dict[str, object] = {}
 
     def apply(sample: Sample) -> Sample:

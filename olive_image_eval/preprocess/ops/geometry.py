@@ -17,6 +17,15 @@ def central_crop(
     rounding: Literal["down", "torchvision"] = "down",
     fill: PerChannel | None = None,
 ) -> Callable[[Picture], Array]:
+    """Without a size, the largest square. A smaller picture is invalid, or padded with `fill`.
+    `rounding='torchvision'` rounds a half-pixel offset to even.
+
+    Args:
+        crop_size: A number, or `(height, width)`.
+        rounding: Where an odd margin puts the crop.
+        fill: The padding's value. A number, or one per channel.
+    """
+
     def offset(spare: int) -> int:
         if rounding == "down":
             return spare // 2
@@ -37,6 +46,8 @@ def central_crop(
 
 
 def central_crop_longer() -> Callable[[Picture], Array]:
+    """The largest square, at Scenic's offset."""
+
     def apply(picture: Picture) -> Array:
         side = min(size_of(picture))
         top, left = (length // 2 - side // 2 for length in size_of(picture))
@@ -46,25 +57,39 @@ def central_crop_longer() -> Callable[[Picture], Array]:
 
 
 def pad(pad_size: Margins) -> Callable[[Array], Array]:
+    """Zeros on every side.
+
+    Args:
+        pad_size: Pixels on each side: a number, or `(rows, columns)`.
+    """
     rows, columns = pad_size
     return lambda image: np.pad(image, ((rows, rows), (columns, columns), (0, 0)))
 
 
 def mirror() -> Callable[[Array], Array]:
+    """Flips left to right."""
     return lambda image: image[:, ::-1]
 
 
 def flip_lr() -> Callable[[Array, "np.random.Generator"], Array]:
+    """Random: mirrors half of the images."""
     return lambda image, rng: image[:, ::-1] if rng.random() < 0.5 else image
 
 
 def flip_ud() -> Callable[[Array, "np.random.Generator"], Array]:
+    """Random: flips half upside down."""
     return lambda image, rng: image[::-1] if rng.random() < 0.5 else image
 
 
 def select_channels(
     channels: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1, max_length=64)],
 ) -> Callable[[Array], Array]:
+    """`select_channels([2, 1, 0])` turns RGB into BGR.
+
+    Args:
+        channels: The channels to keep, in their order in the result.
+    """
+
     def apply(image: Array) -> Array:
         if max(channels) >= image.shape[2]:
             raise EvalError(f"there is no channel {max(channels)}; the image has 0 to {image.shape[2] - 1}.")
@@ -74,6 +99,11 @@ def select_channels(
 
 
 def replicate(num_replicas: Annotated[int, Field(ge=1, le=64)] = 2) -> Callable[[Array], Array]:
+    """Copies along a new first axis.
+
+    Args:
+        num_replicas: How many copies.
+    """
     return lambda images: np.stack([images] * num_replicas)
 
 

@@ -26,6 +26,15 @@ def resize(
     resize_size: Sides | None = None,
     backend: Backend = "tensorflow",
 ) -> Resize:
+    """To the size given.
+
+    Args:
+        size: A number, or `(height, width)`.
+        method: The filter, among those of the back end.
+        antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: off.
+        resize_size: Another name for `size`.
+        backend: Whose pixels come out.
+    """
     target = size or resize_size
     if target is None or (size and resize_size):
         raise EvalError("give the size once, such as resize(224) or resize((224, 320)).")
@@ -35,12 +44,28 @@ def resize(
 def resize_small(
     smaller_size: Side, method: str | None = None, antialias: bool | None = None, *, backend: Backend = "tensorflow"
 ) -> Resize:
+    """The shorter side as given, the other in proportion.
+
+    Args:
+        smaller_size: The shorter side, in pixels.
+        method: The filter, among those of the back end. Default: area for TensorFlow and Java, else bilinear.
+        antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: off.
+        backend: Whose pixels come out.
+    """
     return _resize_to(lambda old: _scaled(old, smaller_size, min(old), backend), method, antialias, backend)
 
 
 def resize_long(
     longer_size: Side, method: str | None = None, antialias: bool | None = None, *, backend: Backend = "tensorflow"
 ) -> Resize:
+    """The longer side as given, with antialiasing.
+
+    Args:
+        longer_size: The longer side, in pixels.
+        method: The filter, among those of the back end. Default: area for TensorFlow and Java, else bilinear.
+        antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: on.
+        backend: Whose pixels come out.
+    """
     if antialias is None and backend == "tensorflow":
         antialias = True
     return _resize_to(lambda old: _scaled(old, longer_size, max(old), backend), method, antialias, backend)
@@ -49,7 +74,14 @@ def resize_long(
 def resize_keep_ratio(
     size: Sides, method: str = "bilinear", fit: Literal["cover", "inside"] = "cover", *, backend: Backend = "pillow"
 ) -> Resize:
-    """timm's rule: the picture just covers a box, or just fits inside it."""
+    """Just covers the box or, with `fit='inside'`, fits in it (timm's rule).
+
+    Args:
+        size: The box. A number, or `(height, width)`.
+        method: The filter, among those of the back end.
+        fit: `cover` or `inside`.
+        backend: Whose pixels come out.
+    """
 
     def new_size(old: Size) -> Size:
         ratio = (min if fit == "cover" else max)(old[0] / size[0], old[1] / size[1])
@@ -59,7 +91,12 @@ def resize_keep_ratio(
 
 
 def enlarge(size: Sides, method: str = "bilinear") -> Resize:
-    """MXNet's rule for a picture smaller than the crop: first its height is brought up, then its width."""
+    """Grows only a picture smaller than `size`: its height, then its width (MXNet's rule; always OpenCV).
+
+    Args:
+        size: A number, or `(height, width)`.
+        method: One of OpenCV's filters.
+    """
     resample = _resampler(method, None, "opencv")
 
     def grown(side: int, new: int, old: int) -> int:

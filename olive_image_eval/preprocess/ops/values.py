@@ -22,6 +22,15 @@ Spread = Annotated[Number, Field(ge=0)]
 def value_range(
     vmin: Number = -1, vmax: Number = 1, in_min: Number = 0, in_max: Number = 255.0, clip_values: bool = False
 ) -> Change:
+    """Maps one range onto the other.
+
+    Args:
+        vmin: What `in_min` becomes.
+        vmax: What `in_max` becomes.
+        in_min: The input's lowest value.
+        in_max: The input's highest value.
+        clip_values: Clip the result to its range.
+    """
     low, span = np.float32(in_min), np.float32(in_max) - np.float32(in_min)
     if span == 0:
         raise EvalError("in_min and in_max must differ.")
@@ -34,14 +43,32 @@ def value_range(
 
 
 def standardize(mean: PerChannel, std: PerChannelDivisor) -> Change:
+    """`(x - mean) / std`.
+
+    Args:
+        mean: A number, or one per channel.
+        std: A number, or one per channel.
+    """
     return normalize(mean, std, in_max=1)
 
 
 def vgg_value_range(mean: PerChannel | None = None, std: PerChannelDivisor | None = None) -> Change:
+    """`standardize`, by default with ImageNet's figures times 255.
+
+    Args:
+        mean: A number, or one per channel.
+        std: A number, or one per channel.
+    """
     return standardize(mean or _in_levels(IMAGENET_MEAN), std or _in_levels(IMAGENET_STD))
 
 
 def clip_value_range(mean: PerChannel | None = None, std: PerChannelDivisor | None = None) -> Change:
+    """`standardize`, by default with CLIP's figures times 255.
+
+    Args:
+        mean: A number, or one per channel.
+        std: A number, or one per channel.
+    """
     return standardize(mean or _in_levels(CLIP_MEAN), std or _in_levels(CLIP_STD))
 
 
@@ -51,13 +78,25 @@ def normalize(
     in_max: Divisor = 255,
     precision: Literal["float32", "float64"] = "float32",
 ) -> Change:
-    """torchvision's ToTensor and Normalize in one step, and so in one look-up."""
+    """`(x / in_max - mean) / std`, as torchvision's ToTensor and Normalize.
+
+    Args:
+        mean: A number, or one per channel.
+        std: A number, or one per channel.
+        in_max: The input's highest value.
+        precision: `float64` subtracts and divides in double.
+    """
     _check_lengths(mean, std)
     means, stds = np.array(mean, precision), np.array(std, precision)
     return _per_value(lambda x: (x / in_max - means) / stds)
 
 
 def subtract_mean(mean_file: Path) -> Change:
+    """Subtracts an image of the same shape: an MXNet array, or text with one number per line (`.gz` too).
+
+    Args:
+        mean_file: The path of that image.
+    """
     mean = read_mean_image(mean_file)
     return lambda image: np.subtract(image, _fitting(mean, image, mean_file), dtype=np.float32)
 
@@ -71,6 +110,17 @@ def mxnet_values(
     max_random_illumination: Spread = 0,
     dtype: Literal["float32", "int8"] = "float32",
 ) -> Callable[..., Array]:
+    """`((x - mean) * contrast + illumination) * scale / std`. With `dtype='int8'`, `x - round(mean)`, saturated.
+
+    Args:
+        mean: A number, or one per channel.
+        std: A number, or one per channel.
+        scale: A factor for all channels.
+        mean_img: A file with a mean image, which replaces `mean`.
+        max_random_contrast: `contrast` is drawn within this of 1.
+        max_random_illumination: `illumination` is drawn within this of 0.
+        dtype: The type of the result.
+    """
     _check_lengths(mean, std)
     means = read_mean_image(mean_img) if mean_img else np.array(mean, np.float32)
     stds = np.array(std, np.float32)

@@ -12,7 +12,7 @@ from typing import Any
 import datasets
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils import build_hf_headers, http_backoff
+from huggingface_hub.utils import build_hf_headers, http_backoff  # type: ignore[attr-defined]
 
 from olive_image_eval.data.readers.huggingface.live import open_stream
 from olive_image_eval.data.readers.huggingface.saved import open_arrow

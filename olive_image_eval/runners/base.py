@@ -1,12 +1,13 @@
 """What every kind of model provides. A runner knows nothing of labels, classes or tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from olive_image_eval.facts import Output, Placement, Timing
+from olive_image_eval.runners.scales import Scale
 
 Tensors = list[NDArray[Any]]
 """One preprocessed image: an array for each input of the model, pictures as height x width x channels."""
@@ -22,6 +23,8 @@ class Batch:
     hashes: Sequence[bytes]
     """Of each image's content, before preprocessing."""
     tensors: Sequence[Tensors]
+    preprocess: Callable[[NDArray[Any]], Tensors] | None = None
+    """In the example that opens a model: what made the tensors, for a runner that must know all that it can give."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Opened:
     warnings: tuple[str, ...] = ()
     needs_pixels: bool = True
     """False where it looks its answers up, so that its batches may come without tensors."""
+    float_factor: float | None = 1.0
+    """By what it first multiplies its input, as far as is known. None where that input is integers."""
+    integers_fed: tuple[Scale, str] | None = None
+    """The scale and type of a quantized input, where the preprocessing gives its very integers."""
 
 
 class Runner(Protocol):

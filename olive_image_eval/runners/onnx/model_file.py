@@ -3,16 +3,24 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+from onnx.inliner import inline_local_functions
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.runners.onnx.class_names import class_names
+from olive_image_eval.runners.onnx.graph import Graph, GraphOutput
+from olive_image_eval.runners.onnx.ort_format import is_ort_format, parse_ort_format
 from olive_image_eval.runners.onnx.quantization import has_full_range_products, is_batch_dependent, is_quantized
+from olive_image_eval.runners.onnx.stamps import Stamps
+from olive_image_eval.runners.scales import Scale, are_integers
 
 Dim = int | str | None
 """A size, the name of a free size, or a free size without a name."""
@@ -25,6 +33,21 @@ class ModelInput:
     """As NumPy names it."""
     shape: tuple[Dim, ...] | None
     """None where the model does not declare even a rank."""
+    scale: Scale | None = None
+    """What its integers stand for, where the graph says."""
+    factor: float = 1.0
+    """By what the graph first multiplies it."""
+    reshaped: tuple[int, ...] | None = None
+    """The shape that the graph first gives it."""
+
+    def takes(self, shape: tuple[int | None, ...]) -> bool:
+        """None stands for any size."""
+        return self.shape is None or (
+            len(shape) == len(self.shape)
+            and all(
+                size in (dim, None) or not isinstance(dim, int) for size, dim in zip(shape, self.shape, strict=True)
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -36,9 +59,9 @@ class ModelFile:
     """Over the content of `files`, in order: for a single file, what `sha256sum` prints."""
     size_bytes: int
     inputs: tuple[ModelInput, ...]
+    """Those that are made of each image: all but `constants`."""
     operators: dict[str, int]
     """Nodes per operator."""
-    fixed_batch: int | None
     quantized: bool
     batch_dependent: bool
     """An image's scores depend on the other images of its batch."""
@@ -46,16 +69,42 @@ class ModelFile:
     """For a precompiled (EPContext) model, the provider that it names, which may be empty."""
     full_range_products: bool
     """8-bit activations meet int8 weights that use all 8 bits, which saturates on some CPUs."""
+    outputs: dict[str, GraphOutput]
+    class_names: tuple[str, ...] | None
+    stamps: Stamps = field(compare=False)
+    constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
+    """Arrays for its other inputs, by name, which are fed unchanged with every batch."""
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """The first size of the inputs, if it is fixed. `Feeder.batch_size` also knows inputs without a batch axis."""
+        return next((each.shape[0] for each in self.inputs if each.shape and isinstance(each.shape[0], int)), None)
 
     @property
     def is_qdq(self) -> bool:
         """Float operators between quantize and dequantize nodes, as opposed to integer operators."""
         integer = self.batch_dependent or any(name.startswith("QLinear") for name in self.operators)
-        return self.quantized and "DequantizeLinear" in self.operators and not integer
+        return self.quantized and "DequantizeLinear" in self.operators and not integer and self.path.suffix != ".ort"
+
+    def require_unchanged(self) -> None:
+        """Call it after reading the files, so that one model's answers are never stored under another's hash."""
+        self.stamps.require_unchanged(self.sha256)
+
+    def with_constants(self, given: Mapping[str, NDArray[Any]]) -> "ModelFile":
+        """The same file, with these inputs taken care of. Arrays for inputs that it lacks are left out."""
+        constants = {
+            each.name: _constant(given[each.name], each, self.path) for each in self.inputs if each.name in given
+        }
+        inputs = tuple(each for each in self.inputs if each.name not in constants)
+        if constants and not inputs:
+            raise EvalError(f"--constant-inputs fills every input of {self.path}. Leave out the one for the image.")
+        return replace(self, inputs=inputs, constants={**self.constants, **constants})
 
 
 def inspect_model(path: str | Path) -> ModelFile:
     path = Path(path).expanduser().absolute()
+    stamps = Stamps()
+    stamps.take(path)
     content = _read(path)
     model = _parse(content, path)
     digest = hashlib.sha256(content)
@@ -66,10 +115,13 @@ def inspect_model(path: str | Path) -> ModelFile:
     contexts = [node for node in nodes if node.op_type == "EPContext"]
     companions = _companions(path, contexts, tensors)
     for companion in companions:
+        stamps.take(companion)
         with companion.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
-    inputs = tuple(_input(value, path) for value in model.graph.input if value.name not in tensors)
-    batches = [each.shape[0] for each in inputs if each.shape and isinstance(each.shape[0], int)]
+    whole = inline_local_functions(model).graph if model.functions else model.graph
+    graph = Graph(whole, dict(_constants(list(_graphs(whole)), list(whole.node))) | tensors, path.parent)
+    inputs = tuple(_input(value, graph, path) for value in model.graph.input if value.name not in tensors)
+    outputs = graph.outputs()
     return ModelFile(
         path=path,
         files=(path, *companions),
@@ -77,11 +129,13 @@ def inspect_model(path: str | Path) -> ModelFile:
         size_bytes=sum(file.stat().st_size for file in (path, *companions)),
         inputs=inputs,
         operators=Counter(node.op_type for node in nodes),
-        fixed_batch=batches[0] if batches else None,
         quantized=is_quantized(nodes, tensors),
         batch_dependent=is_batch_dependent(nodes),
         compiled_for=_text_attribute(contexts[0], "source") if contexts else None,
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
+        outputs=outputs,
+        class_names=class_names({each.key: each.value for each in model.metadata_props}, outputs.values()),
+        stamps=stamps,
     )
 
 
@@ -104,7 +158,7 @@ def _refuse_lfs_pointer(start: bytes, path: Path) -> None:
 
 def _parse(content: bytes, path: Path) -> ModelProto:
     try:
-        model: ModelProto = ModelProto.FromString(content)
+        model: ModelProto = parse_ort_format(content) if is_ort_format(content) else ModelProto.FromString(content)
     except DecodeError:
         model = ModelProto()
     # The operator sets are stored after the graph, so a file that is cut just there still parses.
@@ -169,11 +223,31 @@ def _compiled_binaries(contexts: list[NodeProto]) -> Iterator[str]:
             yield location
 
 
-def _input(value: ValueInfoProto, path: Path) -> ModelInput:
+def _input(value: ValueInfoProto, graph: Graph, path: Path) -> ModelInput:
     tensor = value.type.tensor_type
     kind = TensorProto.DataType.Name(tensor.elem_type).lower()
     if not re.fullmatch(r"float|float16|double|bool|u?int(8|16|32|64)", kind):
-        raise EvalError(f"The input {value.name!r} of {path} has the type {kind}. Export it to take float32 pixels.")
+        cause = ", and models that decode image files themselves are not supported" if kind == "string" else ""
+        raise EvalError(
+            f"The input {value.name!r} of {path} has the type {kind}{cause}. Export it to take float32 pixels."
+        )
     # Some converters write a free size as -1.
     shape = tuple(dim.dim_value if dim.dim_value > 0 else dim.dim_param or None for dim in tensor.shape.dim)
-    return ModelInput(value.name, "float32" if kind == "float" else kind, shape if tensor.HasField("shape") else None)
+    return ModelInput(
+        value.name,
+        "float32" if kind == "float" else kind,
+        shape if tensor.HasField("shape") else None,
+        graph.input_scale(value.name) if "int" in kind else None,
+        graph.input_factor(value.name),
+        graph.input_reshape(value.name),
+    )
+
+
+def _constant(array: NDArray[Any], wanted: ModelInput, path: Path) -> NDArray[Any]:
+    is_exact = array.dtype.kind in "fiub" and ("int" not in wanted.dtype or are_integers([array], wanted.dtype))
+    if not (is_exact and wanted.takes(array.shape)):
+        raise EvalError(
+            f"--constant-inputs: {wanted.name!r} is {array.dtype} of shape {array.shape}, but {path} takes "
+            f"{wanted.dtype} of shape {wanted.shape}. Save the array in that form."
+        )
+    return array.astype(wanted.dtype, order="C")

@@ -1,9 +1,8 @@
 """An ONNX model on its target, as a runner."""
 
-import contextlib
+import hashlib
 import math
-import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.runners.base import Batch, Identity, Opened, Tensors
+from olive_image_eval.runners.onnx.graph import GraphOutput
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import Target, find_provider
 from olive_image_eval.runners.onnx.saturation import saturation_warning
@@ -29,36 +29,50 @@ class OnnxModel:
     file: ModelFile
     target: Target = field(default_factory=Target)
     batch_size: int | None = None
+    constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
+    """Arrays for the model's other inputs, by name. `file` takes those that it has an input for."""
+
+    def __post_init__(self) -> None:
+        # Whatever feeds the model, timing included, is given only the file.
+        object.__setattr__(self, "file", self.file.with_constants(self.constants))
 
     @property
     def identity(self) -> Identity:
-        return Identity(str(self.file.path), self.file.sha256, self.file.size_bytes, self.file.quantized, True)
+        file, digest = self.file, hashlib.sha256(self.file.sha256.encode())
+        for name, array in file.constants.items():
+            digest.update(ascii((name, array.shape)).encode() + array.tobytes())
+        sha256 = digest.hexdigest() if file.constants else file.sha256
+        return Identity(str(file.path), sha256, file.size_bytes, file.quantized, cacheable=True)
 
     def open(self, example: Batch) -> "OnnxRunner":
-        return OnnxRunner(self, example.tensors[0])
+        return OnnxRunner(self, example)
 
 
 class OnnxRunner:
-    def __init__(self, model: OnnxModel, example: Tensors) -> None:
+    def __init__(self, model: OnnxModel, first: Batch) -> None:
         file, target, provider = model.file, model.target, find_provider(model.target.provider)
-        self._file, self._provider = file, provider.name
-        self._batch_size = effective_batch_size(file, target, example, model.batch_size)
-        self._feeder = Feeder(file, example)
-        self._pads = file.fixed_batch is not None or provider.compiles
-        self._lock = contextlib.nullcontext() if provider.concurrent else threading.Lock()
+        self._file, self._provider, example = file, provider.name, first.tensors[0]
+        self._feeder = Feeder(file, example, first)
+        self._batch_size = self._feeder.fixed_batch or _free_batch_size(model, example)
+        self._pads = self._feeder.fixed_batch is not None or provider.compiles
         # A single-threaded stream per core beats one session on all cores: nothing waits, and decoding overlaps.
-        session = open_session(file, target, self._feeder.free_sizes(self._batch_size), threads=1)
-        self._session = session.runner
+        self._session = open_session(file, target, self._feeder.free_sizes(self._batch_size), threads=1)
+        file.require_unchanged()
         # Declared output shapes are often missing or stale, so the example is run to see them.
-        names = [output.name for output in self._session.get_outputs()]
+        names = [output.name for output in self._session.runner.get_outputs()]
         batch = self._padded([example])
         self._outputs = {
-            name: _described(name, value, len(batch))
+            name: self._described(name, value, len(batch))
             for name, value in zip(names, self._infer(names, batch), strict=True)
         }
-        warning = saturation_warning(file, target)
         self.opened = Opened(
-            tuple(self._outputs.values()), self._batch_size, session.placement, warnings=(warning,) if warning else ()
+            tuple(self._outputs.values()),
+            self._batch_size,
+            self._session.placement,
+            file.class_names,
+            warnings=tuple(filter(None, (*self._session.warnings, saturation_warning(file, target)))),
+            float_factor=file.inputs[0].factor if np.dtype(file.inputs[0].dtype).kind == "f" else None,
+            integers_fed=self._feeder.integers_fed,
         )
 
     def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -70,13 +84,16 @@ class OnnxRunner:
             padded = self._padded(images)
             for name, value in zip(names, self._infer(names, padded), strict=True):
                 parts[name].append(self._rows(name, value, len(padded))[: len(images)])
+        # External weights are mapped, not read, so the session sees what is written to them.
+        if len(self._file.files) > 1:
+            self._file.require_unchanged()
         return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
     def _padded(self, images: Sequence[Tensors]) -> list[Tensors]:
         return [*images, *[images[-1]] * (self._batch_size - len(images) if self._pads else 0)]
 
     def _rows(self, name: str, value: NDArray[Any], rows: int) -> NDArray[Any]:
-        shape, found = self._outputs[name].shape or (), _described(name, value, rows).shape
+        shape, found = self._outputs[name].shape or (), _shape_per_image(value, rows)
         if found is None or math.prod(found) != math.prod(shape):
             raise EvalError(
                 f"{self._file.path} gives {name!r} the shape {value.shape} for a batch of {rows}, not "
@@ -87,21 +104,39 @@ class OnnxRunner:
     def _infer(self, names: Sequence[str], batch: list[Tensors]) -> list[Any]:
         feed = self._feeder.feed(batch)
         cure = "Check that --preprocess is the model's own" + (", or try --batch-size 1." if len(batch) > 1 else ".")
-        with self._lock, ort_errors(f"{self._file.path} failed on {self._provider}", cure):
-            return list(self._session.run(names, feed))
+        with self._session.lock, ort_errors(f"{self._file.path} failed on {self._provider}", cure):
+            values = self._session.runner.run(names, feed)
+        return [_as_numbers(value, self._file.outputs[name]) for name, value in zip(names, values, strict=True)]
+
+    def _described(self, name: str, value: object, copies: int) -> Output:
+        """`value` is the output for a batch of copies of one image."""
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
+            return Output(name, None, str(getattr(value, "dtype", type(value).__name__)))
+        shape = _shape_per_image(value, copies)
+        # Outputs such as CLIP's logits_per_text have their rows from the constants, whatever their number.
+        if (
+            self._file.constants
+            and value.ndim > 1
+            and not (len(value) == copies and np.allclose(value, value[:1], 1e-2, 1e-3, True))
+        ):
+            shape = None
+        return self._file.outputs[name].of(name, shape, str(value.dtype))
 
 
-def _described(name: str, value: object, rows: int) -> Output:
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
-        return Output(name, None, str(getattr(value, "dtype", type(value).__name__)))
-    shape = value.shape[1:] if value.shape[:1] == (rows,) else value.shape if rows == 1 else None
-    return Output(name, shape, str(value.dtype))
+def _as_numbers(value: Any, output: GraphOutput) -> Any:
+    if output.map_keys:
+        return np.array([[row[key] for key in output.map_keys] for row in value], np.float32)
+    return output.scale.real(value) if output.scale and value.dtype.kind in "iu" else value
 
 
-def effective_batch_size(model: ModelFile, target: Target, example: Tensors, asked: int | None) -> int:
-    if model.fixed_batch:
-        return model.fixed_batch
-    if model.batch_dependent:
+def _shape_per_image(value: NDArray[Any], rows: int) -> tuple[int, ...] | None:
+    return value.shape[1:] if value.shape[:1] == (rows,) else value.shape if rows == 1 else None
+
+
+def _free_batch_size(model: OnnxModel, example: Tensors) -> int:
+    if model.file.batch_dependent:
         return 1
     values = max(1, sum(math.prod(array.shape) for array in example))
-    return asked or min(_MAX_DEFAULT_BATCH, max(1, _BATCH_VALUES.get(target.device or "", 0) // values))
+    return model.batch_size or min(
+        _MAX_DEFAULT_BATCH, max(1, _BATCH_VALUES.get(model.target.device or "", 0) // values)
+    )

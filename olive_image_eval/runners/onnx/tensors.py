@@ -1,52 +1,98 @@
-"""From preprocessed images to a model's inputs."""
+"""From preprocessed images to the arrays that a model's inputs take."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.base import Tensors
+from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.runners.base import Batch, Tensors
 from olive_image_eval.runners.onnx.model_file import Dim, ModelFile, ModelInput
+from olive_image_eval.runners.scales import Scale, are_integers
+
+_DECODERS = {"DecodeImage", "ImageDecoder", "DecodeJpeg", "DecodePng", "ImageReader"}
 
 
 class Feeder:
-    """Stacks images in the layout and the type of each input of a model."""
+    """Stacks images in the layout and the type of each input of a model.
 
-    def __init__(self, model: ModelFile, example: Tensors) -> None:
+    A quantized input is given the preprocessing's values if those are its integers, and else their quantized form.
+    `first` settles which for the whole run. Without it each batch decides, which serves where no answer is read.
+    """
+
+    def __init__(self, model: ModelFile, example: Tensors, first: Batch | None = None) -> None:
+        if any(map(_takes_bytes, model.inputs)) or _DECODERS & set(model.operators):
+            raise EvalError(
+                f"{model.path} takes an image file's bytes and decodes them itself, which is not supported. "
+                "Export it without that step, so that it takes pixels."
+            )
         if len(example) != len(model.inputs):
             names = ", ".join(each.name for each in model.inputs)
             raise EvalError(
                 f"{model.path} has {len(model.inputs)} inputs ({names}), but the preprocessing gives {len(example)}. "
-                "Export the model with the image as its only input, or give a --preprocess that makes them all."
+                "Give arrays for those that are the same for every image with --constant-inputs, export the model "
+                "with the image as its only input, or give a --preprocess that makes them all."
             )
-        self._model = model
-        self._example = example
+        self._model, self._example = model, example
+        pairs = list(zip(example, model.inputs, strict=True))
+        self._batched = all(_layout(*pair, (None,)) is not None for pair in pairs) or any(
+            _layout(*pair, ()) is None for pair in pairs
+        )
+        self._quantizes: dict[str, bool] = {}
+        if first is not None and any(each.scale for each in model.inputs):
+            for wanted, arrays in zip(model.inputs, zip(*_whole_range(first), strict=True), strict=True):
+                is_real = (
+                    wanted.scale and not are_integers(arrays, wanted.dtype) and wanted.scale.suits(arrays, wanted.dtype)
+                )
+                self._quantizes[wanted.name] = bool(is_real)
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """A model without a batch axis takes one image."""
+        return self._model.fixed_batch if self._batched else 1
+
+    @property
+    def integers_fed(self) -> tuple[Scale, str] | None:
+        """The scale and type of a quantized input that gets the preprocessing's values as they are."""
+        unchanged = (each for each in self._model.inputs if self._quantizes.get(each.name) is False)
+        return next(((each.scale, each.dtype) for each in unchanged if each.scale), None)
 
     def free_sizes(self, batch_size: int) -> dict[str, int]:
         """The value of each named free size of the inputs, for batches like the example."""
+        batch = (batch_size,) if self._batched else ()
+        shapes = [
+            (wanted.shape, (*batch, *self._arranged(array, wanted).shape))
+            for wanted, array in zip(self._model.inputs, self._example, strict=True)
+        ]
         return {
             dim: size
-            for wanted, array in zip(self._model.inputs, self._example, strict=True)
-            for dim, size in zip(wanted.shape or (), (batch_size, *self._arranged(array, wanted).shape), strict=False)
+            for declared, shape in shapes
+            for dim, size in zip(declared or (), shape, strict=False)
             if isinstance(dim, str)
         }
 
     def feed(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
-        return {
-            wanted.name: self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
-            for index, wanted in enumerate(self._model.inputs)
-        }
+        feed = dict(self._model.constants)
+        for index, wanted in enumerate(self._model.inputs):
+            batch = self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
+            feed[wanted.name] = batch if self._batched else batch[0]
+        return feed
 
     def _arranged(self, array: NDArray[Any], wanted: ModelInput) -> NDArray[Any]:
-        for layout in _layouts(array):
-            if wanted.shape is None or _fits(layout.shape, wanted.shape[1:]):
-                return layout
+        if (layout := _layout(array, wanted, (None,) if self._batched else ())) is not None:
+            return layout
+        start = f"The input {wanted.name!r} of {self._model.path} has the shape {_shown(wanted.shape or ())}"
+        if array.ndim == 3 and (wanted.shape or ())[-1:] == (array.size,):
+            raise EvalError(
+                f"{start}, and does not say in which order it takes the pixels of a colour image. End --preprocess "
+                "with an op of your own (--ops-script) that flattens the image as the training did."
+            )
         axes = " (height, width, channels)" if array.ndim == 3 else ""
         raise EvalError(
-            f"The input {wanted.name!r} of {self._model.path} has the shape {_shown(wanted.shape or ())}, batch first, "
-            f"but the preprocessing gives images of {_shown(array.shape)}{axes}. Set --preprocess to the model's own."
+            f"{start}, but the preprocessing gives images of {_shown(array.shape)}{axes}. "
+            "Set --preprocess to the model's own."
         )
 
     def _stacked(self, arrays: list[NDArray[Any]], wanted: ModelInput) -> NDArray[Any]:
@@ -55,33 +101,61 @@ class Feeder:
                 "The preprocessing gives images of several sizes, which cannot share a batch. "
                 "End --preprocess with a crop or a resize to one size, or set --batch-size 1."
             )
-        batch = np.empty((len(arrays), *arrays[0].shape), wanted.dtype)
-        with np.errstate(invalid="ignore"):
-            np.stack(arrays, out=batch, casting="unsafe")
-        if batch.dtype.kind in "iub":
-            for array, cast in zip(arrays, batch, strict=True):
-                if array.dtype != cast.dtype and not np.array_equal(array, cast):
-                    raise EvalError(
-                        f"The input {wanted.name!r} of {self._model.path} takes whole numbers of type {wanted.dtype}, "
-                        f"but the preprocessing gives {array.dtype} from {array.min():.3g} to {array.max():.3g}. "
-                        "Give a --preprocess that leaves the pixels as they are, without scaling or normalising."
-                    )
-        return batch
+        is_exact = np.dtype(wanted.dtype).kind == "f" or are_integers(arrays, wanted.dtype)
+        if wanted.scale and self._quantizes.get(wanted.name, not is_exact):
+            return np.ascontiguousarray(wanted.scale.integers(np.stack(arrays), wanted.dtype))
+        if not is_exact:
+            raise self._not_its_integers(np.stack(arrays), wanted)
+        return np.stack(arrays, out=np.empty((len(arrays), *arrays[0].shape), wanted.dtype), casting="unsafe")
+
+    def _not_its_integers(self, given: NDArray[Any], wanted: ModelInput) -> EvalError:
+        if wanted.scale:
+            low, high = wanted.scale.range(wanted.dtype)
+            takes = f"{wanted.dtype} that stands for values from {low:.3g} to {high:.3g}"
+            cure = "Give the float model's own --preprocess, which yields that range."
+        else:
+            takes = f"whole numbers of type {wanted.dtype}, with no scale in its graph"
+            cure = (
+                "Give the --preprocess that yields them, which is usually one without scaling or normalising, and "
+                "for a float reference its own --reference-preprocess."
+            )
+        return EvalError(
+            f"The input {wanted.name!r} of {self._model.path} takes {takes}, but the preprocessing gives "
+            f"{given.dtype} from {given.min():.3g} to {given.max():.3g}. {cure}"
+        )
 
 
-def _layouts(array: NDArray[Any]) -> list[NDArray[Any]]:
-    """The forms in which a model may take this array. Channels first leads, for models that declare no sizes."""
+def _whole_range(first: Batch) -> Sequence[Tensors]:
+    """What the preprocessing makes of every pixel value. The first images might all be dark, or black and white."""
+    if first.preprocess is None:
+        return first.tensors
+    tiles = np.random.default_rng(0).permutation(256).astype(np.uint8).reshape(16, 16, 1)
+    try:
+        return [first.preprocess(np.kron(tiles, np.ones((32, 32, 3), np.uint8)))]
+    except InvalidImageError:
+        return first.tensors
+
+
+def _takes_bytes(wanted: ModelInput) -> bool:
+    return wanted.dtype == "uint8" and len(wanted.shape or ()) == 1 and wanted.takes((-1,))
+
+
+def _layout(array: NDArray[Any], wanted: ModelInput, batch: tuple[None, ...]) -> NDArray[Any] | None:
+    """The array in the form that the input takes. Channels first leads, for models that declare no sizes."""
+    forms = [array]
     if array.ndim == 2:
-        return [array, array[None], array[..., None]]
-    if array.ndim == 3:
-        return [array.transpose(2, 0, 1), array, *([array[..., 0]] if array.shape[2] == 1 else [])]
-    return [array]
-
-
-def _fits(shape: tuple[int, ...], wanted: tuple[Dim, ...]) -> bool:
-    return len(shape) == len(wanted) and all(
-        size == dim or not isinstance(dim, int) for size, dim in zip(shape, wanted, strict=True)
-    )
+        forms = [array, array[None], array[..., None]]
+    elif array.ndim == 3:
+        forms = [array.transpose(2, 0, 1), array, *([array[..., 0]] if array.shape[2] == 1 else [])]
+    for form in forms:
+        if wanted.takes((*batch, *form.shape)):
+            return form
+    if (wanted.shape or ())[-1:] != (array.size,) or not wanted.takes((*batch, array.size)):
+        return None
+    # A flat input. One channel has only one order; for more, the graph's own Reshape must tell it.
+    is_grey = math.prod(array.shape[2:]) == 1
+    ordered = (form for form in forms if is_grey or form.shape == (wanted.reshaped or ())[-3:])
+    return next((form.ravel() for form in ordered), None)
 
 
 def _shown(shape: Sequence[Dim]) -> str:

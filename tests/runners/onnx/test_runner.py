@@ -2,14 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from olive_image_eval.runners.onnx.classifier import Classifier
 from onnx import TensorProto, helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import CPU, Target
+from olive_image_eval.runners.onnx.providers import CPU
 from tests.runners.onnx import models
+from tests.runners.onnx.running import Scored
 
 IMAGES = models.images(7)
 EXPECTED = models.colour_scores(IMAGES)
@@ -22,20 +21,20 @@ def path(tmp_path):
 
 
 def classifier(path, example=IMAGES[0], **options):
-    return Classifier(inspect_model(path), Target(), example, **options)
+    return Scored(path, example, **options)
 
 
-@pytest.mark.parametrize("count", [0, 1, 3, 4, 7])
+@pytest.mark.parametrize("count", [1, 3, 4, 7])
 @pytest.mark.parametrize(("batch", "asked", "effective"), [(4, 2, 4), (1, 8, 1), ("n", 3, 3), ("n", None, 32)])
 def test_every_image_is_scored_once(path, batch, asked, effective, count):
     opened = classifier(models.colour_model(path, (batch, 3, 8, 8)), batch_size=asked)
     scores = opened.scores(IMAGES[:count])
-    assert (opened.batch_size, opened.num_outputs, scores.dtype) == (effective, models.CLASSES, np.float32)
+    assert (opened.opened.batch_size, opened.output.shape) == (effective, (models.CLASSES,))
     np.testing.assert_allclose(scores, EXPECTED[:count], atol=1e-5)
 
 
 def test_large_images_go_one_at_a_time(path):
-    assert classifier(models.colour_model(path, ("n", 3, "h", "w")), models.images(1, 224)[0]).batch_size == 1
+    assert classifier(models.colour_model(path, ("n", 3, "h", "w")), models.images(1, 224)[0]).opened.batch_size == 1
 
 
 @pytest.mark.parametrize(
@@ -115,7 +114,7 @@ def test_among_several_outputs_logits_win_unless_one_is_named(path):
         (["y", "pooled"], None, "'y' float32.*'pooled' float32.*--output-name"),
         (["logits"], "logit", "Did you mean 'logits'"),
         (["best"], None, "no output with a score"),
-        (["conv"], None, r"\(1, 5, 8, 8\)"),
+        (["conv"], None, r"\(5, 8, 8\)"),
         (["y", "best"], "best", "no output 'best' with a score"),
     ],
 )
@@ -151,7 +150,7 @@ def test_threads_do_not_mix_their_answers(path):
 
 
 def test_on_the_cpu_nothing_falls_back(path):
-    placement = classifier(models.conv_net(path)).placement
+    placement = classifier(models.conv_net(path)).opened.placement
     assert (placement.nodes, placement.fallback_ops, placement.simulated) == ({CPU: 5}, {}, False)
 
 

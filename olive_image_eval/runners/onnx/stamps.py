@@ -1,0 +1,40 @@
+"""Notices that a model's files were rewritten after they were hashed."""
+
+import hashlib
+from pathlib import Path
+
+from olive_image_eval.errors import EvalError
+
+
+class Stamps:
+    def __init__(self) -> None:
+        self._stamps: dict[Path, tuple[int, ...]] = {}
+
+    def take(self, file: Path) -> None:
+        """Before the file is hashed, and in the order of hashing."""
+        self._stamps[file] = _stamp(file)
+
+    def require_unchanged(self, sha256: str) -> None:
+        now = {file: _stamp(file) for file in self._stamps}
+        changed = [file for file, stamp in now.items() if stamp != self._stamps[file]]
+        if not changed:
+            return
+        # A new link or mode moves only the last part of a stamp, but so does a copy that keeps size and date.
+        if any(now[file][:-1] != self._stamps[file][:-1] for file in changed) or self._hash() != sha256:
+            raise EvalError(f"{changed[0]} changed during the run. Run again when nothing is writing to it.")
+        self._stamps = now
+
+    def _hash(self) -> str:
+        digest = hashlib.sha256()
+        for file in self._stamps:
+            with file.open("rb") as opened:
+                hashlib.file_digest(opened, lambda: digest)
+        return digest.hexdigest()
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    try:
+        status = file.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

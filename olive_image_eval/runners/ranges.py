@@ -1,0 +1,23 @@
+"""Refuses one preprocessing for two models that read its numbers differently."""
+
+from collections.abc import Mapping
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.runners.base import Opened
+
+
+def require_one_range(fed_alike: Mapping[str, Opened]) -> None:
+    """A float model that is fed the integers of its quantized twin loses accuracy, and then hides the twin's loss."""
+    for name, opened in fed_alike.items():
+        if opened.integers_fed is None:
+            continue
+        scale, dtype = opened.integers_fed
+        for other, its in fed_alike.items():
+            if its.float_factor is not None and not scale.matches(its.float_factor):
+                low, high = scale.range(dtype)
+                raise EvalError(
+                    f"--preprocess gives the {dtype} integers of {name}, whose graph reads them as {low:.3g} to "
+                    f"{high:.3g}, but {other} takes floats and would get those integers as they are. Give the float "
+                    f"model's own --preprocess: it is quantized for {name} with the scale in its graph. If the two "
+                    "really differ, give the reference's with --reference-preprocess."
+                )

@@ -1,0 +1,21 @@
+"""Opens a model as a run does, and reads its class scores."""
+
+from olive_image_eval.runners.base import Batch
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.tasks.outputs import class_scores
+
+
+def batch_of(images, preprocess=None):
+    return Batch([str(number) for number in range(len(images))], [b""] * len(images), images, preprocess)
+
+
+class Scored:
+    def __init__(self, path, example, *, output_name=None, preprocess=None, **options):
+        self.runner = OnnxModel(inspect_model(path), **options).open(batch_of([example], preprocess))
+        self.opened = self.runner.opened
+        self.output = class_scores(self.opened.outputs, output_name, str(path), "--output-name")
+
+    def scores(self, images):
+        name = self.output.name
+        return self.runner.run(batch_of(images), [name])[name].reshape(len(images), -1)

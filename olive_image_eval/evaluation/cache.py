@@ -7,19 +7,27 @@ import hashlib
 import json
 import os
 import sqlite3
+import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
+from olive_image_eval.data.batching import batches
 from olive_image_eval.data.files import user_path
 from olive_image_eval.options.run import CacheOptions
+from olive_image_eval.records import Predictions
 
 _FILES = "predictions-*.sqlite"
 _SECONDS_BETWEEN_SAVES = 1.0
+_HASHES_PER_QUERY = 256
+"""Older SQLite takes at most 999 parameters."""
 _NOT_DAMAGE = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -65,7 +73,7 @@ class PredictionCache:
         self._key = hashlib.sha256(json.dumps(conditions, sort_keys=True).encode()).digest()
         self._path = folder / _FILES.replace("*", self._key.hex()[:32])
         self._unsaved: list[tuple[bytes, bytes]] = []
-        self._saved_at = time.monotonic()
+        self._saved_at, self._lock = time.monotonic(), threading.Lock()
         self._database: sqlite3.Connection | None = None
         self.problem: str | None = None
         with self._tolerating_faults():
@@ -73,25 +81,29 @@ class PredictionCache:
             self._open()
 
     def _open(self) -> None:
-        self._database = sqlite3.connect(self._path, timeout=30)
+        self._database = sqlite3.connect(self._path, timeout=30, check_same_thread=False)
         # What a power cut tears is caught by the checksums, so waiting for the disk would buy nothing.
         self._database.execute("PRAGMA synchronous = OFF")
         self._database.execute("CREATE TABLE IF NOT EXISTS entries (image BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID")
         self._path.touch()
 
-    def get(self, image_hash: bytes) -> bytes | None:
-        with self._tolerating_faults():
-            query = "SELECT CAST(entry AS BLOB) FROM entries WHERE image = ?"
-            rows = self._database.execute(query, (image_hash,)).fetchall() if self._database else []
-            for (entry,) in rows:
-                if entry and entry == self._sealed(image_hash, entry[:-4]):
-                    return bytes(entry[:-4])
-        return None
+    def get(self, image_hashes: Sequence[bytes], record: np.dtype[Any]) -> tuple[list[int], Predictions]:
+        """The places in `image_hashes` that have a sound entry, and their records."""
+        entries = {}
+        for some in batches(image_hashes, _HASHES_PER_QUERY):
+            entries.update(self._entries(some))
+        found = {
+            place: entry[:-4]
+            for place, image in enumerate(image_hashes)
+            if len(entry := entries.get(image, b"")) == record.itemsize + 4 and entry == self._sealed(image, entry[:-4])
+        }
+        return list(found), np.frombuffer(b"".join(found.values()), record)
 
-    def put(self, image_hash: bytes, prediction: bytes) -> None:
-        self._unsaved.append((image_hash, self._sealed(image_hash, prediction)))
-
-    def save_now_and_then(self) -> None:
+    def put(self, image_hashes: Sequence[bytes], records: Predictions) -> None:
+        """For one thread only, while any may `get`."""
+        packed, size = records.tobytes(), records.itemsize
+        for place, image in enumerate(image_hashes):
+            self._unsaved.append((image, self._sealed(image, packed[place * size : (place + 1) * size])))
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._save()
 
@@ -100,11 +112,23 @@ class PredictionCache:
         if self._database:
             self._database.close()
 
+    def _entries(self, image_hashes: list[bytes]) -> dict[bytes, bytes]:
+        # All come in one row, because each row would give up Python's lock and wait to get it back.
+        query = "SELECT group_concat(hex(image) || hex(entry)) FROM entries WHERE image IN ({})"
+        with self._lock, self._tolerating_faults():
+            if self._database:
+                [(text,)] = self._database.execute(query.format(",".join("?" * len(image_hashes))), image_hashes)
+                return {row[:32]: row[32:] for row in map(bytes.fromhex, (text or "").split(","))}
+        return {}
+
     def _save(self) -> None:
         entries, self._unsaved, self._saved_at = self._unsaved, [], time.monotonic()
-        if self._database and entries:
-            with self._tolerating_faults(), self._database:
-                self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+        with self._lock:
+            if self._database and entries:
+                with self._tolerating_faults(), self._database:
+                    for some in batches(entries, _HASHES_PER_QUERY):
+                        values = ",".join(["(?, ?)"] * len(some))
+                        self._database.execute(f"INSERT OR REPLACE INTO entries VALUES {values}", [*chain(*some)])
 
     def _sealed(self, image_hash: bytes, prediction: bytes) -> bytes:
         return prediction + zlib.crc32(self._key + image_hash + prediction).to_bytes(4)

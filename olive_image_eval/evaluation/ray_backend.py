@@ -11,7 +11,7 @@ from typing import Any
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.conditions import device_conditions, difference
-from olive_image_eval.evaluation.scorer import Answers, Job, Scorer, Setup, Work
+from olive_image_eval.evaluation.scorer import SHARDS_AT_DEVICE, Answers, Job, Scorer, Setup, Work
 from olive_image_eval.facts import Timing
 from olive_image_eval.installs import needing
 from olive_image_eval.options.run import RunOptions
@@ -21,8 +21,8 @@ from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.runner import OnnxModel
 
 _SECONDS_TO_START = 300
-_STREAMS_PER_DEVICE = 8
-"""Decoding threads that feed one accelerator, where its node has the CPUs."""
+_CPUS_PER_DEVICE = 16
+"""That decode for one accelerator, where its node has them."""
 
 
 class _Worker:
@@ -89,10 +89,11 @@ class RayBackend:
         if not count:
             raise EvalError(f"--ray: no node of the cluster has the resource {resource!r}.")
         cpus_per_unit = min(int(node.get("CPU", 0) // node[resource]) for node in nodes)
-        streams = max(1, min(cpus_per_unit, _STREAMS_PER_DEVICE))
+        cpus = min(cpus_per_unit, _CPUS_PER_DEVICE)
+        streams = max(1, cpus) + (0 if resource == "CPU" else SHARDS_AT_DEVICE)
         # One more seat than streams, so that the next shard travels while the last is scored.
         actor = self._ray.remote(_Worker).options(
-            num_cpus=min(streams, cpus_per_unit),
+            num_cpus=cpus,
             num_gpus=int(on_gpu),
             resources={resource: 1} if own_resource else None,
             max_concurrency=streams,

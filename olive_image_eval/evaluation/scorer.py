@@ -1,10 +1,12 @@
 """The work on one shard: decode each image once, and run every model that still lacks its record.
 
-The local run calls one `Scorer` from several threads; each Ray actor holds one of its own.
+The local run calls one `Scorer` from several threads; each Ray actor holds one of its own. The callers only hand out
+tasks: decoding to the cores, and inference to wherever the model runs. So the cores decode on while a device computes.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +14,8 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
+from olive_image_eval.evaluation.decoding import Decoder, Transform
+from olive_image_eval.evaluation.processors import BATCHES_ON_DEVICE, Accelerator, Processor
 from olive_image_eval.facts import Environment, Timing
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.records import Predictions
@@ -21,7 +25,8 @@ from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.runners.onnx.timing import time_comparison, time_models
 from olive_image_eval.tasks.base import Reader
 
-Transform = Callable[[ImageData], Tensors]
+SHARDS_AT_DEVICE = 2 * BATCHES_ON_DEVICE
+"""Those that it works on, and as many that wait for it."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Entrant:
     model: Model
     transform: Transform
     examples: Batch
+    portable: bool = False
+    """The transform may be copied to other processes. A user's op is not, as it may keep a state of its own."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,14 @@ class Work:
     """For each model, the name of its output and what makes records of it."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Answers:
-    records: dict[int, tuple[list[int], Predictions]]
+    records: dict[int, tuple[list[int], Predictions]] = field(default_factory=dict)
     """By model: the places in the work that were wanted and valid, and their records."""
-    invalid: dict[int, str]
+    invalid: dict[int, str] = field(default_factory=dict)
     """The reason, by place in the work."""
+    decoding_seconds: float = 0
+    model_seconds: dict[int, float] = field(default_factory=dict)
 
 
 class Backend(Protocol):
@@ -81,47 +90,86 @@ class Backend(Protocol):
 
 class Scorer:
     def __init__(self, job: Job) -> None:
-        self._entrants = job.entrants
-        self.streams = job.threads or usable_cpus()
+        self._entrants, self._threads = job.entrants, job.threads or usable_cpus()
         self._runners = [entrant.model.open(entrant.examples) for entrant in job.entrants]
         self.setup = Setup([runner.opened for runner in self._runners], describe_environment())
+        self._decoders = {id(each.transform): Decoder(each.transform, portable=each.portable) for each in job.entrants}
+        devices = [_accelerator(opened) for opened in self.setup.models]
+        accelerators = {device: Accelerator() for device in devices if device}
+        self._cores = Processor(self._threads)
+        self._processors = [accelerators[device] if device else self._cores for device in devices]
+        self.streams = self._threads + SHARDS_AT_DEVICE * len(accelerators)
 
     def score(self, work: Work) -> Answers:
-        answers = Answers({}, {})
-        tensors: dict[tuple[int, int], Tensors] = {}
-        for entrant, opened, wanted in zip(self._entrants, self.setup.models, work.wanted, strict=True):
-            for place in np.flatnonzero(wanted & opened.needs_pixels).tolist():
-                if (id(entrant.transform), place) not in tensors and place not in answers.invalid:
-                    try:
-                        tensors[id(entrant.transform), place] = entrant.transform(work.images[place])
-                    except InvalidImageError as error:
-                        answers.invalid[place] = str(error)
-        for model, (name, read) in enumerate(work.readers):
+        answers = Answers()
+        tensors, answers.decoding_seconds = self._cores.submit(partial(self._decode, work, answers.invalid)).result()
+        running = {}
+        for model, (name, _) in enumerate(work.readers):
             if places := [each for each in np.flatnonzero(work.wanted[model]).tolist() if each not in answers.invalid]:
                 fed = [tensors.get((id(self._entrants[model].transform), place), []) for place in places]
                 batch = Batch([work.ids[place] for place in places], [work.hashes[place] for place in places], fed)
-                output = self._runners[model].run(batch, [name])[name]
-                # A stored run gives records, where any other runner gives what they are made of.
-                answers.records[model] = places, output if output.dtype.names else read(output)
+                running[model] = (
+                    places,
+                    self._processors[model].submit(partial(self._runners[model].run, batch, [name])),
+                )
+        for model, (places, task) in running.items():
+            outputs, answers.model_seconds[model] = task.result()
+            name, read = work.readers[model]
+            # A stored run gives records, where any other runner gives what they are made of.
+            answers.records[model] = places, outputs[name] if outputs[name].dtype.names else read(outputs[name])
         return answers
+
+    def _decode(self, work: Work, invalid: dict[int, str]) -> dict[tuple[int, int], Tensors]:
+        """By transform and place. What fails is entered in `invalid`."""
+        tensors = {}
+        for transform, decoder in self._decoders.items():
+            fed = [
+                id(entrant.transform) == transform and opened.needs_pixels
+                for entrant, opened in zip(self._entrants, self.setup.models, strict=True)
+            ]
+            places = [place for place in np.flatnonzero(work.wanted[fed].any(axis=0)).tolist() if place not in invalid]
+            for place, made in zip(places, decoder.decode([work.images[place] for place in places]), strict=True):
+                if isinstance(made, InvalidImageError):
+                    invalid[place] = str(made)
+                else:
+                    tensors[transform, place] = made
+        return tensors
 
     def time(self, options: LatencyOptions) -> list[Timing | None]:
         """Ends the scoring: timing opens sessions of its own, and two sets would double the memory."""
         self.close()
         local = {at: each.model for at, each in enumerate(self._entrants) if isinstance(each.model, OnnxModel)}
         first, *others = local.values()
-        images = self._entrants[-1].examples.tensors
+        images = self._entrants[max(local)].examples.tensors
         if 0 in local and others:
-            files = [model.file for model in others]
             timings = time_comparison(
-                first.file, first.target, files, others[0].target, images, options, threads=self.streams
+                first.file,
+                first.target,
+                [model.file for model in others],
+                others[0].target,
+                images,
+                options,
+                threads=self._threads,
+                reference_images=self._entrants[0].examples.tensors,
             )
         else:
             timings = time_models(
-                [(each.file, each.target) for each in local.values()], images, options, threads=self.streams
+                [(each.file, each.target) for each in local.values()], images, options, threads=self._threads
             )
         measured = dict(zip(local, timings, strict=True))
         return [measured.get(at) for at in range(len(self._entrants))]
 
     def close(self) -> None:
+        for processor in (self._cores, *self._processors):
+            processor.close()
+        for decoder in self._decoders.values():
+            decoder.close()
         self._runners.clear()
+
+
+def _accelerator(model: Opened) -> tuple[str, str] | None:
+    """The kind and number of the device that computes the model's answers in this run, unless that is the CPU."""
+    where = model.placement
+    if where.device not in ("gpu", "npu") or where.simulated or not model.needs_pixels:
+        return None
+    return where.device, where.provider_options.get("device_id", "0")

@@ -1,8 +1,10 @@
 """The stream of shards: read, look up in the cache, score what is missing, and hand back in the order read."""
 
+import time
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from olive_image_eval.data.batching import batches, map_ahead
 from olive_image_eval.data.source import ImageData, Source, content_hash
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.evaluation.cache import PredictionCache
-from olive_image_eval.evaluation.scorer import Backend, Work
+from olive_image_eval.evaluation.scorer import Answers, Backend, Work
 from olive_image_eval.records import Predictions
 from olive_image_eval.tasks.base import Reader
 
@@ -34,13 +36,10 @@ class Shard:
     invalid: dict[int, str]
     """The reason, by place in the shard."""
 
-    def valid_places(self) -> list[int]:
-        return [place for place in range(len(self.images)) if place not in self.invalid]
-
 
 @dataclass(frozen=True)
 class Feed:
-    """Only the calling thread touches the source and the caches."""
+    """Only the calling thread touches the source. It does little else, because no other core can help it."""
 
     source: Source
     backend: Backend
@@ -48,46 +47,56 @@ class Feed:
     record: np.dtype[Any]
     caches: dict[int, PredictionCache]
     """By model."""
+    _seconds: dict[str | int, float] = field(default_factory=lambda: defaultdict(float), init=False)
 
     def shards(self, order: Sequence[int]) -> Generator[Shard, None, None]:
         streams = self.backend.streams
-        with closing(map_ahead(self._score, self._read(order), threads=streams, ahead=2 * streams)) as shards:
-            for shard in shards:
-                for model, cache in self.caches.items():
-                    for place in shard.valid_places():
-                        if not shard.cached[model, place]:
-                            cache.put(shard.hashes[place], shard.predictions[model, place].tobytes())
-                    cache.save_now_and_then()
+        with closing(map_ahead(self._score, self._read(order), threads=streams, ahead=streams)) as scored:
+            for shard, answers in scored:
+                self._seconds["decoding"] += answers.decoding_seconds
+                for model, seconds in answers.model_seconds.items():
+                    self._seconds[model] += seconds
+                for model, (places, _) in answers.records.items():
+                    if model in self.caches:
+                        hashes = [shard.hashes[place] for place in places]
+                        self.caches[model].put(hashes, shard.predictions[model, places])
                 yield shard
 
-    def _score(self, shard: Shard) -> Shard:
-        wanted = ~shard.cached
-        wanted[:, list(shard.invalid)] = False
-        if wanted.any():
-            answers = self.backend.score(Work(shard.ids, shard.hashes, shard.images, wanted, self.readers))
-            for model, (places, records) in answers.records.items():
-                shard.predictions[model, places] = records
-            shard.invalid.update(answers.invalid)
-        return shard
+    def seconds(self, names: Sequence[str]) -> dict[str, float]:
+        """Where the time has gone so far, as `RunFacts.seconds` holds it. `names` are the models'."""
+        parts: dict[str, str | int] = {"reading": "reading", "decoding": "decoding"}
+        parts |= {f"model {name}": model for model, name in enumerate(names)}
+        return {part: round(self._seconds[key], 3) for part, key in parts.items()}
 
     def _read(self, order: Sequence[int]) -> Iterator[Shard]:
         batch_size = max(model.batch_size for model in self.backend.setup.models)
         size = batch_size * -(-_FEWEST_IMAGES // batch_size)
+        start = time.perf_counter()
         for positions, contents in zip(batches(order, size), batches(self.source.read(order), size), strict=True):
+            self._seconds["reading"] += time.perf_counter() - start
             shape = (len(self.readers), len(contents))
-            images = [b"" if isinstance(image, InvalidImageError) else image for image in contents]
-            shard = Shard(
+            yield Shard(
                 positions=positions,
                 ids=[self.source.entries[position].id for position in positions],
-                images=images,
-                hashes=[content_hash(image) for image in images],
+                images=[b"" if isinstance(image, InvalidImageError) else image for image in contents],
+                hashes=[],
                 predictions=np.zeros(shape, self.record),
                 cached=np.zeros(shape, np.bool_),
                 invalid={at: str(image) for at, image in enumerate(contents) if isinstance(image, InvalidImageError)},
             )
-            for model, cache in self.caches.items():
-                for place in shard.valid_places():
-                    if entry := cache.get(shard.hashes[place]):
-                        shard.predictions[model, place] = np.frombuffer(entry, self.record)[0]
-                        shard.cached[model, place] = True
-            yield shard
+            start = time.perf_counter()
+
+    def _score(self, shard: Shard) -> tuple[Shard, Answers]:
+        shard.hashes.extend(map(content_hash, shard.images))
+        for model, cache in self.caches.items():
+            places, records = cache.get(shard.hashes, self.record)
+            shard.predictions[model, places], shard.cached[model, places] = records, True
+        wanted = ~shard.cached
+        wanted[:, list(shard.invalid)] = False
+        if not wanted.any():
+            return shard, Answers()
+        answers = self.backend.score(Work(shard.ids, shard.hashes, shard.images, wanted, self.readers))
+        for model, (places, records) in answers.records.items():
+            shard.predictions[model, places] = records
+        shard.invalid.update(answers.invalid)
+        return shard, answers

@@ -1,0 +1,151 @@
+"""Turns images into tensors: in the calling thread, or in a worker process where threads would not scale.
+
+Decoding a photo holds Python's lock for about an eighth of its time, so threads cannot fill more than a few cores.
+Workers start in the background, and only once many threads have been decoding for a while: a small run never waits.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO, cast
+
+from olive_image_eval.data.source import ImageData
+from olive_image_eval.errors import InvalidImageError
+from olive_image_eval.runners.base import Tensors
+
+Transform = Callable[[ImageData], Tensors]
+
+CROWD = 4
+"""So many threads that decode at once begin to wait for each other."""
+CROWDED_SECONDS = 4.0
+"""Summed over the threads. After so long in a crowd, workers are likely to repay their start."""
+_PIPE_BYTES = 2**20
+_LOST = (OSError, EOFError, ValueError, pickle.UnpicklingError)
+
+
+class Decoder:
+    """Several threads may call it at once."""
+
+    def __init__(self, transform: Transform, *, portable: bool) -> None:
+        """`portable` says that a copy of the transform in another process does the same."""
+        self._transform, self._portable = transform, portable
+        self._lock = threading.Lock()
+        self._callers, self._crowded_seconds = 0, 0.0
+        self._workers: list[_Worker] = []
+        self._idle: list[_Worker] = []
+
+    def decode(self, images: Sequence[ImageData]) -> list[Tensors | InvalidImageError]:
+        start = time.perf_counter()
+        with self._lock:
+            self._callers += 1
+            crowded = self._callers >= CROWD
+            if self._portable and self._crowded_seconds >= CROWDED_SECONDS and len(self._workers) < self._callers:
+                self._start_worker()
+            worker = self._idle.pop() if self._idle else None
+        try:
+            made = self._in_worker(worker, images) if worker else [None] * len(images)
+            # What failed there is tried again here, so every error is raised by the same code in the same process.
+            return [tensors or self._here(image) for image, tensors in zip(images, made, strict=True)]
+        finally:
+            with self._lock:
+                self._callers -= 1
+                self._crowded_seconds += crowded * (time.perf_counter() - start)
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
+
+    def _here(self, image: ImageData) -> Tensors | InvalidImageError:
+        try:
+            return self._transform(image)
+        except InvalidImageError as error:
+            return error
+
+    def _in_worker(self, worker: "_Worker", images: Sequence[ImageData]) -> list[Tensors | None]:
+        try:
+            made = worker.decode(images)
+        except _LOST:
+            return [None] * len(images)
+        self._idle.append(worker)
+        return made
+
+    def _start_worker(self) -> None:
+        def prepare() -> None:
+            with suppress(*_LOST):
+                worker.learn(self._transform)
+                self._idle.append(worker)
+
+        with suppress(OSError):  # Without room for another process, the threads go on.
+            worker = _Worker()
+            self._workers.append(worker)
+            threading.Thread(target=prepare, daemon=True).start()
+
+
+class _Worker:
+    """A process that runs `_serve`, and ends with its pipes even if the run is killed.
+
+    Pipes are read without Python's lock. Shared memory would save a copy, but Docker allows only 64 MB of it.
+    """
+
+    def __init__(self) -> None:
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+        )
+        self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        if sys.platform == "linux":
+            import fcntl
+
+            # With room for a whole tensor, the worker goes on to the next image without waiting for the reader.
+            with suppress(OSError):
+                fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def learn(self, transform: Transform) -> None:
+        """Returns when the worker is ready."""
+        import cloudpickle
+
+        _send(cloudpickle.dumps(transform), self._requests)
+        pickle.load(self._replies)
+
+    def decode(self, images: Sequence[ImageData]) -> list[Tensors | None]:
+        _send(images, self._requests)
+        return [pickle.load(self._replies) for _ in images]
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for pipe in (self._requests, self._replies):
+            with suppress(OSError):
+                pipe.close()
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, protocol=5)
+    pipe.flush()
+
+
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    transform = pickle.loads(pickle.load(requests))
+    _send("ready", replies)
+    while True:  # Until the pipe ends.
+        for image in pickle.load(requests):
+            tensors = None
+            with suppress(Exception):
+                tensors = transform(image)
+            _send(tensors, replies)
+
+
+if __name__ == "__main__":
+    # Whatever a library prints must not get among the replies.
+    with os.fdopen(os.dup(1), "wb") as own_output:
+        os.dup2(2, 1)
+        _serve(sys.stdin.buffer, own_output)

@@ -54,7 +54,8 @@ class OnnxRunner:
         self._file, self._provider, example = file, provider.name, first.tensors[0]
         self._feeder = Feeder(file, example, first)
         self._batch_size = self._feeder.fixed_batch or _free_batch_size(model, example)
-        self._pads = self._feeder.fixed_batch is not None or provider.compiles
+        # A GPU picks its kernels anew for each batch size, which is slow, and another kernel rounds differently.
+        self._pads = self._feeder.fixed_batch is not None or provider.compiles or target.device in ("gpu", "npu")
         # A single-threaded stream per core beats one session on all cores: nothing waits, and decoding overlaps.
         self._session = open_session(file, target, self._feeder.free_sizes(self._batch_size), threads=1)
         file.require_unchanged()

@@ -1,7 +1,7 @@
 """The errors that users can cure. Anything else that escapes is a bug, and exits 1 with a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class EvalError(Exception):
@@ -19,3 +19,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence ` Did you mean 'x'?` for the nearest known name, or nothing when none is near."""
     nearest = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def some(names: Iterable[object], show: Callable[[object], str] = repr) -> str:
+    """The first few, for a message."""
+    listed = list(names)
+    return ", ".join(map(show, listed[:5])) + (f" and {len(listed) - 5:,} more" if len(listed) > 5 else "")

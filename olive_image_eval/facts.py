@@ -12,6 +12,8 @@ CPU = "CPUExecutionProvider"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
 """Matched as parts of a name, to cover their fused and integer forms, such as QLinearConv and MatMulNBits."""
 
+WrittenLimits = dict[str, str | bool | float | list[str] | dict[str, float]]
+
 
 class Facts(BaseModel):
     """Read as attributes or, like the JSON that it becomes, by key."""
@@ -110,6 +112,7 @@ class ModelFacts(Facts):
 class SkippedImage(Facts):
     id: str
     reason: str
+    label: int | None = None
 
 
 class DataFacts(Facts):
@@ -131,6 +134,8 @@ class DataFacts(Facts):
     skipped: list[SkippedImage] = []
     skip_invalid: str | None = None
     calibration_overlap: int = 0
+    probes: int = 0
+    """The last so many records are of classes and slices that an early stop had hardly seen. Only guards use them."""
 
 
 class LabelFacts(Facts):
@@ -192,7 +197,13 @@ class RunFacts(Facts):
     environment: Environment
     options: dict[str, Any]
     """The options that differ from their defaults, but for the limits."""
-    limits: dict[str, str | float]
+    limits: WrittenLimits
+    spellings: dict[str, str] = {}
+    """The limits that were typed in a way that is easily misread, as they were typed."""
+    baseline_handicap: float = 0
+    """The accuracy that a stored reference may have lost by other preprocessing, which was not declared."""
+    seconds: dict[str, float] = {}
+    """Where the time of the scoring went, summed over threads."""
     early_stop: bool = False
     """The records are in seeded order, and only an anytime-valid test may judge them."""
     warnings: list[str] = []

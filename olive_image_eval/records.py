@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,3 +49,10 @@ class Records:
     """In the order of `facts.models`: the reference first."""
     thumbnails: dict[str, bytes] = field(default_factory=dict)
     """Small JPEGs of some lost images, by id."""
+    columns: dict[str, NDArray[np.object_]] = field(default_factory=dict)
+    """The data's columns that were sliced by, as text."""
+
+    @cached_property
+    def content(self) -> NDArray[np.intp]:
+        """A number for each image, which its copies share."""
+        return np.unique(np.ascontiguousarray(self.image_hashes).view("S32").ravel(), return_inverse=True)[1]

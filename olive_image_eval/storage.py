@@ -21,7 +21,8 @@ from olive_image_eval.tasks import task_of
 RECORDS_FILE = "predictions.parquet"
 PREVIOUS = ".previous"
 """Where the records of the last finished run wait while another is under way."""
-FORMAT = 1
+FORMAT = 2
+_SLICE = "slice:"
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
@@ -64,6 +65,7 @@ def _table(records: Records, model: int, rows: slice) -> pa.Table:
                 name: pa.array(values) if values.ndim == 1 else _lists(values, filled)
                 for name, values in fields.items()
             },
+            **{_SLICE + name: _texts(values[rows].tolist()) for name, values in records.columns.items()},
             "image_sha256": _texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
             "thumbnail": pa.array([None if model else records.thumbnails.get(image) for image in ids], pa.binary()),
         }
@@ -101,9 +103,20 @@ def read_records(run: Path) -> Records:
             metadata = file.metadata.metadata
             if int(metadata[_FORMAT_KEY]) > FORMAT:
                 raise EvalError(f"{path} was written by a later olive-image-eval. Upgrade to read it.")
-            return _from_table(RunFacts.model_validate_json(metadata[_FACTS_KEY]), file.read())
+            facts = RunFacts.model_validate_json(metadata[_FACTS_KEY])
+            return _from_table(_from_format_1(facts) if int(metadata[_FORMAT_KEY]) == 1 else facts, file.read())
     except (OSError, KeyError, ValueError, ValidationError, pa.ArrowException) as error:
         raise EvalError(f"{path} is damaged or was edited ({error}). Run the comparison again.") from error
+
+
+def _from_format_1(facts: RunFacts) -> RunFacts:
+    """It said only in words how the labels were matched."""
+    if facts.labels.mapping:
+        origin = facts.labels.origin
+        facts.labels.matched_by = (
+            "assumption" if origin.startswith("the data's") else "user" if "--" in origin else "name"
+        )
+    return facts
 
 
 def _from_table(facts: RunFacts, table: pa.Table) -> Records:
@@ -122,6 +135,11 @@ def _from_table(facts: RunFacts, table: pa.Table) -> Records:
         labels=label_table(images["labels"].to_pylist()),
         predictions=[_predictions(block, task_of(facts).blank(count)) for block in blocks],
         thumbnails={image: jpeg for image, jpeg in zip(ids, images["thumbnail"].to_pylist(), strict=True) if jpeg},
+        columns={
+            name.removeprefix(_SLICE): np.array(images[name].to_pylist(), object)
+            for name in table.column_names
+            if name.startswith(_SLICE)
+        },
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.result import Report, error_report
 from olive_image_eval.report.markdown import render_markdown
 from olive_image_eval.report.terminal import printable, render_terminal
@@ -29,20 +30,29 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 def announce(report: Report, folder: Path | None, *, as_json: bool = False) -> None:
     if as_json:
-        print(report.model_dump_json(indent=1, ensure_ascii=True))
+        _print(report.model_dump_json(indent=1, ensure_ascii=True))
     else:
         color = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         where = f"\n\nReport: {printable(str(folder / 'report.html'))}" if folder else ""
         text = render_terminal(report, color=color).rstrip("\n") + where
         encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        _print(text.encode(encoding, "backslashreplace").decode(encoding))
     _append_to_job_summary(report)
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        # Or Python would try the same text again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise EvalError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def announce_error(message: str, *, as_json: bool = False) -> int:
     """Returns the exit code."""
     report = error_report(message)
-    print(f"Error: {printable(message)}", file=sys.stderr, flush=True)
+    print(f"Error: {printable(report.summary)}", file=sys.stderr, flush=True)
     if as_json:
         print(report.model_dump_json(indent=1, ensure_ascii=True))
     _append_to_job_summary(report)

@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
-from olive_image_eval.evaluation.run import run_models
+from olive_image_eval.evaluation.run import Progress, run_models
 from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import ImageOptions, MeasureOptions
-from olive_image_eval.records import Records
+from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.runners.base import Model
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.providers import reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
 
 
@@ -34,14 +38,22 @@ def measure(
     models = load_models(given, options)
     options = _inheriting(options, next(iter(models.values())))
     images = images or choose_images(data, options)
+    stored = [model for model in models.values() if isinstance(model, StoredRun)]
     for name in (*(model.identity.path for model in models.values()), images.source.description):
         if any("\ud800" <= character <= "\udfff" for character in name):
             raise EvalError(f"The path {name!a} is not UTF-8, so no report could name it. Rename it.")
     calibrated = {*calibration_hashes}
     if calibration := open_calibration(data, options):
         calibrated.update(content_hashes(calibration, range(len(calibration.entries))))
+    notes = []
+    for model in stored:
+        images, note = model.shared_with(images)
+        notes += note
     with progress_bar("Scoring") as progress:
         records = run_models(models, images, options, limits, progress)
+        if isinstance(baseline := next(iter(models.values())), StoredRun) and len(models) > 1:
+            records.facts.baseline_handicap = _handicap(baseline, records, images, options, progress)
+    records.facts.warnings += [*notes, *(note for model in stored for note in model.relabelled(records))]
     records.facts.data.calibration_overlap = sum(digest.tobytes() in calibrated for digest in records.image_hashes)
     if isinstance(data, str | os.PathLike):
         _offer_explain(records, list(models.values()), os.fspath(data), options)
@@ -54,6 +66,32 @@ def _inheriting(options: MeasureOptions, reference: Model) -> MeasureOptions:
         return options
     inherited = {name: reference.then.options.get(name) for name in ("preprocess", "ignore_exif")}
     return options.model_copy(update={name: value for name, value in inherited.items() if value})
+
+
+def _handicap(
+    baseline: StoredRun, records: Records, images: Images, options: MeasureOptions, progress: Progress
+) -> float:
+    """The accuracy that a baseline may have lost by preprocessing that differs, and was not declared to."""
+    run = records.facts
+    is_same = baseline.preprocess.fingerprint == run.preprocess.fingerprint
+    if is_same or options.reference_preprocess is not None or not is_labelled(records.labels).any():
+        return 0
+    # Its model, if that is still there and takes today's input, shows what it could have scored.
+    with suppress(EvalError):
+        if (file := inspect_model(baseline.model.path)).sha256 == baseline.model.sha256:
+            both: dict[str, Model] = {
+                "then": baseline,
+                "today": OnnxModel(file, reference_target(options), options.batch_size),
+            }
+            output = baseline.model.output and baseline.model.output.name
+            quick = options.model_copy(
+                update={"no_latency": True, "no_thumbnails": True, "early_stop": False, "output_name": output}
+            )
+            for today in gate(run_models(both, images, quick, None, progress), None).candidates:
+                if today.drop:
+                    return max(0, -today.drop.estimate)
+    then = gate(records, None).reference
+    return 1 - ((then and then.top1) or 0)
 
 
 def _offer_explain(records: Records, models: list[Model], data: str, options: MeasureOptions) -> None:

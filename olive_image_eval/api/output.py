@@ -1,11 +1,15 @@
 """The output folder. From the start of a run it shows that run alone, even if the run is killed."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from olive_image_eval.errors import EvalError
+from olive_image_eval.judge.advice import LABEL_MAP_FILE
 from olive_image_eval.judge.result import Report, error_report
 from olive_image_eval.records import Records
 from olive_image_eval.report.html import render_html
@@ -16,6 +20,9 @@ from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, holds_records, repl
 
 REPORT_FILE = "report.json"
 CSV_FILE = "predictions.csv"
+LENT_LOCK = "OLIVE_IMAGE_EVAL_LENT_LOCK"
+"""The variable by which a run lets its own subprocesses into its output folder, which it names."""
+_LOCK_FILE = ".lock"
 _RENDERED = ("report.md", "junit.xml", "report.html")
 _SIGNATURES = {
     REPORT_FILE: b'"verdict"',
@@ -32,29 +39,60 @@ def as_folder(out: str | os.PathLike[str] | None) -> Path | None:
 
 
 @contextmanager
-def fresh_output(folder: Path | None) -> Iterator[None]:
-    """Withdraw the folder's earlier verdict, and put an error of the block in its place."""
-    if folder is None:
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other runs out of the folder, whose files they would mix with ours."""
+    path = (folder / _LOCK_FILE).resolve()
+    if os.environ.get(LENT_LOCK) == str(path.parent):
         yield
         return
-    withdraw_verdict(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path, blocking=False, is_singleton=True).acquire()
+    except Timeout:
+        raise EvalError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise EvalError(f"Cannot use {folder} as the output folder: {error.strerror}. Choose another.") from error
+    with lock:
+        yield
+
+
+@contextmanager
+def showing_errors(folder: Path) -> Iterator[None]:
+    """Put an error of the block in the place of the folder's verdict."""
     try:
         yield
     except EvalError as error:
         with suppress(EvalError):  # On a full disk, the first error says more than the second.
             write_reports(folder, error_report(str(error)), None)
         raise
-    with suppress(OSError):
-        if (folder / RECORDS_FILE).exists():
-            (folder / PREVIOUS / RECORDS_FILE).unlink()
-            (folder / PREVIOUS).rmdir()
+
+
+@contextmanager
+def fresh_output(folder: Path | None) -> Iterator[None]:
+    """Withdraw the folder's earlier verdict, and put an error of the block in its place."""
+    if folder is None:
+        yield
+        return
+    with claimed(folder):
+        withdraw_verdict(folder)
+        with showing_errors(folder):
+            yield
+        with suppress(OSError):
+            if (folder / RECORDS_FILE).exists():
+                (folder / PREVIOUS / RECORDS_FILE).unlink()
+                (folder / PREVIOUS).rmdir()
 
 
 def withdraw_verdict(folder: Path, reason: str | None = None) -> None:
     """The earlier records move to `.previous/` until a run finishes, so that a mistyped option loses nothing."""
+    with claimed(folder):
+        _clear(folder)
+        write_reports(folder, error_report(reason), None)
+
+
+def _clear(folder: Path) -> None:
     try:
         _require_ours(folder, [REPORT_FILE, RECORDS_FILE, *_RENDERED])
-        folder.mkdir(parents=True, exist_ok=True)
         if (folder / RECORDS_FILE).exists():
             (folder / PREVIOUS).mkdir(exist_ok=True)
             (folder / RECORDS_FILE).replace(folder / PREVIOUS / RECORDS_FILE)
@@ -64,7 +102,6 @@ def withdraw_verdict(folder: Path, reason: str | None = None) -> None:
                 (folder / name).unlink()
     except OSError as error:
         raise EvalError(f"Cannot use {folder} as the output folder: {error.strerror}. Choose another.") from error
-    write_reports(folder, error_report(reason), None)
 
 
 def holds_report(folder: Path) -> bool:
@@ -103,6 +140,9 @@ def write_reports(folder: Path, report: Report, records: Records | None, *, csv:
         # The byte-order mark makes Excel read the names as UTF-8.
         with replacing(folder / CSV_FILE) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
             write_csv(records, file)
+    if report.suggested_label_map:
+        with replacing(folder / LABEL_MAP_FILE) as scratch:
+            scratch.write_text(json.dumps(report.suggested_label_map, indent=1) + "\n", encoding="utf-8")
     rendered = render_markdown(report), render_junit(report), render_html(report, records)
     files = [*zip(_RENDERED, rendered, strict=True), (REPORT_FILE, report.model_dump_json(indent=1) + "\n")]
     # Scripts read report.json, so an error goes there first and a verdict last.

@@ -8,7 +8,15 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
-from olive_image_eval.api.output import as_folder, fresh_output, write_reports, write_run
+from olive_image_eval.api.output import (
+    as_folder,
+    claimed,
+    fresh_output,
+    holds_report,
+    showing_errors,
+    write_reports,
+    write_run,
+)
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.merge import merge_parts
 from olive_image_eval.judge.result import Report
@@ -20,7 +28,7 @@ from olive_image_eval.storage import RECORDS_FILE, read_records, write_records
 def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = None, **options: Any) -> Report:
     """Judge a stored run, or all parts of one, without inference. Limits that are not given stay as they were.
 
-    Without `out`, the reports in the folder are replaced and its records stay as they are.
+    Without `out`, the reports in the folder are replaced and its records keep their own limits.
     """
     sources = [Path(folders)] if isinstance(folders, str | os.PathLike) else [Path(each) for each in folders]
     target = as_folder(out)
@@ -33,10 +41,13 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
         return report
     if len(sources) > 1 or sources[0].is_file():
         raise EvalError("This needs --out, with a folder that is none of those given.")
-    report, records, parsed = _judge_stored(sources, options)
-    if parsed.no_thumbnails:
-        write_records(replace(read_records(sources[0]), thumbnails={}), sources[0] / RECORDS_FILE)
-    write_reports(sources[0], report, records, csv=parsed.csv)
+    if not holds_report(sources[0]):
+        read_records(sources[0])  # Refuses a folder that is not ours, before anything is written to it.
+    with claimed(sources[0]), showing_errors(sources[0]):
+        report, records, parsed = _judge_stored(sources, options)
+        if parsed.no_thumbnails:
+            write_records(replace(read_records(sources[0]), thumbnails={}), sources[0] / RECORDS_FILE)
+        write_reports(sources[0], report, records, csv=parsed.csv)
     return report
 
 
@@ -45,7 +56,7 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     records = parts[0][1]
     if len(parts) > 1 or records.facts.data.num_parts > 1:
         records = merge_parts(parts)
-    parsed = ReportOptions.parse({**records.facts.limits, **options})
+    parsed = ReportOptions.parse({**records.facts.limits, **records.facts.spellings, **options})
     if parsed.no_thumbnails:
         records = replace(records, thumbnails={})
     return gate(records, parsed), records, parsed

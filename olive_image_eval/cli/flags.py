@@ -18,6 +18,8 @@ _PANELS = {
     "Label": "Labels",
     "Runtime": "Provider",
     "Picture": "Output",
+    "TaskLimits": "Task",
+    "Reference": "Preprocess",
 }
 
 
@@ -56,7 +58,7 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
     group = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
     panel = group.__name__.removesuffix("Options")
     if Literal in kinds:
-        metavar = "|".join(kind for kind in kinds if isinstance(kind, str))
+        metavar = "|".join(["NUMBER"] * (float in kinds) + [kind for kind in kinds if isinstance(kind, str)])
     else:
         metavar = "NUMBER" if int in kinds or float in kinds else "TEXT"
     has_default = not field.is_required() and field.default not in (None, False, {}, [])

@@ -1,6 +1,8 @@
 """`olive-image-eval`: the commands, and their exit codes."""
 
 import functools
+import signal
+import sys
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -30,15 +32,24 @@ class _WithdrawingCommand(TyperCommand):
         try:
             return super().parse_args(ctx, args)
         except Exception as error:
-            out = dict(pairwise(words)).get("--out")
-            # A folder that is named twice is also an input.
-            if getattr(error, "exit_code", None) == 2 and out and list(map(Path, words)).count(Path(out)) == 1:
-                from olive_image_eval.api.output import holds_report, withdraw_verdict
-
-                with suppress(EvalError):
-                    if holds_report(Path(out)):
-                        withdraw_verdict(Path(out), f"The command was mistyped: {error}")
+            if getattr(error, "exit_code", None) == 2:
+                _withdraw(self.name, words, f"The command was mistyped: {error}")
             raise
+
+
+def _withdraw(command: str | None, words: list[str], reason: str) -> None:
+    from olive_image_eval.api.output import claimed, holds_report, withdraw_verdict, write_reports
+    from olive_image_eval.judge.result import error_report
+
+    out = dict(pairwise(words)).get("--out")
+    reports = [Path(word) for word in words if holds_report(Path(word))]
+    with suppress(EvalError):
+        if command == "report" and len(set(reports)) == 1 and (out is None or reports.count(Path(out)) > 1):
+            with claimed(reports[0]):  # It is judged in place, so its records stay.
+                write_reports(reports[0], error_report(reason), None)
+        # A folder that is named twice is also an input.
+        elif out and reports.count(Path(out)) == 1:
+            withdraw_verdict(Path(out), reason)
 
 
 def _exiting(command: Command) -> Command:
@@ -46,10 +57,11 @@ def _exiting(command: Command) -> Command:
     def run_and_exit(**arguments: Any) -> int:
         try:
             code = command(**arguments)
-        except EvalError as error:
+        except (EvalError, MemoryError) as error:
             from olive_image_eval.api.console import announce_error
 
-            code = announce_error(str(error), as_json=arguments.get("as_json", False))
+            message = str(error) if isinstance(error, EvalError) else "Out of memory. Lower --threads or --batch-size."
+            code = announce_error(message, as_json=arguments.get("as_json", False))
         raise typer.Exit(code)
 
     return run_and_exit
@@ -83,4 +95,6 @@ def _common(
 
 
 def main() -> None:
+    # CI cancels a job with SIGTERM, which would otherwise leave scratch files and unsaved predictions behind.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app(prog_name="olive-image-eval")

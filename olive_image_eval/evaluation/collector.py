@@ -3,16 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.evaluation.plan import Plan
 from olive_image_eval.evaluation.shards import Shard
 from olive_image_eval.evaluation.skipping import SkippedImages
 from olive_image_eval.evaluation.thumbnails import Thumbnails
-from olive_image_eval.records import Labels, Records, data_sha256
-from olive_image_eval.tasks.base import Task
+from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 
 class Collector:
-    def __init__(self, task: Task, labels: Labels, most: int, *, pictures: bool) -> None:
-        """`labels` has a row for each entry of the source, and `most` images can come."""
+    def __init__(self, plan: Plan, most: int, *, pictures: bool) -> None:
+        """`most` images can come."""
+        task, labels, self._columns = plan.task, plan.labels, plan.columns
         models = len(task.run.models)
         self._task, self._labels = task, labels
         self._thumbnails = Thumbnails() if pictures and models > 1 else None
@@ -29,7 +30,8 @@ class Collector:
     def add(self, shard: Shard, places: range) -> None:
         for place in places:
             if place in shard.invalid:
-                self.skipped.add(shard.ids[place], shard.invalid[place])
+                label = int(self._labels[shard.positions[place], 0])
+                self.skipped.add(shard.ids[place], shard.invalid[place], None if label == NO_CLASS else label)
         valid = [place for place in places if place not in shard.invalid]
         rows = slice(len(self), len(self) + len(valid))
         self._ids += [shard.ids[place] for place in valid]
@@ -48,7 +50,8 @@ class Collector:
         rows = slice(row, len(self))
         labels, predictions = self._labels[self._positions[rows]], list(self._predictions[:, rows])
         thumbnails = self._thumbnails.by_id() if self._thumbnails else {}
-        return Records(self._task.run, self._ids[rows], self._hashes[rows], labels, predictions, thumbnails)
+        columns = {name: values[self._positions[rows]] for name, values in self._columns.items()}
+        return Records(self._task.run, self._ids[rows], self._hashes[rows], labels, predictions, thumbnails, columns)
 
     def finish(self) -> Records:
         records = self.since(0)

@@ -1,57 +1,158 @@
 """Scoring with `--early-stop`: in a seeded order, until every candidate's verdict is settled."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise
+from math import ceil
 
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.collector import Collector
+from olive_image_eval.evaluation.images import Images
+from olive_image_eval.evaluation.plan import Plan
 from olive_image_eval.evaluation.shards import Feed
 from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.groups import Key
 from olive_image_eval.judge.intervals import Outcomes
 from olive_image_eval.judge.limits import decide_limit
-from olive_image_eval.judge.result import Verdict, worst
+from olive_image_eval.judge.result import worst
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.tasks.base import Task
+from olive_image_eval.records import NO_CLASS, is_labelled
 
 IMAGES_BETWEEN_LOOKS = 25
 """Looks fall on fixed counts, so that neither batch size nor workers can change where a run stops."""
+_NOTHING = Outcomes(0, 0, 0, 0)
+_FEWEST_TO_FAIL = 5
+"""No smaller group can lose beyond chance."""
+_RIGHT_TO_CLEAR = 4
+"""A class or slice is clear once the reference was right on so many of its images, and few of them are lost."""
+_SUSPICIOUS_DROP = 0.15
+_MOST_PROBED = 256
 
 
+@dataclass
 class EarlyStop:
-    def __init__(self, task: Task, limits: Limits, *, labelled: bool) -> None:
-        models = len(task.run.models)
-        self._task, self._rates = task, task.rates(limits, paired=models > 1, labelled=labelled)
+    plan: Plan
+    images: Images
+    limits: Limits
+    feed: Feed
+    collector: Collector
+    advance: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        task, models = self.plan.task, len(self.plan.task.run.models)
+        labelled = bool(is_labelled(self.plan.labels[self.images.selection]).any())
+        self._rates = task.rates(self.limits, paired=models > 1, labelled=labelled)
         if not self._rates:
-            raise EvalError("--early-stop needs a limit to stop on, such as --min-accuracy.")
-        self._counts = {model: dict.fromkeys(self._rates, Outcomes(0, 0, 0, 0)) for model in range(1, models) or [0]}
+            raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
+        self._counts = {model: dict.fromkeys(self._rates, _NOTHING) for model in range(1, models) or [0]}
+        self._counted = self._next_full_look = 0
 
-    def score(self, feed: Feed, positions: Sequence[int], collector: Collector, advance: Callable[[], None]) -> None:
+    def score(self) -> None:
         """What follows the stop is left out, as if it had never been read."""
-        counted = 0
-        with closing(feed.shards(seeded_order(positions, self._task.run.data.seed))) as shards:
-            for shard in shards:
-                for place in range(len(shard.ids)):
-                    collector.add(shard, range(place, place + 1))
-                    if len(collector) == counted + IMAGES_BETWEEN_LOOKS:
-                        verdicts, counted = self._look(collector, counted), len(collector)
-                        if "inconclusive" not in verdicts:
-                            collector.skipped.require_tolerable(len(collector) + len(collector.skipped.images))
-                            return
-                advance()
+        pictures = self._pictures()
+        order = [position for copies in pictures for position in copies]
+        looks = set(islice(accumulate(map(len, pictures)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
+        done = self._sample(order, looks)
+        if done < len(order):
+            self._probe(order, done)
+        self.collector.skipped.require_tolerable(len(self.collector) + len(self.collector.skipped.images))
 
-    def _look(self, collector: Collector, counted: int) -> list[Verdict | None]:
-        new, verdicts = collector.since(counted), []
-        for model, counts in self._counts.items():
-            evidence = Evidence(new.predictions[0], new.predictions[model], model > 0, new.labels, "anytime")
+    def _pictures(self) -> list[list[int]]:
+        """The copies of each picture, in a seeded order in which having many does not bring one forward."""
+        copies: dict[bytes | int, list[int]] = defaultdict(list)
+        for position in self.images.selection:
+            copies[self.images.hashes.get(position, position)].append(position)
+        by_first = {positions[0]: positions for positions in copies.values()}
+        return [by_first[first] for first in seeded_order(list(by_first), self.images.seed)]
+
+    def _sample(self, order: list[int], looks: set[int]) -> int:
+        done = 0
+        with closing(self.feed.shards(order)) as shards:
+            for shard in shards:
+                cuts = [place for place in range(1, len(shard.ids)) if done + place in looks]
+                for start, end in pairwise([0, *cuts, len(shard.ids)]):
+                    self.collector.add(shard, range(start, end))
+                    done += end - start
+                    if done in looks and self._rates_are_settled() and self._all_is_settled(order, done):
+                        return done
+                self.advance()
+        return done
+
+    def _evidence(self, since: int = 0) -> dict[int, Evidence]:
+        records = self.collector.since(since)
+        self.plan.task.decide(records, self.limits)
+        return {model: Evidence.of(records, model, "anytime", self.limits.slice_by) for model in self._counts}
+
+    def _rates_are_settled(self) -> bool:
+        verdicts = []
+        for model, new in self._evidence(self._counted).items():
+            counts = self._counts[model]
             for kind in counts:
-                counts[kind] += self._task.outcomes(kind.counts, evidence)
-            verdicts.append(
-                worst(
-                    [
-                        decide_limit(kind, limit, counts[kind], "anytime") if counts[kind].total else "inconclusive"
-                        for kind, limit in self._rates.items()
-                    ]
-                )
-            )
-        return verdicts
+                counts[kind] += self.plan.task.outcomes(kind.counts, new)
+            decided = [
+                decide_limit(kind, limit, counts[kind], "anytime") if counts[kind].total else "inconclusive"
+                for kind, limit in self._rates.items()
+            ]
+            verdicts.append(worst(list(decided)))
+        self._counted = len(self.collector)
+        return "inconclusive" not in verdicts
+
+    def _all_is_settled(self, order: list[int], done: int) -> bool:
+        """The limits on classes and slices take longer to judge, so they are looked at less and less often."""
+        if done < self._next_full_look:
+            return False
+        self._next_full_look = done + done // 10
+        checks = (self.plan.task.checks(evidence, self.limits) for evidence in self._evidence().values())
+        verdicts = [worst([check.verdict for check in of_model]) for of_model in checks]
+        self._passing = [model for model, verdict in zip(self._counts, verdicts, strict=True) if verdict == "pass"]
+        unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys()
+        asked = self.limits.asked_for()
+        awaited = any(("max_class_drop" if column is None else "max_slice_drop") in asked for column, _ in unseen)
+        return "inconclusive" not in verdicts and not (awaited and self._passing)
+
+    def _members(self, positions: list[int]) -> dict[Key, list[int]]:
+        members = defaultdict(list)
+        for column, values in [(None, self.plan.labels[:, 0]), *self.plan.columns.items()]:
+            for position, value in zip(positions, values[positions].tolist(), strict=True):
+                if value != NO_CLASS:
+                    members[column, value].append(position)
+        return members
+
+    def _probe(self, order: list[int], done: int) -> None:
+        """Before a pass, see a few images of every class and slice, and more where those are lost."""
+        guarded = {True: self.limits.max_class_drop != "none", False: self.limits.max_slice_drop != "none"}
+        members = {
+            key: each
+            for key, each in self._members(order).items()
+            if guarded[key[0] is None] and len(each) >= _FEWEST_TO_FAIL
+        }
+        scored, sampled = set(order[:done]), len(self.collector)
+        while len(self.plan.task.run.models) > 1:
+            wanted: set[int] = set()
+            for evidence in map(self._evidence().__getitem__, self._passing):
+                seen = {
+                    group.key: group.seen for groups in self.plan.task.groups(evidence).values() for group in groups
+                }
+                for key, positions in members.items():
+                    wanted.update(islice((at for at in positions if at not in scored), _more(seen.get(key, _NOTHING))))
+            if not wanted:
+                return
+            with closing(self.feed.shards(sorted(wanted))) as shards:
+                for shard in shards:
+                    self.collector.add(shard, range(len(shard.ids)))
+                    self.advance()
+            scored |= wanted
+            self.plan.task.run.data.probes = len(self.collector) - sampled
+
+
+def _more(seen: Outcomes) -> int:
+    """How many more images of a group to score."""
+    if seen.total >= _MOST_PROBED:
+        return 0
+    if seen.lost - seen.gained > _SUSPICIOUS_DROP * seen.total:
+        return max(1, round(seen.total))
+    missing = ceil(_RIGHT_TO_CLEAR - seen.right_before)
+    return max(missing, round(seen.total / 2)) if missing > 0 else 0

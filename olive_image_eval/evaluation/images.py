@@ -4,6 +4,7 @@ import hashlib
 import runpy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from olive_image_eval.data.batching import batches
@@ -50,6 +51,12 @@ class Images:
         positions, tensors = zip(*islice(self.tensors(), count), strict=True)
         ids = [self.source.entries[position].id for position in positions]
         return Batch(ids, content_hashes(self.source, positions), tensors)
+
+    @cached_property
+    def hashes(self) -> dict[int, bytes]:
+        """Of each selected image that can be read, by position. It costs a pass over the files."""
+        read = zip(self.selection, self.source.read(self.selection), strict=True)
+        return {at: content_hash(image) for at, image in read if not isinstance(image, InvalidImageError)}
 
     def selection_sha256(self) -> str:
         digest = hashlib.sha256()

@@ -39,6 +39,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
         labels=np.concatenate(labels),
         predictions=[np.concatenate(of_model) for of_model in zip(*(p.predictions for p in ordered), strict=True)],
         thumbnails=dict(thumbnails[:: len(thumbnails) // MOST_THUMBNAILS + 1]),
+        columns={name: np.concatenate([part.columns[name] for part in ordered]) for name in ordered[0].columns},
     )
 
 
@@ -61,11 +62,13 @@ def _merged_facts(runs: list[RunFacts], sha256: str) -> RunFacts:
     facts = runs[0].model_copy(deep=True)
     skipped = SkippedImages(facts.data.skip_invalid, facts.data.selected)
     for image in (image for run in runs for image in run.data.skipped):
-        skipped.add(image.id, image.reason)
+        skipped.add(image.id, image.reason, image.label)
     facts.data.skipped = skipped.images
     facts.data.num_parts = 1
     facts.data.sha256 = sha256
     facts.data.calibration_overlap = sum(run.data.calibration_overlap for run in runs)
+    facts.baseline_handicap = max(run.baseline_handicap for run in runs)
+    facts.seconds = {what: sum(run.seconds.get(what, 0) for run in runs) for what in facts.seconds}
     facts.options.pop("num_parts", None)
     for index, model in enumerate(facts.models):
         model.cached = sum(run.models[index].cached for run in runs)

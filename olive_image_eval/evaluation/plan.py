@@ -5,10 +5,14 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
+from numpy.typing import NDArray
+
 from olive_image_eval.data.labels import resolve_labels
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.scorer import Setup
+from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.facts import DataFacts, ModelFacts, Output, RunFacts, TaskFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
@@ -17,6 +21,8 @@ from olive_image_eval.runners.base import Model, Opened
 from olive_image_eval.tasks import TASKS
 from olive_image_eval.tasks.base import Reader, Task
 
+MOST_SLICES = 1000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -24,15 +30,29 @@ class Plan:
     """With the run's facts, which scoring and timing complete."""
     readers: list[tuple[str, Reader]]
     labels: Labels
-    """A row for each entry of the source."""
+    columns: dict[str, NDArray[np.object_]]
+    """Those to slice by. Like `labels`, they have a row for each entry of the source."""
 
 
-def plan_run(models: dict[str, Model], setup: Setup, images: Images, options: MeasureOptions) -> Plan:
+def plan_run(
+    models: dict[str, Model],
+    setup: Setup,
+    images: Images,
+    own: Images | None,
+    options: MeasureOptions,
+    slice_by: list[str],
+) -> Plan:
+    """`own` is how the reference sees the images, where that differs."""
     task_facts = TaskFacts()
     kind = TASKS[task_facts.name]
+    asked = [(options.output_name, "--output-name")] * len(models)
+    if len(models) > 1:
+        asked[0] = options.reference_output_name or options.output_name, "--reference-output-name"
     outputs = [
-        kind.choose_output(opened.outputs, options.output_name, model.identity.path, "--output-name")
-        for model, opened in zip(models.values(), setup.models, strict=True)
+        opened.outputs[0]
+        if isinstance(model, StoredRun)
+        else kind.choose_output(opened.outputs, name, model.identity.path, option)
+        for model, opened, (name, option) in zip(models.values(), setup.models, asked, strict=True)
     ]
     sizes = [math.prod(output.shape or ()) for output in outputs]
     if len(set(sizes)) > 1:
@@ -57,9 +77,22 @@ def plan_run(models: dict[str, Model], setup: Setup, images: Images, options: Me
         early_stop=options.early_stop,
         warnings=[*images.source.warnings, *images.preprocessing.warnings, *space.warnings, *of_models],
     )
+    if own:
+        run.models[0].preprocess = own.preprocessing.facts
+        run.data.seeded_pixels |= own.preprocessing.is_random
     task = kind(run)
     labels = label_table([space.labels_of(entry) for entry in images.source.entries])
-    return Plan(task, [(output.name, task.reader(output)) for output in outputs], labels)
+    columns = {name: _column(images, name) for name in slice_by}
+    return Plan(task, [(output.name, task.reader(output)) for output in outputs], labels, columns)
+
+
+def _column(images: Images, name: str) -> NDArray[np.object_]:
+    values = np.array(images.source.column(name), object)
+    if (count := len(set(values[images.selection]))) > MOST_SLICES:
+        raise EvalError(
+            f"--slice-by {name} has {count:,} values, and at most {MOST_SLICES:,} can be judged. Group them."
+        )
+    return values
 
 
 def _model_facts(name: str, model: Model, opened: Opened, output: Output) -> ModelFacts:

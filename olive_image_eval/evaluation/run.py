@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
 from olive_image_eval.data.selection import partition
 from olive_image_eval.evaluation.cache import PredictionCache, cache_folder, trim_cache
@@ -21,9 +22,11 @@ from olive_image_eval.judge.preconditions import TIMING_LIMITS, refuse, require_
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CacheOptions, MeasureOptions
 from olive_image_eval.preprocess.pipeline import image_transform
+from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.runners.base import Model
 from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.onnx.timing import reference_timing_warning
 
 logger = logging.getLogger(__name__)
 
@@ -37,14 +40,21 @@ def run_models(
     models: dict[str, Model], images: Images, options: MeasureOptions, limits: Limits | None, progress: Progress
 ) -> Records:
     """Score the models, by name. The first of several is the reference."""
-    transform, examples = image_transform(images.preprocessing, images.seed), images.first(_IMAGES_TIMED)
-    job = Job([Entrant(model, transform, examples) for model in models.values()], options.threads)
+    own = None
+    if options.reference_preprocess is not None and len(models) > 1:
+        preprocessing = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
+        own = replace(images, preprocessing=preprocessing)
+    fed = [
+        (image_transform(each.preprocessing, each.seed), each.first(_IMAGES_TIMED)) for each in (own, images) if each
+    ]
+    job = Job([Entrant(model, *fed[-1 if at else 0]) for at, model in enumerate(models.values())], options.threads)
     with closing(Scorer(job) if options.ray is None else RayBackend(job, options)) as backend:
-        plan = plan_run(models, backend.setup, images, options)
+        plan = plan_run(models, backend.setup, images, own, options, limits.slice_by if limits else [])
         run, in_order = plan.task.run, list(models.values())
         for model, facts in zip(in_order, run.models, strict=True):
             if isinstance(model, StoredRun):
                 model.require_comparable(run, facts)
+        run.limits = limits.as_written() if limits else {}
         untimed_because = _untimed_because(in_order, run, no_latency=options.no_latency)
         if limits:
             _refuse_or_warn(plan, images, in_order, limits, untimed_because)
@@ -55,6 +65,8 @@ def run_models(
         if not untimed_because and options.part_index == 0:
             for facts, timing in zip(run.models, backend.time(options), strict=True):
                 facts.timing = timing or facts.timing
+            if len(run.models) > 1 and run.models[0].timing:
+                run.warnings += filter(None, [reference_timing_warning(run.models[0].timing)])
     run.warnings = list(dict.fromkeys(run.warnings))
     return records
 
@@ -104,14 +116,13 @@ def _score(
     feed: Feed, plan: Plan, images: Images, options: MeasureOptions, limits: Limits | None, progress: Progress
 ) -> Records:
     positions = partition(images.selection, options.num_parts, options.part_index)
-    collector = Collector(plan.task, plan.labels, len(positions), pictures=not options.no_thumbnails)
+    collector = Collector(plan, len(positions), pictures=not options.no_thumbnails)
 
     def advance() -> None:
         progress(len(collector) + len(collector.skipped.images), len(positions))
 
     if options.early_stop and limits:
-        labelled = bool(is_labelled(plan.labels[positions]).any())
-        EarlyStop(plan.task, limits, labelled=labelled).score(feed, positions, collector, advance)
+        EarlyStop(plan, images, limits, feed, collector, advance).score()
     else:
         with closing(feed.shards(positions)) as shards:
             for shard in shards:

@@ -11,8 +11,8 @@ class SkippedImages:
         self._total = total
         self.images: list[SkippedImage] = []
 
-    def add(self, image_id: str, reason: str) -> None:
-        self.images.append(SkippedImage(id=image_id, reason=reason))
+    def add(self, image_id: str, reason: str, label: int | None = None) -> None:
+        self.images.append(SkippedImage(id=image_id, reason=reason, label=label))
         self.require_tolerable(self._total)
 
     def require_tolerable(self, total: int) -> None:

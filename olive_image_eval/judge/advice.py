@@ -1,11 +1,13 @@
 """The verdict in plain words, and what to do about it."""
 
+import json
 from math import ceil
 
 from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
 from olive_image_eval.judge.result import Check, Report
 from olive_image_eval.options.limits import Limits
 
+LABEL_MAP_FILE = "suggested-label-map.json"
 _FALLBACK_CURE = "Quantize with the provider's own settings (init --target), or accept a share with --max-fallback."
 _CURES = {
     "placement": _FALLBACK_CURE,
@@ -26,6 +28,9 @@ def conclusion(report: Report, limits: Limits) -> str:
     if len(report.candidates) > 1:
         names += f"{'s' if len(meant) > 1 else ''} {', '.join(meant)}"
     where = " on a simulator" if report.gated()[0].placement.simulated else ""
+    if report.verdict == "error":
+        doubt = next(check for model in report.gated() for check in model.checks if check.verdict == "error")
+        return f"No verdict for the {names}. {doubt.summary}"
     if report.verdict == "pass":
         return f"The {names} kept every limit on {images}{where}."
     if report.verdict == "fail":
@@ -75,4 +80,12 @@ def _more_images(unsettled: list[Check]) -> str:
     return (
         f"Judge more images: at these rates about {ceil(needed / step) * step:,} would settle it, "
         f"as a {'fail' if against else 'pass'}."
+    )
+
+
+def suggest_label_map(label_map: dict[str, int | str]) -> str:
+    where = f"With --out, the folder holds it as {LABEL_MAP_FILE}"
+    text = json.dumps(label_map, ensure_ascii=False)
+    return f"The answers suggest a --label-map. {where}. Check it before you use it" + (
+        f":\n{text}" if len(text) < 400 else "."
     )

@@ -2,17 +2,33 @@
 
 from collections.abc import Iterator
 
+from olive_image_eval.errors import some
 from olive_image_eval.facts import CPU, RunFacts
+from olive_image_eval.options.base import flag, parse_share
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records, is_labelled
 
 
 def cautions(records: Records, limits: Limits) -> Iterator[str]:
-    yield from _about_images(records)
+    yield from _about_spellings(records.facts)
+    yield from _about_images(records, limits)
     yield from _about_models(records.facts, limits)
 
 
-def _about_images(records: Records) -> Iterator[str]:
+def _about_spellings(run: RunFacts) -> Iterator[str]:
+    for name, text in run.spellings.items():
+        share = parse_share(text)
+        means = f"a loss of {share * 100:g} points" if name.endswith("_drop") else "every node"
+        yield f"{flag(name)} {text} allows {means}. Write {share:g}% if you mean that, or {share * 100:g}% to keep it."
+    if (
+        (text := run.data.skip_invalid or "0")
+        and not (text.isdecimal() or text.endswith("%"))
+        and parse_share(text) == 1
+    ):
+        yield f"--skip-invalid {text} allows every image. Write 1 for one image, 1% for that share, or 100% to keep it."
+
+
+def _about_images(records: Records, limits: Limits) -> Iterator[str]:
     run, total, labelled = records.facts, len(records.ids), int(is_labelled(records.labels).sum())
     if run.preprocess.assumed:
         yield "No --preprocess was given, so `imagenet` is assumed. Is it the model's own?"
@@ -21,11 +37,9 @@ def _about_images(records: Records) -> Iterator[str]:
             f"{run.data.calibration_overlap:,} of the judged images were also used for calibration, which flatters "
             "the candidate. Calibrate on other images."
         )
-    if copies := total - len({digest.tobytes() for digest in records.image_hashes}):
-        yield (
-            f"{copies:,} of the {total:,} images are copies of others. Each counts as evidence of its own, so the "
-            "intervals are too narrow. Remove the copies."
-        )
+    if copies := total - len(set(records.content.tolist())):
+        count = "Under --rule point each counts." if limits.rule == "point" else "Each picture counts once."
+        yield f"{copies:,} of the {total:,} images are copies of others. {count}"
     if 0 < labelled < total:
         yield f"Only {labelled:,} of {total:,} images have a label: accuracy counts those, agreement counts all."
 
@@ -41,3 +55,14 @@ def _about_models(run: RunFacts, limits: Limits) -> Iterator[str]:
             yield f"{candidate.name} was timed at another batch size than the reference, which is part of its speed-up."
     if limits.max_fallback is not None and run.models[-1].placement.provider == CPU:
         yield "--max-fallback cannot fail on the CPU provider. Is --provider missing?"
+
+
+def say_unjudged(classes: list[int], run: RunFacts) -> Iterator[str]:
+    skipped = {image.label for image in run.data.skipped}
+    for why, meant in (
+        ("every image was skipped as invalid", [label for label in classes if label in skipped]),
+        ("no judged image has the label", [label for label in classes if label not in skipped]),
+    ):
+        if meant:
+            names = some(run.labels.class_names[label] for label in meant)
+            yield f"Never judged, as {why}: {len(meant):,} of the model's {run.labels.num_outputs:,} classes ({names})."

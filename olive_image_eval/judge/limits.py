@@ -25,6 +25,8 @@ class Statistic:
 
 
 DROP = Statistic(intervals.drop_interval, sequential.drop_interval)
+SMALL_DROP = Statistic(intervals.small_drop_interval, sequential.drop_interval)
+EXACT_SHARE = Statistic(intervals.exact_share_interval, sequential.share_interval)
 RATIO = Statistic(intervals.ratio_interval, sequential.ratio_interval)
 SHARE = Statistic(intervals.share_interval, sequential.share_interval)
 
@@ -82,7 +84,9 @@ def check_rate(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> 
         limit=limit,
         **interval.model_dump(),
         summary=f"{kind.title} is {interval.estimate * 100:.2f}{unit}{spread}; {against(kind.name, verdict, allowed)}.",
-        images_needed=images_needed(kind, limit, outcomes, method) if verdict == "inconclusive" else None,
+        images_needed=images_needed(kind, limit, outcomes, method)
+        if verdict == "inconclusive" and kind.statistic is not EXACT_SHARE
+        else None,
     )
 
 

@@ -1,16 +1,18 @@
 """The report: what `compare` returns and `report.json` holds. Accuracies and drops are fractions."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from olive_image_eval.facts import Facts, Layer, Placement, RunFacts
+from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, WrittenLimits
+from olive_image_eval.judge.figures import TaskChanges, TaskFigures
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Latency, Speedup
 
 Verdict = Literal["pass", "inconclusive", "fail", "error"]
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "inconclusive": 4, "fail": 3, "error": 2}
 """From best to worst."""
+_LONGEST_ERROR = 3000
 
 
 def worst(verdicts: list[Verdict | None]) -> Verdict | None:
@@ -21,7 +23,9 @@ class Check(Facts):
     """One limit, held against one model."""
 
     name: str
-    """The option that sets the limit; `placement` and `finite_scores` hold without one."""
+    """The option that sets the limit, or the name of a guard that holds without one."""
+    subject: str | None = None
+    """The class or slice that it is about: for a limit on all of them, the worst."""
     verdict: Verdict
     limit: float
     estimate: float
@@ -65,7 +69,42 @@ class Changes(Facts):
     """The most frequent wrong answers on images that the reference got right."""
 
 
-class ModelResult(Facts):
+class ClassFigures(Facts):
+    label: int
+    images: int
+    recall: float
+    precision: float | None
+    """Null where the model never names the class."""
+
+
+class SliceFigures(Facts):
+    """The images that have one value in a column. Without labels, `lost` counts changed answers."""
+
+    column: str
+    value: str
+    images: int
+    top1: float | None = None
+    lost: int | None = None
+    gained: int | None = None
+    drop: Interval | None = None
+    beyond_chance: bool = False
+
+
+class TuneTrial(Facts):
+    """One quantization that `tune` tried."""
+
+    name: str
+    settings: dict[str, Any]
+    size_mb: float | None = None
+    latency_ms: float | None = None
+    drop: float | None = None
+    agreement: float | None = None
+    judged: bool = False
+    """The drop and the agreement are from the judged images, not from the calibration images."""
+    outcome: str = ""
+
+
+class ModelResult(TaskFigures):
     name: str
     """The `model` of its records."""
     path: str
@@ -83,25 +122,31 @@ class ModelResult(Facts):
     """Images with a NaN or infinite score; they count as wrong."""
     placement: Placement
     latency: Latency | None
+    classes: list[ClassFigures] = []
+    """Those that were judged. An image counts under its first label."""
+    slices: list[SliceFigures] = []
     checks: list[Check] = []
     verdict: Verdict | None = None
 
 
-class CandidateResult(ModelResult):
+class CandidateResult(ModelResult, TaskChanges):
     lost: int | None = None
     gained: int | None = None
-    agreement: float
+    agreement: float | None = None
     """The share of all images, labelled or not, with the reference's top-1 answer."""
     drop: Interval | None = None
     top5_drop: Interval | None = None
     speedup: Speedup | None
-    changes: Changes
+    changes: Changes | None = None
+    """Like `agreement`, null for a task whose answers are no classes."""
 
 
 class Samples(Facts):
     evaluated: int = 0
     skipped: int = 0
     labelled: int = 0
+    distinct: int = 0
+    """The evaluated images, with copies counted once."""
     selected: int = 0
     """More than were evaluated and skipped in a part, or after an early stop."""
 
@@ -121,10 +166,17 @@ class Report(Facts):
     samples: Samples = Field(default_factory=Samples)
     method: Literal["interval", "point", "anytime"] | None = None
     """How limits were judged. Each end of an interval is a one-sided 95% bound; `anytime` ones allow for stopping."""
-    limits: dict[str, str | float] = {}
+    limits: WrittenLimits = {}
     reference: ModelResult | None = None
     """The only model of `evaluate`. Null if an error came before any record."""
     candidates: list[CandidateResult] = []
+    picked: str | None = None
+    """The name of the candidate to ship, under `--pick` and from `tune`."""
+    trials: list[TuneTrial] = []
+    unjudged_classes: list[int] = []
+    """The model's classes of which no labelled image was judged."""
+    suggested_label_map: dict[str, int | str] | None = None
+    """A `--label-map` that fits the answers better than the labels did."""
     layers: list[Layer] = []
     """Worst first. Only `explain` fills it."""
     run: RunFacts | None = None
@@ -138,4 +190,6 @@ class Report(Facts):
 def error_report(message: str | None) -> Report:
     """Without a message, the report that stands in the folder while a run is under way."""
     summary = message or "The run has not finished: it is still going, was interrupted, or crashed. See its log."
+    if len(summary) > _LONGEST_ERROR:  # It quotes an input that is absurdly long. The cure comes last.
+        summary = f"{summary[: _LONGEST_ERROR // 2]} [...] {summary[-_LONGEST_ERROR // 2 :]}"
     return Report(verdict="error", exit_code=EXIT_CODES["error"], summary=summary, unfinished=message is None)

@@ -1,13 +1,16 @@
 """The limits of the gate."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from olive_image_eval.options.base import Options, Share, parse_number, parse_share
+from olive_image_eval.options.base import Share, parse_number, parse_share
+from olive_image_eval.options.task import TaskLimits
 
 DEFAULT_MAX_DROP = 0.01
 LARGEST_BARE_DROP = 0.2
+_LARGEST_PLAIN_DROP = 0.05
 
 
 def _parse_drop(value: object) -> float:
@@ -20,15 +23,49 @@ def _parse_drop(value: object) -> float:
     return parse_share(value)
 
 
+def _parse_group_drop(value: object) -> float | str:
+    return "none" if str(value).strip().lower() == "none" else _parse_drop(value)
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _parse_named(value: object) -> object:
+    """NAME=95% once or in a list, or an object."""
+    listed = _as_list(value)
+    if isinstance(listed, list) and all(isinstance(item, str) and "=" in item for item in listed):
+        listed = dict(item.rsplit("=", 1) for item in listed)
+    return {str(name).strip(): share for name, share in listed.items()} if isinstance(listed, dict) else value
+
+
+def _is_easily_misread(name: str, text: str) -> bool:
+    """Fractions that people also write for percentages. They keep their meaning, and every report says it."""
+    if text.endswith("%") or text.lower() == "none":
+        return False
+    return parse_number(text) > _LARGEST_PLAIN_DROP if name.endswith("_drop") else parse_number(text) == 1
+
+
 Drop = Annotated[float, BeforeValidator(_parse_drop)]
+GroupDrop = Annotated[float | Literal["none"], BeforeValidator(_parse_group_drop)]
 
 
-class Limits(Options):
+class Limits(TaskLimits):
     max_drop: Drop | None = Field(None, description="Largest loss of top-1 accuracy, absolute. Default: 1%.")
     max_top5_drop: Drop | None = Field(None, description="Largest loss of top-5 accuracy, absolute.")
     min_relative_accuracy: Share | None = Field(None, description="Least top-1, as a share of the reference's.")
     min_accuracy: Share | None = Field(None, description="Least top-1 accuracy.")
     min_agreement: Share | None = Field(None, description="Least share of images with the reference's answer.")
+    max_class_drop: GroupDrop | None = Field(
+        None, description="Largest loss in any class. Default: fail a loss of over 25% that is beyond chance."
+    )
+    min_recall: Annotated[dict[str, Share], BeforeValidator(_parse_named)] = Field(
+        {}, description="Least recall of a class, as NAME=95%. Repeatable."
+    )
+    slice_by: Annotated[list[str], BeforeValidator(_as_list)] = Field(
+        [], description="A column of the data, such as camera, whose values are judged apart. Repeatable."
+    )
+    max_slice_drop: GroupDrop | None = Field(None, description="Largest loss in any slice. Default: as for classes.")
     min_speedup: float | None = Field(None, gt=0, description="Least speed-up over the reference.")
     max_latency_ms: float | None = Field(None, gt=0, description="Largest median latency.")
     max_size_mb: float | None = Field(None, gt=0, description="Largest size, with external weights (10^6 bytes).")
@@ -42,11 +79,31 @@ class Limits(Options):
         "block", description="Whether an inconclusive verdict exits 4 and holds the model back, or exits 0."
     )
 
+    _spellings: dict[str, str] = PrivateAttr({})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_spellings(cls, values: Any, parse: ModelWrapValidatorHandler[Self]) -> Self:
+        limits = parse(values)
+        if isinstance(limits.max_slice_drop, float) and not limits.slice_by:
+            raise ValueError("--max-slice-drop needs --slice-by, with the column that names the slices")
+        if isinstance(values, Mapping):
+            names = [name for name in limits.asked_for() if name.endswith("_drop") or name == "max_fallback"]
+            typed = {name: str(values[name]).strip() for name in names}
+            limits._spellings = {name: text for name, text in typed.items() if _is_easily_misread(name, text)}
+        return limits
+
+    def spellings(self) -> dict[str, str]:
+        return self._spellings
+
     def asked_for(self) -> list[str]:
         """The names of the limits that are set."""
-        return [name for name in Limits.model_fields if name.startswith(("max_", "min_")) and name in self.as_written()]
+        return [
+            name for name, value in self.as_written().items() if name.startswith(("max_", "min_")) and value != "none"
+        ]
 
-    def as_written(self) -> dict[str, str | float]:
+    def as_written(self) -> dict[str, Any]:
         """The limits that are set, in a form that `parse` reads back: a large drop needs its % sign."""
         values = self.model_dump(include=set(Limits.model_fields), exclude_defaults=True)
-        return {name: f"{value * 100:.10g}%" if name.endswith("_drop") else value for name, value in values.items()}
+        drops = {name: value for name, value in values.items() if name.endswith("_drop") and value != "none"}
+        return values | {name: f"{value * 100:.10g}%" for name, value in drops.items()}

@@ -8,6 +8,7 @@ from olive_image_eval.options.base import Options, PathText, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
+from olive_image_eval.options.task import TaskOptions
 
 
 def _parse_count_or_share(value: object) -> str:
@@ -32,6 +33,13 @@ class PreprocessOptions(Options):
     skip_invalid: Annotated[str, BeforeValidator(_parse_count_or_share)] | None = Field(
         None, description="Skip up to this many unreadable images: a count (5) or a share (1%). Default: stop."
     )
+
+
+class ReferenceOptions(Options):
+    reference_preprocess: PathText | None = Field(
+        None, description="The reference's preprocessing, where it is meant to differ from the candidates'."
+    )
+    reference_output_name: str | None = Field(None, description="The reference's output. Default: --output-name.")
 
 
 class CalibrationOptions(Options):
@@ -70,7 +78,7 @@ class OutputOptions(PictureOptions):
     csv: bool = Field(False, description="Also write predictions.csv, with a row per model and image.")
 
 
-class ImageOptions(PreprocessOptions, LabelOptions, SelectionOptions, SourceOptions):
+class ImageOptions(TaskOptions, ReferenceOptions, PreprocessOptions, LabelOptions, SelectionOptions, SourceOptions):
     """All that decides which tensors and labels the models meet."""
 
 

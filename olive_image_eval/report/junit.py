@@ -8,6 +8,7 @@ from olive_image_eval.report import overview
 from olive_image_eval.report.text import printable
 
 TOOL = "olive-image-eval"
+_WARNINGS_SHOWN = 20
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -21,6 +22,8 @@ def render_junit(report: Report) -> str:
         root.append(_run_suite("skipped", report))
     for element in [root, *root]:
         element.attrib |= {count: str(len(element.findall(f".//{tag}"))) for count, tag in _COUNTS.items()}
+    if report.warnings:
+        SubElement(root[0], "system-err").text = "\n".join(map(printable, report.warnings[:_WARNINGS_SHOWN]))
     ElementTree.indent(root)
     # Character references keep the file right in whatever encoding it is saved.
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "us-ascii").decode()}\n'
@@ -37,7 +40,13 @@ def _model_suite(model: ModelResult, report: Report) -> Element:
     name = printable(model.name)
     suite = Element("testsuite", name=name)
     for check in model.checks:
-        case = SubElement(suite, "testcase", classname=name, name=check.name, time="0")
+        case = SubElement(
+            suite,
+            "testcase",
+            classname=name,
+            name=printable(f"{check.name} {check.subject}") if check.name == "min_recall" else check.name,
+            time="0",
+        )
         if check.verdict != "pass":
             outcome = "skipped" if _is_let_through(check, report) else "failure"
             _add_outcome(case, outcome, f"{check.verdict.capitalize()}: {check.summary}", report)

@@ -117,6 +117,8 @@ def method_note(report: Report) -> str:
 
 
 def provider_name(placement: Placement) -> str:
+    if not placement.observed:
+        return "ran elsewhere"
     name = placement.provider.removesuffix("ExecutionProvider")
     if placement.simulated:
         return f"{name} ({placement.device.upper()} simulator)"
@@ -124,6 +126,8 @@ def provider_name(placement: Placement) -> str:
 
 
 def placement_note(placement: Placement) -> str:
+    if not placement.observed:
+        return "ran elsewhere; its device and placement were not observed"
     total, placed = sum(placement.nodes.values()), placement.nodes.get(placement.provider, 0)
     share = counted(total, "node") if placed == total else f"{placed:,} of {total:,} nodes"
     fallback = ", ".join(f"{count} {operator}" for operator, count in placement.fallback_ops.items())

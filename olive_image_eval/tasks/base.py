@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,15 +10,26 @@ from numpy.typing import ArrayLike, NDArray
 
 from olive_image_eval.facts import Output, RunFacts
 from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.groups import Group, check_groups
 from olive_image_eval.judge.intervals import Outcomes
 from olive_image_eval.judge.limits import Rate, check_rate
 from olive_image_eval.judge.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
 from olive_image_eval.judge.result import Check
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import Labels, Predictions
+from olive_image_eval.records import Labels, Predictions, Records
 
 Reader = Callable[[NDArray[Any]], Predictions]
 """From an output, shaped (images, ...), to their records. It is sent to Ray's workers."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A sign that the reference does not work on this data."""
+
+    text: str
+    """What was seen, and the cure."""
+    only_warns: bool = False
+    label_map: dict[str, int | str] | None = None
 
 
 class Task(ABC):
@@ -45,6 +57,9 @@ class Task(ABC):
     def filled(self, predictions: Predictions) -> ArrayLike:
         """Which places in the records' rows hold a value. The others stay as in `blank`, and are not stored."""
         return True
+
+    def decide(self, records: Records, limits: Limits) -> None:  # noqa: B027
+        """Bring the answers in the records up to date with a setting that needs no inference, such as a threshold."""
 
     @abstractmethod
     def is_answered(self, predictions: Predictions) -> NDArray[np.bool_]:
@@ -75,13 +90,27 @@ class Task(ABC):
         """The counts that a `Rate` names."""
         raise NotImplementedError(counts)
 
+    def groups(self, evidence: Evidence) -> dict[str, list[Group]]:
+        """The classes under "max_class_drop" and the slices under "max_slice_drop", where the task has them."""
+        return {}
+
     def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
         for kind, limit in self.rates(limits, paired=evidence.paired, labelled=evidence.has_labels).items():
             yield check_rate(kind, limit, self.outcomes(kind.counts, evidence), evidence.method)
+        for option, groups in self.groups(evidence).items() if evidence.paired else ():
+            limit = getattr(limits, option)
+            if check := check_groups(option, limit, groups, evidence.method, labelled=evidence.has_labels):
+                yield check
 
-    def doubt(self, reference: Evidence) -> str | None:
-        """Why the reference does not work on this data, with the cure."""
+    def doubt(self, reference: Evidence) -> Doubt | None:
         return None
+
+    def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
+        """Why a candidate that keeps its limits has proved nothing by that, with the cure."""
+        return None
+
+    def unjudged_classes(self, evidence: Evidence) -> list[int]:
+        return []
 
     def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
         """What a reader should know, though it changes no verdict."""

@@ -10,14 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.groups import Group, Marks, slice_figures
 from olive_image_eval.judge.intervals import Outcomes
 from olive_image_eval.judge.limits import DROP, RATIO, SHARE, Rate
+from olive_image_eval.judge.result import Check
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
-from olive_image_eval.tasks.answers import ranking
+from olive_image_eval.tasks.answers import per_class, ranking
+from olive_image_eval.tasks.answers.agreement import check_rarer_answers, wrong_in_different_ways
 from olive_image_eval.tasks.answers.changes import calibration_error, describe_changes
-from olive_image_eval.tasks.answers.doubts import near_chance
-from olive_image_eval.tasks.base import Reader, Task
+from olive_image_eval.tasks.answers.doubts import doubt_labels
+from olive_image_eval.tasks.base import Doubt, Reader, Task
 from olive_image_eval.tasks.outputs import class_scores
 
 RATES = (
@@ -33,7 +36,8 @@ _FEWEST_TO_EXPECT_VARIETY = 20
 class Classification(Task):
     needs = {
         **dict.fromkeys(("max_drop", "max_top5_drop", "min_relative_accuracy"), ("labels", "reference")),
-        "min_accuracy": ("labels",),
+        **dict.fromkeys(("max_class_drop", "max_slice_drop"), ("labels", "reference")),
+        **dict.fromkeys(("min_accuracy", "min_recall"), ("labels",)),
         "min_agreement": ("reference",),
     }
     record = ranking.PREDICTION
@@ -58,24 +62,54 @@ class Classification(Task):
         """The losses that the reference was surest of are the least likely to be near-ties."""
         return np.asarray(ranking.is_lost(reference, candidate, labels) * reference["probabilities"][:, 0])
 
+    def marks(self, evidence: Evidence, k: int = 1) -> Marks:
+        """Without labels, the reference's answer stands for the right one."""
+        pair = evidence.reference, evidence.candidate
+        if not evidence.has_labels:
+            return Marks(evidence, ranking.is_answered(pair[0]), ranking.agrees(*pair), ranking.is_answered(pair[0]))
+        before, after = (ranking.is_right(each, evidence.labels, k) for each in pair)
+        return Marks(evidence, before, after, is_labelled(evidence.labels))
+
+    def outcomes(self, counts: str, evidence: Evidence) -> Outcomes:
+        if counts == "agreement":
+            same = ranking.agrees(evidence.reference, evidence.candidate)
+            return Outcomes.count(same, same, evidence.weights())
+        marks = self.marks(evidence, 1 if counts == "top1" else ranking.TOP_K)
+        return marks.outcomes() if evidence.has_labels else Outcomes(0, 0, 0, 0)
+
+    def groups(self, evidence: Evidence) -> dict[str, list[Group]]:
+        marks = self.marks(evidence)
+        classes = evidence.labels[:, 0] if evidence.has_labels else evidence.reference["top_k"][:, 0]
+        return {
+            "max_class_drop": marks.by_class(classes, self.run.labels.class_names),
+            "max_slice_drop": marks.by_slice(),
+        }
+
     def figures(self, evidence: Evidence) -> dict[str, Any]:
         answers, method = evidence.candidate, evidence.method
         top1, top5, same = (self.outcomes(counts, evidence) for counts in ("top1", "top5", "agreement"))
-        own = {"ties": int(answers["tied"].sum()), "calibration_error": calibration_error(answers, evidence.labels)}
-        figures: dict[str, Any] = own
-        if evidence.has_labels:
+        classes, slices = self.groups(evidence).values()
+        figures: dict[str, Any] = {"ties": int(answers["tied"].sum()), "slices": slice_figures(slices, evidence)}
+        if top1.total:
+            sample = ~evidence.probed
+            figures["calibration_error"] = calibration_error(answers[sample], evidence.labels[sample])
+            figures["classes"] = per_class.class_figures(self.marks(evidence), classes, self.run.labels.num_outputs)
             for name, counts in (("top1", top1), ("top5", top5)):
                 figures |= {name: counts.right_after / counts.total, f"{name}_interval": SHARE.interval(counts, method)}
         if evidence.paired:
             figures["agreement"] = same.right_after / same.total
-            figures["changes"] = describe_changes(evidence.reference, answers, evidence.labels)
-        if evidence.paired and evidence.has_labels:
+            figures["changes"] = describe_changes(
+                evidence.reference, answers, evidence.labels, classes if top1.total else []
+            )
+        if evidence.paired and top1.total:
             figures |= {"lost": round(top1.lost), "gained": round(top1.gained)}
             figures |= {"drop": DROP.interval(top1, method), "top5_drop": DROP.interval(top5, method)}
         return figures
 
     def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
         super().require_judgeable(limits, paired=paired, labelled=labelled)
+        for name in limits.min_recall:
+            per_class.find_class(name, self.run.labels)
         if paired and not labelled and limits.min_agreement is None:
             raise EvalError(
                 "No image has a label, so accuracy cannot be compared. Give labelled data, or say how often the "
@@ -88,19 +122,22 @@ class Classification(Task):
             values[RATES[0]] = DEFAULT_MAX_DROP
         return {kind: value for kind, value in values.items() if value is not None}
 
-    def outcomes(self, counts: str, evidence: Evidence) -> Outcomes:
-        pair = evidence.reference, evidence.candidate
-        if counts == "agreement":
-            same = ranking.agrees(*pair)
-            return Outcomes.count(same, same, evidence.weights())
-        before, after = (
-            ranking.is_right(each, evidence.labels, 1 if counts == "top1" else ranking.TOP_K) for each in pair
-        )
-        return Outcomes.count(before, after, evidence.weights(is_labelled(evidence.labels)))
+    def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
+        yield from super().checks(evidence, limits)
+        if limits.min_recall:
+            classes = self.groups(evidence)["max_class_drop"]
+            yield from per_class.check_recalls(limits.min_recall, classes, self.run.labels, evidence.method)
+        if limits.min_agreement is not None and (check := check_rarer_answers(evidence, limits.min_agreement)):
+            yield check
 
-    def doubt(self, reference: Evidence) -> str | None:
-        labels = self.run.labels
-        return near_chance(reference.candidate, reference.labels, len(labels.subset or labels.class_names))
+    def doubt(self, reference: Evidence) -> Doubt | None:
+        return doubt_labels(reference, self.run.labels)
+
+    def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
+        return wrong_in_different_ways(evidence) if evidence.has_labels and limits.min_agreement is None else None
+
+    def unjudged_classes(self, evidence: Evidence) -> list[int]:
+        return per_class.unjudged(set(evidence.labels.ravel().tolist()), self.run.labels) if evidence.has_labels else []
 
     def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
         answers = reference.candidate["top_k"][:, 0]
@@ -109,3 +146,8 @@ class Classification(Task):
         if not reference.has_labels and len(answers) >= _FEWEST_TO_EXPECT_VARIETY and np.ptp(answers) == 0:
             name = self.run.models[0].name
             yield f"{name} names one class for every image. If they are of several, check --preprocess."
+        if (
+            limits.max_top5_drop is not None
+            and len(self.run.labels.subset or self.run.labels.class_names) <= ranking.TOP_K
+        ):
+            yield "--max-top5-drop gates nothing: with five classes or fewer, the label is always among the top five."

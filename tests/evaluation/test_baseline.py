@@ -27,19 +27,34 @@ def test_last_releases_candidate_is_the_reference_and_need_not_exist_any_more(wo
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "evaluated", "top1"),
     [
-        lambda data: (data / "0" / "00000.png").unlink(),
-        lambda data: save_image(data / "0" / "00000.png", (0, 0, 0), 999),
-        lambda data: shutil.move(data / "0" / "00000.png", data / "1"),
-        lambda data: shutil.copy(data / "0" / "00008.png", data / "0" / "00000.png"),
+        (lambda data: (data / "0" / "00000.png").unlink(), 36, 33 / 36),
+        (lambda data: save_image(data / "0" / "00000.png", (0, 0, 0), 999), 36, 33 / 36),
+        (lambda data: shutil.move(data / "0" / "00000.png", data / "1"), 37, 33 / 37),
+        (lambda data: shutil.copy(data / "0" / "00008.png", data / "0" / "00000.png"), 37, 33 / 36),
     ],
     ids=["removed", "replaced", "relabelled", "duplicated"],
 )
-def test_data_that_differs_is_refused(world, change):
+def test_data_that_differs_a_little_is_judged_on_what_is_shared(world, change, evaluated, top1):
+    before = against_release(world).warnings
     change(world.data)
-    with pytest.raises(EvalError, match="differs from the baseline"):
-        against_release(world)
+    report = against_release(world)
+    assert (report.samples.evaluated, report.reference.top1) == (evaluated, top1)
+    assert any("release" in warning for warning in set(report.warnings) - set(before))
+
+
+def test_a_stored_run_can_be_the_candidate(world):
+    evaluate(world.candidate, data=world.data, out=world.out, **QUICK)
+    for reference in (world.reference, world.root / "release"):
+        (candidate,) = compare(reference, world.out, data=world.data, **QUICK).candidates
+        assert (candidate.lost, candidate.gained) == (4, 1)
+
+
+def test_what_the_baseline_skipped_is_skipped_again(world):
+    (world.data / "0" / "empty.png").write_bytes(b"")
+    evaluate(world.reference, data=world.data, out=world.root / "release", skip_invalid=1, **QUICK)
+    assert against_release(world, skip_invalid=1).samples.skipped == 1
 
 
 def test_the_records_file_alone_will_do(world):

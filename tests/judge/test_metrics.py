@@ -23,8 +23,18 @@ def noisy():
     return truth, before, after
 
 
+def evidence_of(reference, candidate, labels):
+    rows = np.arange(len(labels))
+    return Evidence(reference, candidate, True, labels, "interval", rows, rows < 0, {})
+
+
+def changes_of(reference, candidate, labels):
+    classes = Classification(None).marks(evidence_of(reference, candidate, labels)).by_class(labels[:, 0], range(1000))
+    return describe_changes(reference, candidate, labels, classes)
+
+
 def counted(reference, candidate, labels):
-    evidence = Evidence(reference, candidate, True, labels, "interval")
+    evidence = evidence_of(reference, candidate, labels)
     return SimpleNamespace(
         **{name: Classification(None).outcomes(name, evidence) for name in ("top1", "top5", "agreement")}
     )
@@ -42,7 +52,7 @@ def test_accuracies_and_confusions_agree_with_scikit_learn(noisy):
     assert counts.top5.right_after / 2000 == metrics.top_k_accuracy_score(truth, after, k=5)
     assert counts.agreement.right_after / 2000 == metrics.accuracy_score(before.argmax(1), after.argmax(1))
 
-    changes = describe_changes(*ranked)
+    changes = changes_of(*ranked)
     recall = metrics.recall_score(truth, after.argmax(1), average=None)
     for change in changes.classes:
         assert (change.reference_right - change.lost + change.gained) / change.images == recall[change.label]
@@ -91,7 +101,7 @@ def test_a_subset_restricts_the_answers():
 def test_a_class_of_three_images_is_no_alarm_but_a_wiped_out_large_one_is():
     truth = np.array([*np.arange(100).repeat(3), *[100] * 30])
     after = np.where(np.isin(truth, [7, 100]), 0, truth)
-    changes = describe_changes(answering(truth, 101), answering(after, 101), label_table(truth[:, None]))
+    changes = changes_of(answering(truth, 101), answering(after, 101), label_table(truth[:, None]))
     assert [(each.label, each.lost, each.beyond_chance) for each in changes.classes] == [(100, 30, True), (7, 3, False)]
 
 

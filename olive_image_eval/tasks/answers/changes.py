@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from olive_image_eval.judge.intervals import ALPHA, sign_test
+from olive_image_eval.judge.groups import Group, beyond_chance
 from olive_image_eval.judge.result import Changes, ClassChange, Confusion, ScoreShift
 from olive_image_eval.records import Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers.ranking import is_answered, is_right
@@ -13,12 +13,12 @@ CALIBRATION_BINS = 15
 CONFUSIONS_LISTED = 10
 
 
-def describe_changes(reference: Predictions, candidate: Predictions, labels: Labels) -> Changes:
+def describe_changes(reference: Predictions, candidate: Predictions, labels: Labels, classes: list[Group]) -> Changes:
     lost = is_right(reference, labels) & ~is_right(candidate, labels) & is_answered(candidate)
     confusions = Counter(zip(labels[lost, 0].tolist(), candidate["top_k"][lost, 0].tolist(), strict=True))
     return Changes(
         score_shift=_score_shift(reference, candidate),
-        classes=_class_changes(reference, candidate, labels),
+        classes=_class_changes(classes),
         new_confusions=[
             Confusion(label=label, predicted=predicted, images=images)
             for (label, predicted), images in confusions.most_common(CONFUSIONS_LISTED)
@@ -42,25 +42,18 @@ def _score_shift(reference: Predictions, candidate: Predictions) -> ScoreShift:
     return ScoreShift(mean=float(shift.mean()), median=float(np.median(shift)), largest=float(shift.max()))
 
 
-def _class_changes(reference: Predictions, candidate: Predictions, labels: Labels) -> list[ClassChange]:
-    labelled = is_labelled(labels)
-    before, after = is_right(reference, labels)[labelled], is_right(candidate, labels)[labelled]
-    images, right, lost, gained = (
-        np.bincount(labels[labelled, 0], weights=counted).astype(int).tolist()
-        for counted in (None, before, before & ~after, ~before & after)
-    )
-    # Bonferroni: among 1,000 classes, some lose three images in a row by luck alone.
-    threshold = ALPHA / max(1, sum(count > 0 for count in images))
+def _class_changes(classes: list[Group]) -> list[ClassChange]:
+    unlucky = {group.key for group in beyond_chance(classes)}
     changes = [
         ClassChange(
-            label=label,
-            images=images[label],
-            reference_right=right[label],
-            lost=lost[label],
-            gained=gained[label],
-            beyond_chance=sign_test(lost[label], gained[label]) < threshold,
+            label=int(group.key[1]),
+            images=round(group.seen.total),
+            reference_right=round(group.seen.right_before),
+            lost=round(group.seen.lost),
+            gained=round(group.seen.gained),
+            beyond_chance=group.key in unlucky,
         )
-        for label in range(len(images))
-        if lost[label] or gained[label]
+        for group in classes
+        if group.seen.lost or group.seen.gained
     ]
     return sorted(changes, key=lambda change: (not change.beyond_chance, change.gained - change.lost))

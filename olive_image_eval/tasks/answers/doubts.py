@@ -2,9 +2,36 @@
 
 import numpy as np
 
+from olive_image_eval.errors import some
+from olive_image_eval.facts import LabelFacts
+from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.intervals import Outcomes, share_interval
-from olive_image_eval.records import Labels, Predictions, is_labelled
+from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
+from olive_image_eval.tasks.answers.label_order import better_order
 from olive_image_eval.tasks.answers.ranking import is_answered, is_right
+from olive_image_eval.tasks.base import Doubt
+
+
+def doubt_labels(evidence: Evidence, labels: LabelFacts) -> Doubt | None:
+    """Labels in another order, else accuracy near chance. Each picture counts once."""
+    once = np.sort(np.unique(np.column_stack([evidence.content, evidence.labels]), axis=0, return_index=True)[1])
+    answers, truth = evidence.reference[once], evidence.labels[once]
+    single = (truth != NO_CLASS).sum(axis=1) == 1
+    sampled = ~evidence.probed[once]
+    guessing = near_chance(answers[sampled], truth[sampled], len(labels.subset or labels.class_names))
+    if not (moves := better_order(truth[single, 0], answers["top_k"][single, 0])):
+        return Doubt(guessing) if guessing else None
+    moved = (
+        f"{name!r} as output {moves[label]}, not {label}" for name, label in labels.mapping.items() if label in moves
+    )
+    text = f"The labels seem to be in another order than the model's outputs: it answers {some(moved, str)}."
+    # A bare number in a map is a class number, to which an offset is added.
+    is_plain = not labels.offset and labels.num_outputs != 1001
+    outputs = {name: moves.get(label, label) for name, label in labels.mapping.items()}
+    label_map: dict[str, int | str] = {name: at if is_plain else f"output {at}" for name, at in outputs.items()}
+    if labels.matched_by == "assumption":
+        return Doubt(f"{text} Give the true order with --labels or --label-map.", label_map=label_map)
+    return Doubt(f"{text} {guessing or 'Check --labels and --label-map.'}", not guessing, label_map)
 
 
 def near_chance(predictions: Predictions, labels: Labels, classes: int) -> str | None:

@@ -1,26 +1,32 @@
-"""`explain`: the comparison, and the layers to blame for it."""
+"""`explain`: the comparison, and each layer's part in the difference."""
 
+import os
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import PathLike, named
 from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.diagnose.damage import rank_layers
-from olive_image_eval.diagnose.layers import dissect
+from olive_image_eval.diagnose.layers import split_into_layers
+from olive_image_eval.diagnose.scheme import kind_of
 from olive_image_eval.evaluation.images import choose_images
-from olive_image_eval.judge.preconditions import TIMING_LIMITS
+from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import ExplainOptions
-from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+
+_MOST_RESERVED = 100
+_LARGEST_RESERVED_SHARE = 0.2
 
 
 def explain(
     reference: PathLike, candidate: PathLike, *, data: object, out: PathLike | None = None, **options: Any
 ) -> Report:
-    """Rank the layers of a QDQ model by the damage that each does, in `layers` of the report. It needs no labels.
+    """Rank the layers of a QDQ, dynamic or weight-only model by the damage that each does, in `layers` of the report.
 
     The report's verdict and exit code are the gate's, as from `compare`. Without labels and limits it has no verdict.
     """
@@ -28,7 +34,7 @@ def explain(
     with fresh_output(folder):
         parsed = ExplainOptions.parse(options)
         original, quantized = inspect_model(Path(reference)), inspect_model(Path(candidate))
-        anatomy = dissect(original, quantized)
+        layered = split_into_layers(original, quantized)
         images = choose_images(data, parsed)
         labelled = parsed.real_labels or any(images.source.entries[position].labels for position in images.selection)
         limits = parsed if parsed.asked_for() or labelled else None
@@ -37,13 +43,35 @@ def explain(
         models = dict(zip(named([reference, candidate]), (original, quantized), strict=True))
         records = measure({**models}, data, untimed, limits, images=images)
         with progress_bar("Probing layers") as progress:
-            ranking = rank_layers(anatomy, original, quantized, images, records.facts, parsed, progress)
+            ranking = rank_layers(layered, original, quantized, images, records.facts, parsed, progress)
         records.facts.layers = [layer for _, layer in ranking]
         report = gate(records, limits)
         if report.verdict is None:
             report.summary = (
                 f"Explained on {len(records.ids):,} images. Without labels or --min-agreement there is no verdict."
             )
+        elif report.verdict == "pass":
+            report.next_steps.append(
+                "Nothing needs repair. The layers' shares add up to 100%, however small the error."
+            )
+        elif _lost_accuracy(report) and isinstance(data, str | os.PathLike):
+            command = _repair_command(original, quantized, os.fspath(data), parsed, folder, len(images.selection))
+            report.next_steps.insert(0, f"Look for settings that pass, with the fewest layers in float:\n{command}")
         if folder:
             write_run(folder, report, records, csv=parsed.csv)
         return report
+
+
+def _lost_accuracy(report: Report) -> bool:
+    failed = {check.name for check in report.candidates[0].checks if check.verdict == "fail"}
+    return report.verdict == "fail" and bool(failed - {*DEVICE_LIMITS, "placement"})
+
+
+def _repair_command(
+    reference: ModelFile, candidate: ModelFile, data: str, options: ExplainOptions, folder: Path | None, images: int
+) -> str:
+    flags = options.model_dump(exclude={"half"}, exclude_defaults=True) | options.as_written()
+    if kind_of(candidate) == "static" and not (options.calibration or options.calibration_split or options.reserve):
+        flags["reserve"] = max(1, min(_MOST_RESERVED, int(images * _LARGEST_RESERVED_SHARE)))
+    out = (folder or Path()) / "repair"
+    return pasteable(["repair", str(reference.path), str(candidate.path)], {"data": data, **flags, "out": out})

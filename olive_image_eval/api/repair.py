@@ -15,10 +15,10 @@ from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.data.selection import draw, reserved
-from olive_image_eval.diagnose.layers import dissect
+from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
 from olive_image_eval.diagnose.quantizer import Quantizer
-from olive_image_eval.diagnose.search import Found, Search
+from olive_image_eval.diagnose.search import Search, SearchResult
 from olive_image_eval.diagnose.settings import Settings, starting_settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
@@ -63,7 +63,7 @@ def repair_into(
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     files.require_replaceable(folder, [file for model in models.values() for file in model.files])
-    start = starting_settings(dissect(*models.values()), origin.settings if origin else None)
+    start = starting_settings(split_into_layers(*models.values()), origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = (origin and origin.calibration) or _calibration_images(data, searched, options)
 
@@ -109,7 +109,7 @@ def _calibration_images(data: object, judged: Images, options: RepairOptions) ->
     raise EvalError("repair needs images to calibrate on: give --calibration, --calibration-split or --reserve.")
 
 
-def _write_repair(folder: Path, found: Found, of_all: Report, origin: Origin | None) -> Outcome:
+def _write_repair(folder: Path, found: SearchResult, of_all: Report, origin: Origin | None) -> Outcome:
     settings = found.best.settings
     documents = {
         files.SETTINGS_FILE: settings,

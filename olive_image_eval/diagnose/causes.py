@@ -45,7 +45,7 @@ def weight_causes(weights: list[Weight], quantized: Graph) -> Iterator[str]:
 
 
 def _channel_ratio(weight: Weight) -> float:
-    axis = _channel_axis(weight.twins.original)
+    axis = _channel_axis(weight.pair.original)
     if axis is None or weight.at != 1:
         return 1
     channels = np.moveaxis(np.abs(weight.exact), axis, 0)

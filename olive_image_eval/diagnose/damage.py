@@ -17,9 +17,9 @@ from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.diagnose.causes import activation_causes, saturation_cause, weight_causes
 from olive_image_eval.diagnose.graph import Arrays
 from olive_image_eval.diagnose.kernels import Kernels
-from olive_image_eval.diagnose.layers import Anatomy, QuantizedLayer
+from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
 from olive_image_eval.diagnose.ranges import RangeUse
-from olive_image_eval.diagnose.switchboard import Switchboard, disturb, round_activations, round_weights
+from olive_image_eval.diagnose.switchable import SwitchableModel, disturb, round_activations, round_weights
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
 from olive_image_eval.facts import Layer, RunFacts
@@ -42,7 +42,7 @@ _LARGEST_MOVE = 1e30
 
 
 def rank_layers(
-    anatomy: Anatomy,
+    layered: LayeredModel,
     reference: ModelFile,
     candidate: ModelFile,
     images: Images,
@@ -54,38 +54,40 @@ def rank_layers(
     sample = replace(images, selection=seeded_order(images.selection, images.seed)).examples(options.probe_images)
     feeder = Feeder(reference, sample[0])
     feeds = [feeder.feed([image] * (reference.fixed_batch or 1)) for image in sample]
-    kernels = Kernels(anatomy, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
-    board = Switchboard(anatomy, kernels.tensors.values())
+    kernels = Kernels(layered, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
+    switchable = SwitchableModel(layered, kernels.tensors.values())
     output = run.models[0].output.name if run.models[0].output else ""
-    uses = _range_uses(anatomy, board, feeds)
+    uses = _range_uses(layered, switchable, feeds)
     errors = _mean_errors(
-        _probes(anatomy, kernels),
+        _probes(layered, kernels),
         feeds,
-        lambda feed, probes: _measure(feed, probes, board, kernels, output),
+        lambda feed, probes: _measure(feed, probes, switchable, kernels, output),
         uses,
         options.threads or usable_cpus(),
         progress,
     )
     total = sum(errors.values()) or 1
     shares = {probe: error / total for probe, error in errors.items()}
-    described = [(layer, _describe(layer, shares, uses[layer], anatomy)) for layer in anatomy.layers]
+    described = [(layer, _describe(layer, shares, uses[layer], layered)) for layer in layered.layers]
     return sorted(described, key=lambda each: -each[1].damage)
 
 
-def _probes(anatomy: Anatomy, kernels: Kernels) -> list[Probe]:
+def _probes(layered: LayeredModel, kernels: Kernels) -> list[Probe]:
     return [
-        *((layer, "weights") for layer in anatomy.layers if layer.weights),
-        *((layer, "activations") for layer in anatomy.layers if layer.activations),
+        *((layer, "weights") for layer in layered.layers if layer.weights),
+        *((layer, "activations") for layer in layered.layers if layer.activations),
         *((layer, "saturation") for layer in kernels.tensors),
     ]
 
 
-def _range_uses(anatomy: Anatomy, board: Switchboard, feeds: list[Arrays]) -> dict[QuantizedLayer, list[RangeUse]]:
+def _range_uses(
+    layered: LayeredModel, switchable: SwitchableModel, feeds: list[Arrays]
+) -> dict[QuantizedLayer, list[RangeUse]]:
     uses = {
-        layer: [use for each in layer.activations if (use := RangeUse.of(each, anatomy.matching.quantized))]
-        for layer in anatomy.layers
+        layer: [use for each in layer.activations if (use := RangeUse.of(each, layered.matching.quantized))]
+        for layer in layered.layers
     }
-    for activations in map(board.activations, feeds):
+    for activations in map(switchable.activations, feeds):
         for of_layer in uses.values():
             for use in of_layer:
                 use.add(activations)
@@ -124,9 +126,11 @@ def _mean_errors(
     return {probe: float(np.mean(each)) for probe, each in errors.items()}
 
 
-def _measure(feed: Arrays, probes: Sequence[Probe], board: Switchboard, kernels: Kernels, output: str) -> list[float]:
-    exact = board.outputs(feed)[output]
-    overflows = kernels.errors(board.activations(feed)) if any(part == "saturation" for _, part in probes) else {}
+def _measure(
+    feed: Arrays, probes: Sequence[Probe], switchable: SwitchableModel, kernels: Kernels, output: str
+) -> list[float]:
+    exact = switchable.outputs(feed)[output]
+    overflows = kernels.errors(switchable.activations(feed)) if any(part == "saturation" for _, part in probes) else {}
 
     def error(layer: QuantizedLayer, part: Part) -> float:
         if part != "saturation":
@@ -135,7 +139,7 @@ def _measure(feed: Arrays, probes: Sequence[Probe], board: Switchboard, kernels:
             change = disturb(kernels.tensors[layer], overflow)
         else:
             return 0
-        return _distance(board.outputs(feed | change)[output], exact)
+        return _distance(switchable.outputs(feed | change)[output], exact)
 
     return [error(*probe) for probe in probes]
 
@@ -147,7 +151,7 @@ def _distance(scores: NDArray[Any], exact: NDArray[Any]) -> float:
     return float(moves.var() if np.isfinite(moves).all() else _LARGEST_MOVE) if moves.size else 0
 
 
-def _describe(layer: QuantizedLayer, shares: dict[Probe, float], uses: list[RangeUse], anatomy: Anatomy) -> Layer:
+def _describe(layer: QuantizedLayer, shares: dict[Probe, float], uses: list[RangeUse], layered: LayeredModel) -> Layer:
     weights, activations = shares.get((layer, "weights"), 0), shares.get((layer, "activations"), 0)
     saturation = shares.get((layer, "saturation"), 0)
     damage = weights + activations + saturation
@@ -161,7 +165,7 @@ def _describe(layer: QuantizedLayer, shares: dict[Probe, float], uses: list[Rang
         clipped=max((use.clipped for use in uses), default=None),
         causes=[
             *([saturation_cause(saturation)] if saturation >= noticeable else []),
-            *(weight_causes(layer.weights, anatomy.matching.quantized) if weights >= noticeable else []),
+            *(weight_causes(layer.weights, layered.matching.quantized) if weights >= noticeable else []),
             *(activation_causes(uses) if activations >= noticeable else []),
         ],
     )

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from olive_image_eval.diagnose.graph import Arrays, Runner
-from olive_image_eval.diagnose.layers import Anatomy, QuantizedLayer, Weight, grid
+from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer, Weight, grid
 
 _PRODUCTS = ("Conv", "Gemm", "MatMul")
 
@@ -12,18 +12,18 @@ _PRODUCTS = ("Conv", "Gemm", "MatMul")
 class Kernels:
     """All layers that can saturate, side by side in one model, each fed with its float input."""
 
-    def __init__(self, anatomy: Anatomy, saturates: bool) -> None:
-        self._anatomy = anatomy
+    def __init__(self, layered: LayeredModel, saturates: bool) -> None:
+        self._layered = layered
         self.tensors: dict[QuantizedLayer, str] = {}
         """The tensor of the float graph that each such layer makes."""
         self._inputs: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
-        quantized, tensors = anatomy.matching.quantized, anatomy.matching.tensors
-        rounding = {each.route.source: each.route for layer in anatomy.layers for each in layer.activations}
+        quantized, tensors = layered.matching.quantized, layered.matching.tensors
+        rounding = {each.route.source: each.route for layer in layered.layers for each in layer.activations}
         nodes = []
-        for layer in anatomy.layers if saturates else []:
+        for layer in layered.layers if saturates else []:
             for weight in filter(self._can_saturate, layer.weights):
-                node = weight.twins.quantized
+                node = weight.pair.quantized
                 routes = [quantized.route(name) for name in node.input]
                 after = rounding[node.output[0]].steps if node.output[0] in rounding else ()
                 # Each layer gets copies of its own, or it would read the one before it and not the float input.
@@ -41,7 +41,7 @@ class Kernels:
             self._real, self._exact = Runner(model), Runner(model, {"session.x64quantprecision": "1"})
 
     def _can_saturate(self, weight: Weight) -> bool:
-        node, quantized = weight.twins.quantized, self._anatomy.matching.quantized
+        node, quantized = weight.pair.quantized, self._layered.matching.quantized
         if node.op_type not in _PRODUCTS or weight.at != 1 or weight.exact.dtype != np.float32:
             return False
         first, *others = map(quantized.route, filter(None, node.input))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from olive_image_eval.diagnose.graph import DEQUANTIZE, Arrays, Graph, Route, Runner
-from olive_image_eval.diagnose.matching import Matching, MismatchError, Twins, match
+from olive_image_eval.diagnose.matching import Matching, MismatchError, NodePair, match
 from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.model_file import ModelFile
@@ -22,7 +22,7 @@ _ALIKE = 0.9
 
 @dataclass(frozen=True)
 class Weight:
-    twins: Twins
+    pair: NodePair
     at: int
     """Its place among the node's inputs."""
     route: Route
@@ -52,12 +52,12 @@ class QuantizedLayer:
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class LayeredModel:
     matching: Matching
     layers: list[QuantizedLayer]
 
 
-def dissect(reference: ModelFile, candidate: ModelFile) -> Anatomy:
+def split_into_layers(reference: ModelFile, candidate: ModelFile) -> LayeredModel:
     """Raises EvalError unless the candidate is the reference in QDQ form. It runs neither."""
     if reference.quantized:
         raise EvalError(f"The reference {reference.path} is quantized. Give the float model first, then the QDQ one.")
@@ -68,7 +68,7 @@ def dissect(reference: ModelFile, candidate: ModelFile) -> Anatomy:
     quantized, original = _load_qdq(candidate), Graph.load(reference.path)
     for form in float_forms(original):
         try:
-            return anatomy_of(match(quantized, form), original)
+            return layered_model(match(quantized, form), original)
         except MismatchError as error:
             reason = str(error)
     raise EvalError(
@@ -92,47 +92,47 @@ def _computes_in_integers(node: NodeProto) -> bool:
     return node.op_type.startswith(("QLinear", "QGemm", "DynamicQuantize")) or "Integer" in node.op_type
 
 
-def anatomy_of(matching: Matching, reference: Graph) -> Anatomy:
+def layered_model(matching: Matching, reference: Graph) -> LayeredModel:
     layers: dict[str, QuantizedLayer] = {}
 
-    def layer_of(twins: Twins) -> QuantizedLayer:
-        origin = origin_of(twins.original, matching.original, reference)
+    def layer_of(pair: NodePair) -> QuantizedLayer:
+        origin = origin_of(pair.original, matching.original, reference)
         return layers.setdefault(origin.output[0], QuantizedLayer(node_name(origin), origin.op_type))
 
     _require_same_float_weights(matching)
     for weight in _weights(matching):
-        layer_of(weight.twins).weights.append(weight)
-    makers = {name: twins for twins in matching.twins for name in twins.quantized.output}
+        layer_of(weight.pair).weights.append(weight)
+    makers = {name: pair for pair in matching.pairs for name in pair.quantized.output}
     for route in _activation_routes(matching):
         maker, tensor = makers.get(route.source), matching.tensors[route.source]
         unclipped = maker.original.output[0] if maker and maker.dropped else tensor
         layer_of(_owner(route, makers, matching.quantized)).activations.append(Activation(tensor, unclipped, route))
-    return Anatomy(matching, list(layers.values()))
+    return LayeredModel(matching, list(layers.values()))
 
 
 def _require_same_float_weights(matching: Matching) -> None:
     """No probe would find a difference in a layer that is not quantized, so its damage would fall on the others."""
     quantized, original = matching.quantized, matching.original
-    for twins in matching.twins:
-        for ours, theirs in zip(twins.quantized.input, twins.original.input, strict=False):
+    for pair in matching.pairs:
+        for ours, theirs in zip(pair.quantized.input, pair.original.input, strict=False):
             if ours in quantized.constants and theirs in original.constants:
                 a, b = quantized.array(ours), original.array(theirs)
                 if a.ndim > 1 and a.shape == b.shape and not np.allclose(a, b, rtol=1e-3, atol=1e-6):
-                    raise MismatchError(f"the float weights of {node_name(twins.quantized)!r} hold other values")
+                    raise MismatchError(f"the float weights of {node_name(pair.quantized)!r} hold other values")
 
 
 def _weights(matching: Matching) -> list[Weight]:
     quantized = matching.quantized
     found = [
-        (twins, at, route)
-        for twins in matching.twins
-        for at, route in enumerate(map(quantized.route, twins.quantized.input))
+        (pair, at, route)
+        for pair in matching.pairs
+        for at, route in enumerate(map(quantized.route, pair.quantized.input))
         if route.steps and route.source in quantized.constants
     ]
     rounded = _dequantized([route for _, _, route in found], quantized) if found else {}
     weights = [
-        Weight(twins, at, route, matching.original.array(twins.original.input[at]), rounded[twins.quantized.input[at]])
-        for twins, at, route in found
+        Weight(pair, at, route, matching.original.array(pair.original.input[at]), rounded[pair.quantized.input[at]])
+        for pair, at, route in found
     ]
     alike = [_cosine(each.exact, each.rounded) > _ALIKE for each in weights if each.exact.ndim > 1 and each.exact.any()]
     if 2 * sum(alike) < len(alike):
@@ -152,12 +152,12 @@ def _cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
 
 
 def _activation_routes(matching: Matching) -> list[Route]:
-    read = [*(name for twins in matching.twins for name in twins.quantized.input), *matching.quantized.outputs]
+    read = [*(name for pair in matching.pairs for name in pair.quantized.input), *matching.quantized.outputs]
     routes = map(matching.quantized.route, dict.fromkeys(read))
     return [route for route in routes if route.steps and route.source in matching.tensors]
 
 
-def _owner(route: Route, makers: dict[str, Twins], quantized: Graph) -> Twins:
+def _owner(route: Route, makers: dict[str, NodePair], quantized: Graph) -> NodePair:
     """A MaxPool or a Reshape repeats the rounding of its input, and the model's input belongs to its first reader."""
     if route.source not in makers:
         readers = quantized.readers(route.source) or quantized.nodes

@@ -1,4 +1,4 @@
-"""Finds the float twin of each node of a QDQ graph by its place in the graph, since names may be lost or absent."""
+"""Finds the float counterpart of each node of a QDQ graph by its place in the graph, since names may be lost or absent."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class MismatchError(Exception):
 
 
 @dataclass(frozen=True)
-class Twins:
+class NodePair:
     quantized: NodeProto
     original: NodeProto
     dropped: tuple[NodeProto, ...]
@@ -29,7 +29,7 @@ class Twins:
 class Matching:
     quantized: Graph
     original: Graph
-    twins: list[Twins] = field(default_factory=list)
+    pairs: list[NodePair] = field(default_factory=list)
     tensors: dict[str, str] = field(default_factory=dict)
     """Each computed tensor of the quantized graph, and the float graph's tensor that it stands for."""
 
@@ -45,11 +45,11 @@ def match(quantized: Graph, original: Graph) -> Matching:
         sources = [quantized.route(name).source for name in node.input]
         reads = ["" if name in quantized.constants else matching.tensors.get(name, name) for name in sources]
         peers = free[_place(node, reads, original)]
-        twin = _closest(node, [peer for peer in peers if _fits(node, peer, matching)], matching)
-        peers.remove(twin)
-        dropped = _dropped_after(node, twin, matching)
-        matching.twins.append(Twins(node, twin, dropped))
-        matching.tensors.update(zip(node.output, (dropped[-1] if dropped else twin).output, strict=False))
+        counterpart = _closest(node, [peer for peer in peers if _fits(node, peer, matching)], matching)
+        peers.remove(counterpart)
+        dropped = _dropped_after(node, counterpart, matching)
+        matching.pairs.append(NodePair(node, counterpart, dropped))
+        matching.tensors.update(zip(node.output, (dropped[-1] if dropped else counterpart).output, strict=False))
     for ours, theirs in zip(quantized.outputs, original.outputs, strict=True):
         if matching.tensors.get(quantized.route(ours).source) != theirs:
             raise MismatchError(f"they compute the output {theirs!r} differently")
@@ -93,14 +93,14 @@ def _likeness(node: NodeProto, peer: NodeProto, matching: Matching) -> float:
     return sum(shares) + bool(node.name and node.name == peer.name)
 
 
-def _dropped_after(node: NodeProto, twin: NodeProto, matching: Matching) -> tuple[NodeProto, ...]:
+def _dropped_after(node: NodeProto, counterpart: NodeProto, matching: Matching) -> tuple[NodeProto, ...]:
     if not any(reader.op_type == QUANTIZE for reader in matching.quantized.consumers[node.output[0]]):
         return ()
     kept = {reader.op_type for reader in matching.quantized.readers(node.output[0])}
     dropped: list[NodeProto] = []
-    while len(after := matching.original.consumers[twin.output[0]]) == 1 and after[0].op_type in _DROPPED:
-        if after[0].op_type in kept or twin.output[0] in matching.original.outputs:
+    while len(after := matching.original.consumers[counterpart.output[0]]) == 1 and after[0].op_type in _DROPPED:
+        if after[0].op_type in kept or counterpart.output[0] in matching.original.outputs:
             break
-        twin = after[0]
-        dropped.append(twin)
+        counterpart = after[0]
+        dropped.append(counterpart)
     return tuple(dropped)

@@ -2,7 +2,7 @@
 
 import json
 
-from olive_image_eval.diagnose.search import Found, Trial
+from olive_image_eval.diagnose.search import SearchResult, Trial
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.facts import Facts
 from olive_image_eval.judge.result import ModelResult
@@ -35,7 +35,7 @@ class Outcome(Facts):
     """The SHA-256 of each file that was written, by name. A later repair replaces only files that are unchanged."""
 
 
-def describe_search(found: Found, start: Settings) -> str:
+def describe_search(found: SearchResult, start: Settings) -> str:
     best = found.best
     defaults = {"per_channel": False, "reduce_range": False, "calibrate_method": "MinMax"}
     changes = [

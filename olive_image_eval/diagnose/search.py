@@ -10,7 +10,7 @@ import psutil
 from olive_image_eval.data.selection import draw
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.graph import Graph
-from olive_image_eval.diagnose.layers import anatomy_of
+from olive_image_eval.diagnose.layers import layered_model
 from olive_image_eval.diagnose.matching import match
 from olive_image_eval.diagnose.quantizer import Quantizer
 from olive_image_eval.diagnose.settings import Settings, nodes_for_float
@@ -42,7 +42,7 @@ class Trial(Facts):
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     best: Trial
     model: ModelFile
     trials: list[Trial]
@@ -78,7 +78,7 @@ class Search:
         self._warnings: list[str] = []
         self._errors: list[EvalError] = []
 
-    def run(self, start: Settings) -> Found:
+    def run(self, start: Settings) -> SearchResult:
         try:
             self._try_weight_formats(start)
             if self._leader()[0].failed:
@@ -90,7 +90,9 @@ class Search:
                 f"The search ran out of time after trial {len(self._trials)}. A larger --time-budget may find better."
             )
         self._warnings += [f"Some settings could not be tried. {error}" for error in self._errors[:1]]
-        return Found(*self._leader(), self._trials, len(self._images.selection), list(dict.fromkeys(self._warnings)))
+        return SearchResult(
+            *self._leader(), self._trials, len(self._images.selection), list(dict.fromkeys(self._warnings))
+        )
 
     def _try_weight_formats(self, start: Settings) -> None:
         """The likeliest cure comes first, in case there is time for no other."""
@@ -133,13 +135,13 @@ class Search:
     def _worst_layers(self) -> list[tuple[str, list[str]]]:
         """With the nodes to exclude for each. It stops short of a model with no quantized weight left."""
         model = self._leader()[1]
-        anatomy = anatomy_of(match(Graph.load(model.path), self._quantizer.prepared), self._quantizer.original)
-        weighted = {weight.twins.original.name for layer in anatomy.layers for weight in layer.weights}
+        layered = layered_model(match(Graph.load(model.path), self._quantizer.prepared), self._quantizer.original)
+        weighted = {weight.pair.original.name for layer in layered.layers for weight in layer.weights}
         worst = []
         for layer, _ in rank_layers(
-            anatomy, self._reference, model, self._images, self._run, self._options, self._progress
+            layered, self._reference, model, self._images, self._run, self._options, self._progress
         ):
-            nodes = nodes_for_float(layer, anatomy)
+            nodes = nodes_for_float(layer, layered)
             if nodes is None:
                 self._warnings.append("Nodes without names cannot be kept in float. Export the model with names.")
             elif weighted := weighted.difference(nodes):

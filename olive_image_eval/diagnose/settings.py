@@ -6,8 +6,8 @@ import numpy as np
 from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
 from olive_image_eval.diagnose.graph import Graph
-from olive_image_eval.diagnose.layers import Anatomy, QuantizedLayer, grid
-from olive_image_eval.diagnose.matching import Twins
+from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer, grid
+from olive_image_eval.diagnose.matching import NodePair
 
 Settings = dict[str, Any]
 
@@ -19,7 +19,7 @@ _WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _LARGEST_7_BIT = 64
 
 
-def starting_settings(anatomy: Anatomy, written: Settings | None = None) -> Settings:
+def starting_settings(layered: LayeredModel, written: Settings | None = None) -> Settings:
     """`written` is the pass in the user's workflow. Without one, the settings are read off the model.
 
     `prepare_qdq_config` is turned off, as Olive 0.13 otherwise ignores `reduce_range`, and its effect is spelled out.
@@ -28,20 +28,20 @@ def starting_settings(anatomy: Anatomy, written: Settings | None = None) -> Sett
     if written is not None and not written.get("prepare_qdq_config", True):
         return {**plain, **written}
     if written is None:
-        return {**plain, **_number_formats(anatomy), **_coverage(anatomy)}
+        return {**plain, **_number_formats(layered), **_coverage(layered)}
     extra_options = {"ForceQuantizeNoInputCheck": True, **(written.get("extra_options") or {})}
     spelled_out = {"prepare_qdq_config": False, "reduce_range": False, "extra_options": extra_options}
-    return {**plain, **_coverage(anatomy), **written, **spelled_out}
+    return {**plain, **_coverage(layered), **written, **spelled_out}
 
 
-def _number_formats(anatomy: Anatomy) -> Settings:
-    quantized = anatomy.matching.quantized
-    zeros = [grid(each.route.steps[0], quantized)[1] for layer in anatomy.layers for each in layer.activations]
+def _number_formats(layered: LayeredModel) -> Settings:
+    quantized = layered.matching.quantized
+    zeros = [grid(each.route.steps[0], quantized)[1] for layer in layered.layers for each in layer.activations]
     weights = [
         weight
-        for layer in anatomy.layers
+        for layer in layered.layers
         for weight in layer.weights
-        if weight.twins.original.op_type in _WEIGHTED_OPS and weight.exact.ndim > 1
+        if weight.pair.original.op_type in _WEIGHTED_OPS and weight.exact.ndim > 1
     ]
     grids = [grid(weight.route.steps[-1], quantized) for weight in weights]
     precision = _commonest([zero.dtype.name for _, zero in grids], "int8")
@@ -63,17 +63,17 @@ def _commonest(names: list[str], otherwise: str) -> str:
     return max(names, key=names.count, default=otherwise)
 
 
-def _coverage(anatomy: Anatomy) -> Settings:
+def _coverage(layered: LayeredModel) -> Settings:
     """Which operators are quantized, where that is not the usual choice, and which layers were left in float."""
-    quantized, all_twins = anatomy.matching.quantized, anatomy.matching.twins
-    rounded = {each.route.source for layer in anatomy.layers for each in layer.activations}
-    covered = [twins for twins in all_twins if _is_quantized(twins, rounded, quantized)]
-    ops = {node.op_type for twins in covered for node in (twins.original, *twins.dropped)}
-    present = {node.op_type for node in anatomy.matching.original.nodes}
+    quantized, pairs = layered.matching.quantized, layered.matching.pairs
+    rounded = {each.route.source for layer in layered.layers for each in layer.activations}
+    covered = [pair for pair in pairs if _is_quantized(pair, rounded, quantized)]
+    ops = {node.op_type for pair in covered for node in (pair.original, *pair.dropped)}
+    present = {node.op_type for node in layered.matching.original.nodes}
     left = [
-        twins.original.name
-        for twins in all_twins
-        if twins.original.op_type in ops.intersection(_WEIGHTED_OPS) and twins.original.name and twins not in covered
+        pair.original.name
+        for pair in pairs
+        if pair.original.op_type in ops.intersection(_WEIGHTED_OPS) and pair.original.name and pair not in covered
     ]
     is_usual = ops <= _USUAL_OPS and present.intersection([*_WEIGHTED_OPS, "Add"]) <= ops
     return {
@@ -82,25 +82,25 @@ def _coverage(anatomy: Anatomy) -> Settings:
     }
 
 
-def _is_quantized(twins: Twins, rounded: set[str], quantized: Graph) -> bool:
-    node = twins.quantized
+def _is_quantized(pair: NodePair, rounded: set[str], quantized: Graph) -> bool:
+    node = pair.quantized
     has_steps = [bool(quantized.route(name).steps) for name in node.input]
     return all(has_steps[:2]) if node.op_type in _WEIGHTED_OPS else any(has_steps) and node.output[0] in rounded
 
 
-def nodes_for_float(layer: QuantizedLayer, anatomy: Anatomy) -> list[str] | None:
+def nodes_for_float(layer: QuantizedLayer, layered: LayeredModel) -> list[str] | None:
     """What `nodes_to_exclude` must list for the layer to run in float; None if one of those has no name.
 
     The readers of its output are among them. They would round it again, and ONNX Runtime quantizes a float Conv or
     Gemm that lies between a DQ and a Q node when it loads the model.
     """
-    quantized = anatomy.matching.quantized
+    quantized = layered.matching.quantized
     sources = [each.route.source for each in layer.activations]
     wanted = {
-        *(weight.twins.quantized.output[0] for weight in layer.weights),
+        *(weight.pair.quantized.output[0] for weight in layer.weights),
         *(quantized.producer[source].output[0] for source in sources if source in quantized.producer),
         *(reader.output[0] for source in sources for reader in quantized.readers(source)),
     }
-    chosen = [twins for twins in anatomy.matching.twins if twins.quantized.output[0] in wanted]
-    names = [node.name for twins in chosen for node in (twins.original, *twins.dropped)]
+    chosen = [pair for pair in layered.matching.pairs if pair.quantized.output[0] in wanted]
+    names = [node.name for pair in chosen for node in (pair.original, *pair.dropped)]
     return names if all(names) else None

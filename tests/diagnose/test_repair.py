@@ -10,7 +10,7 @@ import pytest
 from onnxruntime.quantization import QuantType
 
 from olive_image_eval import EvalError, evaluate, repair
-from olive_image_eval.diagnose.layers import dissect
+from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.settings import starting_settings
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
@@ -139,7 +139,7 @@ def test_bad_options(unequal, tmp_path, options, reason):
 )
 def test_settings_are_read_off_the_model(healthy, made_with, expected):
     candidate = quantized(healthy[0], "made.onnx", **made_with)
-    settings = starting_settings(dissect(inspect_model(healthy[0]), inspect_model(candidate)))
+    settings = starting_settings(split_into_layers(inspect_model(healthy[0]), inspect_model(candidate)))
     assert expected.items() <= settings.items()
     assert "op_types_to_quantize" not in settings
 

@@ -8,24 +8,24 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from olive_image_eval.diagnose.graph import Arrays, Runner
-from olive_image_eval.diagnose.layers import Activation, Anatomy, QuantizedLayer, Weight
+from olive_image_eval.diagnose.layers import Activation, LayeredModel, QuantizedLayer, Weight
 
 # Its Q and DQ take 16-bit types at any opset, and the float model's may be older than the candidate's.
 _CONTRIB = "com.microsoft"
 
 
-class Switchboard:
-    def __init__(self, anatomy: Anatomy, disturbed: Iterable[str]) -> None:
+class SwitchableModel:
+    def __init__(self, layered: LayeredModel, disturbed: Iterable[str]) -> None:
         """An error can be added to each of the `disturbed` tensors of the float graph."""
-        self._matching = anatomy.matching
-        self._original = anatomy.matching.original
-        self._activations = {each.name: each for layer in anatomy.layers for each in layer.activations}
-        self._weights = [weight for layer in anatomy.layers for weight in layer.weights]
+        self._matching = layered.matching
+        self._original = layered.matching.original
+        self._activations = {each.name: each for layer in layered.layers for each in layer.activations}
+        self._weights = [weight for layer in layered.layers for weight in layer.weights]
         self._disturbed = set(disturbed)
         self._watched = list(dict.fromkeys(each.tensor for each in self._activations.values()))
         self._outputs = {
             f"rounded/{ours}" if ours in self._activations else theirs: theirs
-            for ours, theirs in zip(anatomy.matching.quantized.outputs, self._original.outputs, strict=True)
+            for ours, theirs in zip(layered.matching.quantized.outputs, self._original.outputs, strict=True)
         }
         self._all_float: Arrays = {
             **{_weight_name(weight): weight.exact for weight in self._weights},
@@ -58,12 +58,12 @@ class Switchboard:
 
     def _rewired(self) -> list[NodeProto]:
         nodes = {node.output[0]: NodeProto.FromString(node.SerializeToString()) for node in self._original.nodes}
-        for twins in self._matching.twins:
-            for at, name in enumerate(twins.quantized.input):
+        for pair in self._matching.pairs:
+            for at, name in enumerate(pair.quantized.input):
                 if name in self._activations:
-                    nodes[twins.original.output[0]].input[at] = f"rounded/{name}"
+                    nodes[pair.original.output[0]].input[at] = f"rounded/{name}"
         for weight in self._weights:
-            nodes[weight.twins.original.output[0]].input[weight.at] = _weight_name(weight)
+            nodes[weight.pair.original.output[0]].input[weight.at] = _weight_name(weight)
         for name in self._disturbed:
             nodes[name].output[0] = f"exact/{name}"
         sums = [helper.make_node("Add", [f"exact/{name}", f"error/{name}"], [name]) for name in self._disturbed]
@@ -105,4 +105,4 @@ def disturb(tensor: str, error: NDArray[Any]) -> Arrays:
 
 
 def _weight_name(weight: Weight) -> str:
-    return f"weight {weight.at}/{weight.twins.original.output[0]}"
+    return f"weight {weight.at}/{weight.pair.original.output[0]}"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["EvalError", "compare", "evaluate", "explain", "pipeline", "register_op", "rejudge", "repair"]
 
 _MODULES = {

@@ -48,9 +48,10 @@ class Images:
 
     def first(self, count: int) -> Batch:
         """The first valid images, to open or time a model with."""
-        positions, tensors = zip(*islice(self.tensors(), count), strict=True)
+        transform = image_transform(self.preprocessing, self.seed)
+        positions, tensors = zip(*islice(self.tensors(transform), count), strict=True)
         ids = [self.source.entries[position].id for position in positions]
-        return Batch(ids, content_hashes(self.source, positions), tensors)
+        return Batch(ids, content_hashes(self.source, positions), tensors, transform)
 
     @cached_property
     def hashes(self) -> dict[int, bytes]:

@@ -29,7 +29,13 @@ class StoredRun:
         self.identity = Identity(facts.path, facts.sha256, facts.size_bytes, facts.quantized)
         output = facts.output or Output("scores", (self.then.labels.num_outputs,), "float32")
         # Images that it skipped are decoded, so that they are skipped again.
-        self.opened = Opened((output,), facts.batch_size, facts.placement, needs_pixels=bool(self.then.data.skipped))
+        self.opened = Opened(
+            (output,),
+            facts.batch_size,
+            facts.placement,
+            needs_pixels=bool(self.then.data.skipped),
+            float_factor=None if facts.quantized else 1.0,
+        )
 
     def open(self, example: Batch) -> "StoredRun":
         return self

@@ -1,5 +1,6 @@
 """A model's answer as its best classes, and what makes one right."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
 
 TOP_K = 5
+NEITHER, CANNOT_TELL = "neither", "cannot tell"
+"""What a person may say of a changed image, besides a class."""
 PREDICTION = np.dtype(
     [("top_k", "<i4", TOP_K), ("scores", "<f4", TOP_K), ("probabilities", "<f4", TOP_K), ("tied", "?")]
 )
@@ -63,3 +66,10 @@ def is_lost(reference: Predictions, candidate: Predictions, labels: Labels) -> N
     """Right before and wrong now. Without a label, any change of answer counts."""
     lost = is_right(reference, labels) & ~is_right(candidate, labels)
     return np.where(is_labelled(labels), lost, ~agrees(reference, candidate))
+
+
+def distinct_names(class_names: Sequence[str]) -> list[str]:
+    """Names by which a person can say which class is meant: one that is not unique gets its number."""
+    names = [name.replace("|", "/").strip() for name in class_names]
+    uses = Counter([*map(str.casefold, names), NEITHER, CANNOT_TELL, ""])
+    return [f"{name} ({label})".strip() if uses[name.casefold()] > 1 else name for label, name in enumerate(names)]

@@ -11,10 +11,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
+from benchmarks.stopwatch import OURS
 from olive_image_eval import pipeline
 from olive_image_eval.api.output import read_report
-
-OURS = [sys.executable, "-m", "olive_image_eval"]
 
 
 def resnet18_pair(data: Path, folder: Path) -> list[str]:
@@ -29,9 +28,9 @@ def resnet18_pair(data: Path, folder: Path) -> list[str]:
     return list(map(str, pair))
 
 
-def ready_tensors(photos: Path, file: Path) -> Path:
+def ready_tensors(photos: list[bytes], file: Path) -> Path:
     preprocess = pipeline("imagenet")
-    images = [preprocess({"image": photo.read_bytes()})["image"] for photo in sorted(photos.glob("*/*"))]
+    images = [preprocess({"image": photo})["image"] for photo in photos]
     np.save(file, np.ascontiguousarray(np.stack(images).transpose(0, 3, 1, 2)))
     return file
 

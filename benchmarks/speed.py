@@ -7,23 +7,18 @@ DATA holds test/ and validation/, each with class folders named by synset. Run n
 
 import argparse
 import compileall
-import json
-import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.material import OURS, ready_tensors, repeated, resnet18_pair, tiny_pair
+from benchmarks import feed
+from benchmarks.material import ready_tensors, repeated, resnet18_pair, tiny_pair
+from benchmarks.stopwatch import OURS, ROOT, WORK, contender, measure, megabytes, ours, seconds
 from olive_image_eval.runners.onnx.machine import describe_environment
 
-ROOT = Path(__file__).parents[1]
-WORK = ROOT / "build" / "bench"
-PARTS = ("limit", "cache", "olive", "scale")
+WITH_MODELS = ("limit", "cache", "olive", "scale")
+PARTS = (*WITH_MODELS, "device", "memory", "bookkeeping")
 RATIOS = [
     ("ResNet-18 compare", "ResNet-18 limit"),
     ("ResNet-18 compare", "ResNet-18 loop, process"),
@@ -36,41 +31,6 @@ RATIOS = [
     ("olive run, stock", "olive run, ours"),
     ("50,000 images", "5,000 images"),
 ]
-seconds, megabytes = defaultdict(list), defaultdict(list)
-
-# A child's peak memory starts at that of the process that forked it, so a small one stands between.
-_MEASURE = """import resource, subprocess, sys
-code = subprocess.call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(code)"""
-
-
-def measure(name, command, cwd=ROOT, exit_codes=(0,)):
-    """Notes the whole process's time and peak memory, and returns the last line that it printed."""
-    start = time.perf_counter()
-    command = [sys.executable, "-S", "-c", _MEASURE, *command]
-    done = subprocess.run(command, cwd=cwd, env={**os.environ, "PYTHONPATH": ROOT}, capture_output=True, text=True)
-    seconds[name].append(time.perf_counter() - start)
-    if done.returncode not in exit_codes:
-        sys.exit(f"{name} failed:\n{done.stdout}{done.stderr}")
-    *_, last_line, peak_kb = done.stdout.splitlines()
-    megabytes[name].append(int(peak_kb) * 1024 / 1e6)
-    print(f"  {name}: {seconds[name][-1]:.2f} s {last_line if last_line.startswith('{') else ''}", flush=True)
-    return last_line
-
-
-def contender(name, module, *arguments, cwd=ROOT, process=None):
-    line = measure(process or f"({name})", [sys.executable, "-m", f"benchmarks.contenders.{module}", *arguments], cwd)
-    seconds[name].append(json.loads(line)["seconds"])
-
-
-def ours(name, models, photos, *flags):
-    out = WORK / "out"
-    words = ["compare" if len(models) > 1 else "evaluate", *models, "--data", photos, "--out", out]
-    # The tiny model guesses, so its verdict is an error; the records show that the run was whole all the same.
-    measure(name, [*OURS, *words, "--preprocess", "imagenet", "--no-latency", *flags], exit_codes=(0, 2, 3, 4))
-    if not (out / "predictions.parquet").exists():
-        sys.exit(f"{name} failed: see {out}")
 
 
 def one_round(parts, photos, tensors, pairs):
@@ -93,6 +53,10 @@ def one_round(parts, photos, tensors, pairs):
     if "olive" in parts:
         for evaluator in ("stock", "ours"):
             contender(f"olive run, {evaluator}", "olive_run", evaluator, photos, cwd=WORK / "resnet18")
+    if "device" in parts:
+        feed.stand_in_device(photos)
+    if "bookkeeping" in parts:
+        feed.bookkeeping()
 
 
 def summarize():
@@ -103,7 +67,9 @@ def summarize():
             times = " / ".join(f"{statistics.median(seconds[name]):.2f} s" for name in (first, second))
             spread = f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
             print(f"{first} / {second}: {times} = {spread}")
-    for name in ("ResNet-18 compare", "ResNet-18 compare with latency", "5,000 images", "50,000 images"):
+    feed.summarize()
+    sizes = [f"{kind}{count:,} images" for kind in ("", "stand-in, ") for count in (5_000, 50_000)]
+    for name in ("ResNet-18 compare", "ResNet-18 compare with latency", *sizes):
         if megabytes[name]:
             print(f"{name}: peak {max(megabytes[name]):.0f} MB")
 
@@ -118,8 +84,10 @@ def main():
     # As pip does when it installs. Where PYTHONDONTWRITEBYTECODE is set, a checkout would be compiled in every run.
     compileall.compile_dir(ROOT / "olive_image_eval", quiet=1)
     WORK.mkdir(parents=True, exist_ok=True)
-    tensors = ready_tensors(photos, WORK / "tensors.npy")
-    pairs = {"ResNet-18": resnet18_pair(given.data, WORK / "resnet18"), "tiny": tiny_pair(tensors, WORK)}
+    tensors, pairs = None, {}
+    if set(given.only) & set(WITH_MODELS):
+        tensors = ready_tensors([photo.read_bytes() for photo in sorted(photos.glob("*/*"))], WORK / "tensors.npy")
+        pairs = {"ResNet-18": resnet18_pair(given.data, WORK / "resnet18"), "tiny": tiny_pair(tensors, WORK)}
     for number in range(1, given.rounds + 1):
         print(f"Round {number}")
         one_round(given.only, photos, tensors, pairs)
@@ -128,6 +96,8 @@ def main():
         measure("ResNet-18 compare with latency", whole, exit_codes=(0, 3, 4))
         for count in (5_000, 50_000):
             ours(f"{count:,} images", pairs["tiny"], repeated(photos, count, WORK / f"links-{count}"), "--no-cache")
+    if "memory" in given.only:
+        feed.stand_in_memory()
     summarize()
 
 

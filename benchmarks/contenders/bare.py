@@ -1,33 +1,42 @@
-"""The limit: both models on tensors that are ready, in the best thread setting. Prints the seconds of inference."""
+"""The limit: both models on tensors that are ready, in the best of several settings. Prints the seconds of inference."""
 
+import argparse
 import json
 import os
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
+
+from benchmarks.contenders.sessions import open_session
 
 
-def seconds(models, tensors, streams, threads, batch_size):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    sessions = [onnxruntime.InferenceSession(model, options) for model in models]
-    batches = [tensors[start : start + batch_size] for start in range(0, len(tensors), batch_size)]
-    feeds = [{sessions[0].get_inputs()[0].name: batch} for batch in batches]
-    for session in sessions:
-        session.run(None, feeds[0])
-    start = time.perf_counter()
+def seconds(given, tensors, count, streams, threads, batch_size):
+    """For `count` images. Every batch is full, because a GPU tunes itself anew for each size."""
+    sessions = [open_session(model, given.provider, threads) for model in given.models]
+    rows = np.arange(max(batch_size, len(tensors) // batch_size * batch_size)).reshape(-1, batch_size)
+    ready = [{sessions[0].get_inputs()[0].name: tensors.take(each, axis=0, mode="wrap")} for each in rows]
+    feeds = [ready[at % len(ready)] for at in range(max(1, count // batch_size))]
     with ThreadPoolExecutor(streams) as pool:
-        for session in sessions:
-            list(pool.map(lambda feed, session=session: session.run(None, feed), feeds))
-    return time.perf_counter() - start
+        for some in (feeds[:streams], feeds):  # The first warms up.
+            start = time.perf_counter()
+            for session in sessions:
+                list(pool.map(lambda feed, session=session: session.run(None, feed) and None, some))
+    return (time.perf_counter() - start) * count / (len(feeds) * batch_size)
 
 
 if __name__ == "__main__":
-    tensor_file, *models = sys.argv[1:]
-    tensors, cpus = np.load(tensor_file), len(os.sched_getaffinity(0))
-    settings = [(streams, cpus // streams, batch) for streams in {1, cpus} for batch in (1, 4, 16)]
-    best = min(settings, key=lambda setting: seconds(models, tensors[:64], *setting))
-    print(json.dumps({"seconds": seconds(models, tensors, *best), "streams, threads, batch": best}))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("tensors")
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--provider", default="cpu")
+    parser.add_argument("--images", type=int)
+    given = parser.parse_args()
+    tensors, cpus = np.load(given.tensors), len(os.sched_getaffinity(0))
+    count = given.images or len(tensors)
+    if given.provider == "cpu":
+        trial, settings = 64, [(streams, cpus // streams, batch) for streams in {1, cpus} for batch in (1, 4, 16)]
+    else:
+        trial, settings = 1536, [(streams, 1, batch) for streams in (1, 3) for batch in (32, 128)]
+    best = min(settings, key=lambda setting: seconds(given, tensors, min(trial, count), *setting))
+    print(json.dumps({"seconds": seconds(given, tensors, count, *best), "streams, threads, batch": best}))

@@ -177,4 +177,6 @@ def _contents(model: Model) -> dict[str, bytes]:
     if not isinstance(model, OnnxModel):
         return {}
     folder = model.file.path.parent
-    return {Path(os.path.relpath(file, folder)).as_posix(): file.read_bytes() for file in model.file.files}
+    contents = {Path(os.path.relpath(file, folder)).as_posix(): file.read_bytes() for file in model.file.files}
+    model.file.require_unchanged()
+    return contents

@@ -1,16 +1,146 @@
-"""Thumbnails of lost images, kept with the records so that a report needs the data no more."""
+"""Pictures of the images that a report shows, kept with the records so that it needs the data no more."""
 
 import heapq
 import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.preprocess.decode import decode_rgb
+from olive_image_eval.records import Labels, Predictions, Records, is_labelled
+from olive_image_eval.tasks import task_of
+from olive_image_eval.tasks.base import Task
 
 MOST_THUMBNAILS = 120
 SIDE = 160
+MOST_TO_LABEL = 5000
+SIDE_TO_LABEL = 384
+_CLEARLY_MORE = 1.25
+"""A class takes another's place only with a claim this much larger, or level classes would swap all the time."""
+
+
+def worth_showing(task: Task, predictions: Sequence[Predictions], labels: Labels) -> NDArray[np.float32]:
+    """Candidates x images: 0 for an image that was kept. A single model without labels shows its predictions."""
+    reference, *candidates = predictions
+    if not candidates:
+        return np.asarray(~is_labelled(labels), np.float32)[None]
+    return np.array([task.losses(reference, candidate, labels) for candidate in candidates])
+
+
+def shown_under(reference: Predictions, labels: Labels) -> NDArray[np.int32]:
+    """The class that stands for each image: its first label or, without one, the reference's answer."""
+    answers = reference["top_k"][:, 0] if "top_k" in (reference.dtype.names or ()) else labels[:, 0]
+    return np.where(is_labelled(labels), labels[:, 0], answers)
+
+
+def _claim(losses: int, place: int) -> float:
+    """Of a class to its nth picture. Places go by the square root of the losses, so no class takes them all."""
+    return losses / place**2
+
+
+def shared_out(records: Records) -> list[int]:
+    """The rows worth showing, with the candidates taking turns, each from its worst classes. Pictured ones lead."""
+    classes = shown_under(records.predictions[0], records.labels).tolist()
+    pictured = [image in records.thumbnails for image in records.ids]
+
+    def queue(worth: NDArray[np.float32]) -> list[int]:
+        rows = sorted(np.flatnonzero(worth).tolist(), key=lambda row: (not pictured[row], -worth[row]))
+        losses, places, claims = Counter(classes[row] for row in rows), Counter[int](), {}
+        for row in rows:
+            places[classes[row]] += 1
+            claims[row] = _claim(losses[classes[row]], places[classes[row]])
+        return sorted(rows, key=lambda row: (not pictured[row], -claims[row]))
+
+    queues = map(queue, worth_showing(task_of(records.facts), records.predictions, records.labels))
+    turns = dict.fromkeys(row for turn in zip_longest(*queues) for row in turn if row is not None)
+    return sorted(turns, key=lambda row: not pictured[row])
+
+
+def with_few_thumbnails(records: Records) -> Records:
+    """Keep the pictures that the report shows, and those that wait for a label."""
+    if len(records.thumbnails) <= MOST_THUMBNAILS:
+        return records
+    rows = [row for row in shared_out(records) if records.ids[row] in records.thumbnails]
+    labelled = is_labelled(records.labels)
+    to_label = [row for row in rows if not labelled[row]] if records.facts.limits.get("label_changes") else []
+    ids = [records.ids[row] for row in rows[:MOST_THUMBNAILS] + to_label[:MOST_TO_LABEL]]
+    return replace(records, thumbnails={image: records.thumbnails[image] for image in ids})
+
+
+class _Places:
+    """One candidate's pictures. A class keeps those most worth showing, and has more the more it has lost so far."""
+
+    def __init__(self) -> None:
+        self._losses: Counter[int] = Counter()
+        self._taken = 0
+        self.kept: dict[int, list[tuple[float, str, bytes]]] = {}
+
+    def offer(self, image_id: str, image: ImageData, label: int, worth: float) -> None:
+        self._losses[label] += 1
+        own, yielding = self.kept.get(label, []), None
+        if self._taken == MOST_THUMBNAILS:
+            claim, weakest = min((_claim(self._losses[each], len(kept)), each) for each, kept in self.kept.items())
+            yielding = weakest if _claim(self._losses[label], len(own) + 1) > _CLEARLY_MORE * claim else label
+            if yielding == label and not (own and worth > own[0][0]):
+                return
+        if not (jpeg := _thumbnail(image, SIDE)):
+            return
+        heapq.heappush(self.kept.setdefault(label, []), (worth, image_id, jpeg))
+        if yielding is None:
+            self._taken += 1
+        else:
+            heapq.heappop(self.kept[yielding])
+            if not self.kept[yielding]:
+                del self.kept[yielding]
+
+
+class ThumbnailChooser:
+    """Chooses pictures while the images go by, in bounded memory. `with_few_thumbnails` makes the last choice."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._places = [_Places() for _ in range(max(1, len(task.run.models) - 1))]
+        self._labelling = bool(task.run.limits.get("label_changes"))
+        self._to_label: dict[str, bytes] = {}
+
+    def offer(
+        self, ids: Sequence[str], images: Sequence[ImageData], predictions: Sequence[Predictions], labels: Labels
+    ) -> None:
+        """`predictions` has each model's records of these images."""
+        worth, labelled = worth_showing(self._task, predictions, labels), is_labelled(labels)
+        classes = shown_under(predictions[0], labels)
+        for row in np.flatnonzero(worth.any(axis=0)).tolist():
+            if self._labelling and not labelled[row]:
+                if len(self._to_label) < MOST_TO_LABEL and (jpeg := _thumbnail(images[row], SIDE_TO_LABEL)):
+                    self._to_label[ids[row]] = jpeg
+                continue
+            for model in np.flatnonzero(worth[:, row]).tolist():
+                self._places[model].offer(ids[row], images[row], int(classes[row]), float(worth[model, row]))
+
+    def by_id(self) -> dict[str, bytes]:
+        kept = (entry for places in self._places for of_class in places.kept.values() for entry in of_class)
+        return {image_id: jpeg for _, image_id, jpeg in kept} | self._to_label
+
+
+def _thumbnail(image: ImageData, side: int) -> bytes | None:
+    try:
+        picture = Image.fromarray(decode_rgb(image))
+    except InvalidImageError:  # An op of the user's own may read what we cannot.
+        return None
+    # A browser would blur a very small picture, such as a digit of 8 pixels.
+    if (factor := side // max(picture.size)) > 1:
+        picture = picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
+    picture.thumbnail((side, side))
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=75)
+    return file.getvalue()
 
 
 class Thumbnails:
@@ -24,21 +154,10 @@ class Thumbnails:
         if is_full and (confidence, image_id) < self._kept[0][:2]:
             return
         try:
-            entry = (confidence, image_id, _thumbnail(image))
+            entry = (confidence, image_id, _thumbnail(image, SIDE) or b"")
         except InvalidImageError:  # An op of the user's own may read what we cannot.
             return
         (heapq.heapreplace if is_full else heapq.heappush)(self._kept, entry)
 
     def by_id(self) -> dict[str, bytes]:
         return {image_id: jpeg for _, image_id, jpeg in self._kept}
-
-
-def _thumbnail(image: ImageData) -> bytes:
-    picture = Image.fromarray(decode_rgb(image))
-    # A browser would blur a very small picture, such as a digit of 8 pixels.
-    if (factor := SIDE // max(picture.size)) > 1:
-        picture = picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
-    picture.thumbnail((SIDE, SIDE))
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=75)
-    return file.getvalue()

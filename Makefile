@@ -10,7 +10,7 @@ export RAY_USAGE_STATS_ENABLED := 0
 EXTRAS ?= dev,ray$(if $(filter Darwin,$(shell uname -s)),,$(comma)qnn)
 comma := ,
 
-.PHONY: install demo check logic test test-slow lint bench workflows
+.PHONY: install demo check logic test test-slow lint bench bench-gpu workflows
 
 install: .venv/installed
 
@@ -46,7 +46,12 @@ lint: install
 
 DATA ?= ../shared/imagenet-sample
 bench: install
-	"$(BIN)/python" -m benchmarks.speed "$(DATA)"
+	"$(BIN)/python" -m benchmarks.speed "$(DATA)" $(BENCH_FLAGS)
+
+# In the active environment, which has onnxruntime-gpu: `install` would bring the CPU's wheel back. Needs no network.
+PROVIDER ?= cuda
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu --provider $(PROVIDER) $(BENCH_FLAGS)
 
 workflows: install
 	"$(BIN)/python" -m tests.workflow.shipped

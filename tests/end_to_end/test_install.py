@@ -35,7 +35,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
     (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     work.mkdir()
-    where = [python, "-c", "import olive_image_eval.data.imagenet as m; m.classes(); print(m.__file__)"]
+    where = [python, "-c", "import olive_image_eval.data.labels.imagenet as m; m.classes(); print(m.__file__)"]
     assert subprocess.check_output(where, cwd=work, text=True).startswith(str(environment))
     subprocess.run([python.with_name("olive-image-eval"), "init", "demo"], cwd=work, check=True)
     subprocess.run([python, "-m", "olive", "run", "--config", "workflow.json"], cwd=work, check=True)

@@ -91,6 +91,10 @@ def test_olive_starts_as_on_windows_with_the_gpu_wheel_once_the_cure_is_followed
     (tensorrt,) = nvidia.packages.glob("onnxruntime/capi/libonnxruntime_providers_tensorrt.so")
     assert b"CreateEpFactories" not in tensorrt.read_bytes()
     script = f"""{AS_ON_WINDOWS}
+import shutil
+if not shutil.which("nvidia-smi"):
+    (own / "onnxruntime_providers_cuda.dll").unlink()  # It links to the driver.
+
 def stops():
     try:
         ort_inference.maybe_register_ep_libraries({{}})

@@ -74,6 +74,7 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
         # Left to itself, ONNX Runtime answers a provider's failure, now or in a later run, by moving to the CPU.
         runner = ort.InferenceSession(model.path, options, providers, enable_fallback=False)
         startup_ms = (time.perf_counter() - start) * 1000
+    model.require_unchanged()
     placement = _placement(runner, model, target, plugin_device)
     return Session(runner, placement, startup_ms, lock, tuple(_warnings(target, placement, plugin_device)))
 

@@ -14,14 +14,13 @@ from dataclasses import replace
 from typing import Any
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Timing
+from olive_image_eval.facts import HEAVY_OPERATORS, Timing
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.provider_table import short_name
 from olive_image_eval.runners.onnx.providers import (
-    HEAVY_OPERATORS,
     Target,
     find_provider,
     in_float32,
@@ -43,9 +42,9 @@ class _Stopwatch:
     """A warmed-up session, with its inputs already in the device's memory."""
 
     def __init__(self, model: ModelFile, target: Target, images: Sequence[Tensors], asked: int, threads: int) -> None:
-        self.batch_size = model.fixed_batch or asked
-        self._failure = f"{model.path} failed on {target.provider} with a batch of {self.batch_size}"
         feeder = Feeder(model, images[0])
+        self.batch_size = feeder.fixed_batch or asked
+        self._failure = f"{model.path} failed on {target.provider} with a batch of {self.batch_size}"
         provider = find_provider(target.provider)
         defaults = provider.timing_options.get(target.device or "", {})
         if provider.own_threads and target.device == "cpu":
@@ -115,7 +114,7 @@ def time_comparison(
     `reference_images` are for a reference with a preprocessing of its own.
     """
     inputs = [reference_images or images, *[images] * len(candidates)]
-    fixed = {candidate.fixed_batch for candidate in candidates}
+    fixed = {Feeder(candidate, images[0]).fixed_batch for candidate in candidates}
     if len(fixed) == 1 and None not in fixed:
         options = options.model_copy(update={"latency_batch_size": fixed.pop()})
     beside = in_float32(candidate_target)
@@ -159,11 +158,12 @@ def _time(
     order = list(range(len(runs)))
     blocks: list[list[list[float]]] = [[] for _ in runs]
     startups: list[list[float]] = [[] for _ in runs]
-    batch_sizes = [model.fixed_batch or options.latency_batch_size for model, _ in runs]
+    batch_sizes = [0] * len(runs)
     for _ in range(ROUNDS):
         for index in order:
             if index not in watches:
-                watches[index] = _Stopwatch(*runs[index], inputs[index], batch_sizes[index], threads)
+                watches[index] = _Stopwatch(*runs[index], inputs[index], options.latency_batch_size, threads)
+            batch_sizes[index] = watches[index].batch_size
             startups[index].append(watches[index].session.startup_ms)
         for index, block in _round(watches, order, options.latency_seconds * len(runs) / ROUNDS).items():
             blocks[index].append(block)

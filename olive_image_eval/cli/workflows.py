@@ -10,6 +10,7 @@ from olive_image_eval.cli.flags import with_flags
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.options.init import InitOptions
+from olive_image_eval.workflow.targets import TARGETS
 
 _MODELS = "A Hub id, a model folder, a float .onnx file, a state dict, or `demo`."
 
@@ -22,7 +23,7 @@ def init(
         Path | None, typer.Option("--from", metavar="FILE", help="Instead of a model: an Olive workflow to gate.")
     ] = None,
     data: Annotated[str | None, typer.Option(metavar="SRC", help="The labelled images to judge on.")] = None,
-    target: Annotated[str | None, typer.Option(help="cpu (the default), cuda, qnn, or another of `doctor`.")] = None,
+    target: Annotated[str | None, typer.Option(help=f"{', '.join(TARGETS)}. Default: cpu.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the workflow.")] = Path(),
     options: dict[str, Any],
 ) -> int:

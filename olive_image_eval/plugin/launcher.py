@@ -8,6 +8,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from olive.evaluator.metric import Metric
 from olive.model import ModelConfig
 from olive.workflows import run as run_olive
 from olive.workflows.run.config import RunConfig
@@ -17,9 +18,13 @@ from olive_image_eval.api.console import announce
 from olive_image_eval.api.output import fresh_output, read_report
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.judge.result import Report
-from olive_image_eval.plugin.evaluator import judge_and_report, our_dataset, parse_options
+from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.failing import NOT_JUDGED, stale_model_warning
+from olive_image_eval.plugin.judging import judge_and_report, our_dataset, tuned_settings
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator, is_gated
+from olive_image_eval.plugin.refusals import CONVERTING, parse_options, require_gate_can_hold
+from olive_image_eval.plugin.search import BREAKS_LIMITS, while_searching
+from olive_image_eval.plugin.search_engine import run_search
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import find_provider
 from olive_image_eval.workflow.file import (
@@ -33,6 +38,8 @@ from olive_image_eval.workflow.file import (
 )
 
 _SEARCH_ARTIFACTS = ("footprint.json", "run_history.txt", "input_model_metrics.json")
+_NO_WINNER = "The search found no model: every point failed or missed a goal, and Olive's log says why."
+_ALL_BROKE_LIMITS = "No point of the search kept the limits. This is the last one, on the images that the search saw."
 _COMPONENTS = ("image_dataset", "image_pre_process", "image_post_process", "image_dataloader")
 
 
@@ -76,8 +83,14 @@ def _prepare(workflow: Workflow, file: Path) -> dict[str, Any]:
     except Exception as error:  # Parsing runs the user's scripts.
         raise EvalError(f"{file} is not a workflow that Olive can read ({error!r}).") from error
     if not is_gated(config):
-        raise EvalError(f'Nothing in {file} would judge the model. Set "evaluator" to one of the type {EVALUATOR}.')
-    parse_options(_evaluator_arguments(config), None, None)
+        raise EvalError(
+            f'Nothing in {file} would judge the model. Set "evaluator" to one of the type {EVALUATOR}; {CONVERTING}.'
+        )
+    # The evaluator would refuse these too, but only after the passes. Old evaluations are cleaned below.
+    cleaning = {**config, "engine": {**config["engine"], "cache_config": None, "clean_evaluation_cache": True}}
+    metrics = [Metric.model_validate(each) for each in (final_evaluator(config) or {})["metrics"]]
+    with _olive_errors(config):
+        require_gate_can_hold(OliveRun(Path(), cleaning), _evaluator_arguments(config), metrics)
 
     if not config["passes"]:
         set_engine_setting(workflow, "evaluate_input_model", True)
@@ -147,23 +160,53 @@ def _search(workflow: Workflow, config: dict[str, Any], output_dir: Path) -> int
     with tempfile.TemporaryDirectory() as scratch:
         set_engine_setting(workflow, "output_dir", scratch)
         with _olive_errors(config):
-            ranked = run_olive(workflow).get_output_models()
+            output = run_search(workflow)
         for name in _SEARCH_ARTIFACTS:
             if Path(scratch, name).exists():
                 shutil.copy(Path(scratch, name), folder.parent)
     run = OliveRun.current()
-    if not ranked or run is None:
-        raise EvalError("The search found no model: every point failed or missed a goal, and Olive's log says why.")
-    winner = next((each for each in ranked if run.had_every_pass(each.model_id)), None)
+    if run is None:
+        raise EvalError(_NO_WINNER)
+    run.config["engine"]["output_dir"] = str(output_dir)
+
+    def with_options(model_id: str) -> tuple[Any, EvaluatorOptions]:
+        model, target = run.cached_model(model_id), (output.from_device(), output.from_execution_provider())
+        return model, parse_options(_evaluator_arguments(config), *target, tuned_settings(run, model))
+
+    winner = _winner(run, output)
     if winner is None:
+        model, options = with_options(_last_finished(run, output))
+        report = judge_and_report(run, model, while_searching(options), folder, _ALL_BROKE_LIMITS)
+        if report.exit_code == 0:
+            raise EvalError(_NO_WINNER)
+    else:
+        model, options = with_options(winner)
+        report = judge_and_report(run, model, options.model_copy(update={"half": "verdict"}), folder)
+        if report.exit_code == 0:
+            _require_judged(run.publish(winner, output_dir), report)
+    announce(report, folder)
+    return report.exit_code
+
+
+def _winner(run: OliveRun, output: Any) -> str | None:
+    """Olive's choice, among the models that had every pass. None if no such model kept the limits."""
+    finished = [
+        name
+        for name, node in output.footprint.nodes.items()
+        if node.metrics and node.metrics.if_goals_met and BREAKS_LIMITS not in node.metrics.value
+        if run.had_every_pass(name)
+    ]
+    winner = next((each.model_id for each in output.get_output_models() if each.model_id in finished), None)
+    if finished and winner is None:
         raise EvalError(
             "The search preferred a model that skips passes. Add a latency or size metric to its objectives."
         )
-    run.config["engine"]["output_dir"] = str(output_dir)
-    options = parse_options(_evaluator_arguments(config), winner.from_device(), winner.from_execution_provider())
-    held_out = options.model_copy(update={"half": "verdict"})
-    report = judge_and_report(run, run.cached_model(winner.model_id), held_out, folder)
-    if report.exit_code == 0:
-        _require_judged(run.publish(winner.model_id, output_dir), report)
-    announce(report, folder)
-    return report.exit_code
+    return winner
+
+
+def _last_finished(run: OliveRun, output: Any) -> str:
+    made = [name for name, node in output.footprint.nodes.items() if "type" in (node.model_config_data or {})]
+    finished: list[str] = list(filter(run.had_every_pass, made))
+    if not finished:
+        raise EvalError(_NO_WINNER)
+    return finished[-1]

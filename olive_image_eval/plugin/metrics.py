@@ -7,15 +7,9 @@ from olive.evaluator.metric_result import MetricResult, joint_metric_key
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.result import CandidateResult, Report
+from olive_image_eval.workflow.file import MEASURED
 
-_LOWER_IS_BETTER = ("latency", "size", "top1_drop")
-_OLIVE_NAMES = {
-    ("accuracy", "accuracy_score"): "top1",
-    ("latency", "avg"): "latency_mean_ms",
-    ("latency", "p50"): "latency_ms",
-    ("throughput", "avg"): "images_per_second",
-    ("size_on_disk", "bytes"): "size_bytes",
-}
+_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "breaks")
 
 
 def measurements(report: Report) -> dict[str, float]:
@@ -40,23 +34,6 @@ def measurements(report: Report) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def require_supported(metrics: list[Any], *, is_search: bool) -> None:
-    if is_search and not any(sub_type.priority > 0 for metric in metrics for sub_type in metric.sub_types):
-        raise EvalError('A search needs something to optimise: give the evaluator "metrics" with a priority.')
-    for metric in metrics:
-        if metric.data_config:
-            raise EvalError(f'The metric {metric.name} has a data_config, but this evaluator reads its own "data".')
-        for sub_type in metric.sub_types:
-            if (str(metric.type), str(sub_type.name)) not in _OLIVE_NAMES:
-                known = ", ".join("/".join(name) for name in _OLIVE_NAMES)
-                raise EvalError(f"The metric {metric.type}/{sub_type.name} is not measured here. These are: {known}.")
-            if sub_type.goal and not is_search:
-                raise EvalError(
-                    f"The metric {metric.name} has a goal, which Olive would not enforce. "
-                    'Write it as a limit of the evaluator, such as "max_drop": "1%".'
-                )
-
-
 def olive_result(values: dict[str, float], metrics: list[Any], *, is_input_model: bool = False) -> Any:
     """All values under our names, and those that the workflow lists under its own."""
     result = {
@@ -65,7 +42,7 @@ def olive_result(values: dict[str, float], metrics: list[Any], *, is_input_model
     }
     for metric in metrics:
         for sub_type in metric.sub_types:
-            name = _OLIVE_NAMES[str(metric.type), str(sub_type.name)]
+            name = MEASURED[str(metric.type), str(sub_type.name)]
             if name in values:
                 ranking = {"priority": sub_type.priority, "higher_is_better": sub_type.higher_is_better}
                 result[joint_metric_key(metric.name, sub_type.name)] = {"value": values[name], **ranking}

@@ -1,6 +1,6 @@
 """The PyTorch model that a workflow starts from, as a runner."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,11 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.plugin.components import class_scores
 from olive_image_eval.runners.base import Batch, Identity, Opened
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
-from olive_image_eval.tasks.outputs import class_scores as output_of_scores
+from olive_image_eval.workflow.file import values_named
 
 _IMAGES_CHECKED = 4
 _TOLERANCE = 0.02
@@ -25,44 +24,69 @@ _TOLERANCE = 0.02
 
 
 class TorchModel:
-    def __init__(self, handler: Any, output_name: str | None) -> None:
-        self._module, self._name = handler.prepare_session().float().cpu(), output_name or "logits"
-        self._handler = handler
+    """Its outputs have the order, and where the io_config gives them the names, that an export would have."""
+
+    def __init__(self, handler: Any) -> None:
+        self._module, self._handler = handler.prepare_session().float().cpu(), handler
+        self._names: list[str] = next(values_named("output_names", handler.to_json()["config"]), None) or []
 
     @cached_property
     def identity(self) -> Identity:
         return Identity(str(self._handler.model_path or "the PyTorch model"), "", self._handler.size_on_disk)
 
     def open(self, example: Batch) -> "TorchModel":
-        shape = self.run(example, [self._name])[self._name].shape[1:]
-        self.opened = Opened((Output(self._name, shape, "float32"),), batch_size=8)
+        outputs = (Output(name, value.shape[1:], str(value.dtype)) for name, value in self.outputs(example).items())
+        self.opened = Opened(tuple(outputs), batch_size=8)
         return self
 
     def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in self.outputs(batch).items() if name in names}
+
+    def outputs(self, batch: Batch) -> dict[str, NDArray[Any]]:
         inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*batch.tensors, strict=True)]
         inputs = [each.permute(0, 3, 1, 2) if each.ndim == 4 else each for each in inputs]
         try:
             with torch.no_grad():
-                output = self._module(*(each.float() for each in inputs))
+                found = dict(_tensors(self._module(*(each.float() for each in inputs)), "output"))
         except (RuntimeError, TypeError, ValueError) as error:
             raise EvalError(
                 f"The PyTorch model does not take the preprocessed images, shaped {tuple(inputs[0].shape)} ({error}). "
                 'Check "preprocess", or name a float ONNX model as the evaluator\'s "reference".'
             ) from error
-        named = self._name if isinstance(output, dict) and self._name in output else None
-        return {self._name: np.asarray(class_scores(output, named).numpy(), np.float32)}
+        names = [*self._names, *list(found)[len(self._names) :]]
+        return {name: value.numpy() for name, value in zip(names, found.values(), strict=False)}
+
+
+def _tensors(output: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(output, torch.Tensor):
+        yield name, output
+    elif isinstance(output, Mapping):
+        for key, value in output.items():
+            yield from _tensors(value, str(key) if name == "output" else f"{name}.{key}")
+    elif isinstance(output, tuple | list):
+        for index, value in enumerate(output):
+            yield from _tensors(value, f"{name}.{index}")
 
 
 def require_faithful_export(source: Any, exported: ModelFile, images: Images, options: RuntimeOptions) -> None:
     """A broken export would make a broken reference, and a candidate that is just as broken would pass."""
     batch = images.first(_IMAGES_CHECKED)
     runner = OnnxModel(exported, reference_target(options), 1).open(batch)
-    name = output_of_scores(runner.opened.outputs, options.output_name, str(exported.path), "--output-name").name
-    got = runner.run(batch, [name])[name].reshape(len(batch.ids), -1)
-    (wanted,) = TorchModel(source, options.output_name).run(batch, []).values()
-    if got.shape != wanted.shape or (np.abs(got - wanted).max(axis=1) > _TOLERANCE * np.ptp(wanted, axis=1)).any():
+    pairs = zip(runner.opened.outputs, TorchModel(source).outputs(batch).values(), strict=False)
+    wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}
+    if not all(_is_close(got, wanted[name]) for name, got in runner.run(batch, list(wanted)).items()):
         raise EvalError(
-            f"The reference {exported.path} disagrees with the PyTorch model that it was exported from. If the weights "
-            'changed since Olive cached the export, set "clean_cache": true; else check the conversion pass, or name '
-            'a float ONNX model as the evaluator\'s "reference".'
+            f"The reference {exported.path} disagrees with the PyTorch model that it was exported from. If its "
+            "checkpoint lacks a layer, such as the head, every load invents another: `init` exports what is there. "
+            'If the weights changed since Olive cached the export, set "clean_cache": true; else check the '
+            'conversion pass, or name a float ONNX model as the evaluator\'s "reference".'
         )
+
+
+def _is_close(got: NDArray[Any], wanted: NDArray[Any]) -> bool:
+    if got.size != wanted.size:
+        return False
+    got, wanted = got.reshape(len(got), -1), wanted.reshape(len(got), -1)
+    # A single score has no range.
+    scale = np.ptp(wanted, axis=1) if wanted.shape[1] > 1 else np.abs(wanted).max()
+    return not (np.abs(got - wanted).max(axis=1) > _TOLERANCE * scale).any()

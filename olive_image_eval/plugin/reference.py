@@ -6,29 +6,34 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
-from olive_image_eval.plugin.pytorch_source import require_faithful_export
+from olive_image_eval.plugin.pytorch_source import TorchModel, require_faithful_export
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 
 _CURE = 'Name a float ONNX model as the evaluator\'s "reference"'
+_PYTORCH_TYPES = ("hfmodel", "pytorchmodel")
 
 
 def float_ancestor(
     run: OliveRun, model: Any, candidate: ModelFile, images: Images, options: EvaluatorOptions
-) -> ModelFile:
-    """The first ONNX model on the way to `model`."""
+) -> ModelFile | TorchModel:
+    """The first ONNX model on the way to `model` or, where that is no float model, the PyTorch input."""
     lineage = run.lineage(model)
-    first = next((index for index, config in enumerate(lineage) if config.type == "onnxmodel"), None)
+    first = next((config for config in lineage if config.type == "onnxmodel"), None)
     if first is None:
         raise EvalError(f"Cannot trace {candidate.path} back through Olive's cache. {_CURE}.")
-    reference = inspect_model(lineage[first].create_model().model_path)
-    if reference.sha256 == candidate.sha256:
+    reference, source = inspect_model(first.create_model().model_path), lineage[0]
+    is_float = not reference.quantized and (first is source or reference.compiled_for is None)
+    if not is_float and source.type in _PYTORCH_TYPES:
+        return TorchModel(source.create_model())
+    if reference.sha256 == candidate.sha256 and reference_target(options) == candidate_target(options):
         raise EvalError(
-            "The workflow's first ONNX model is also its result, so there is nothing to compare. "
+            "The workflow's first ONNX model is also its result, on the same provider, so there is nothing to compare. "
             f"{_CURE}, or add a pass that quantizes it."
         )
-    if reference.quantized:
+    if not is_float:
         raise EvalError(f"The workflow's first ONNX model, {reference.path}, is already quantized. {_CURE}.")
-    if first > 0:
+    if first is not source:
         # The input, not the model just before the export: a PyTorch pass between them may have lost accuracy.
-        require_faithful_export(lineage[0].create_model(), reference, images, options)
+        require_faithful_export(source.create_model(), reference, images, options)
     return reference

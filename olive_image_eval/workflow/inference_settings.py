@@ -26,8 +26,12 @@ def runtime_options(settings: dict[str, Any]) -> dict[str, Any]:
         "graph_optimization_level": _OPTIMIZATION_LEVELS.get(session.get("graph_optimization_level", -1)),
     }
     entries = {name: value for name, value in attributes.items() if value} | (session.get("extra_session_config") or {})
+    # As text, the way ONNX Runtime's Python API spells them. A CUDA graph works only with I/O binding.
+    of_provider = {
+        name: str(value) for name, value in named_provider(settings)[1].items() if name != "enable_cuda_graph"
+    }
     options = {
-        "provider_options": named_provider(settings)[1],
+        "provider_options": of_provider,
         "session_options": entries,
         "threads": session.get("intra_op_num_threads"),
     }

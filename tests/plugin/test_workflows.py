@@ -18,6 +18,7 @@ from olive_image_eval.cli.main import app
 from olive_image_eval.data.digits import DigitsSource
 from olive_image_eval.plugin.failing import leave_nothing_stale
 from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.workflow.targets import CALIBRATION
 from olive_image_eval.workflow.template import workflow_files, write_files
 from tests.data.containers import write_recordio, write_sequencefile
 from tests.scripted import rows
@@ -341,6 +342,73 @@ def test_a_search_is_judged_on_images_that_it_did_not_see(workflow, gate):
     gate["max_size_mb"] = 0.001
     assert (our_run(workflow), PUBLISHED.exists()) == (3, False)
     assert (olive_run(workflow), read_report(REPORT).verdict) == (0, "error")
+
+
+def searching_on_size(workflow, order, *alternatives):
+    """The float16 model is the larger, so the quantized one would win if its accuracy did not count."""
+    ruined = {**workflow["passes"]["quantize"], **RUINED, "calibrate_method": "MinMax", "quant_preprocess": True}
+    workflow["passes"]["quantize"] = [ruined, *alternatives]
+    workflow["search_strategy"] = {"execution_order": order, "sampler": "sequential", "include_pass_params": False}
+    workflow["evaluators"]["gate"]["metrics"] = [{**SIZE, "sub_types": [{"name": "bytes", "priority": 1}]}]
+    return workflow
+
+
+@pytest.mark.parametrize(("run", "order"), [(our_run, "joint"), (olive_run, "pass-by-pass")])
+def test_a_point_that_breaks_the_limits_cannot_win(workflow, run, order):
+    assert run(searching_on_size(workflow, order, {"type": "OnnxFloatToFloat16", "keep_io_types": True})) == 0
+    assert {"QuantizeLinear", "Cast"} & inspect_model(PUBLISHED).operators.keys() == {"Cast"}
+
+
+def test_a_broken_point_on_the_way_neither_ends_a_search_nor_wins(workflow):
+    searching_on_size(workflow, "pass-by-pass")
+    workflow["passes"]["label"] = {"type": "AddOliveMetadata", "graph_name": "digits"}
+    assert (our_run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (3, False, "fail")
+
+
+def test_the_candidate_runs_as_a_tuning_pass_chose(workflow, gate):
+    chosen = {"opt_level_list": 1, "intra_thread_num_list": 1, "extra_session_config": {"session.a": "1", "a.b": "2"}}
+    workflow["passes"]["tune"] = {"type": "OrtSessionParamsTuning", "data_config": CALIBRATION, **chosen}
+    workflow["passes"]["label"] = {"type": "AddOliveMetadata", "graph_name": "digits"}
+    gate["session_options"] = {"a.b": "3"}
+    assert our_run(workflow) == 0
+    options = read_report(REPORT).run.options
+    assert options["session_options"] == {"graph_optimization_level": "basic", "session.a": "1", "a.b": "3"}
+    assert options["threads"] == 1
+
+
+def test_the_export_itself_is_a_candidate_where_it_runs_otherwise(workflow, gate):
+    del workflow["passes"]["quantize"]
+    gate["session_options"] = {"graph_optimization_level": "disable_all"}
+    assert olive_run(workflow) == 0
+    reference, candidate = read_report(REPORT).run.models
+    assert (reference.sha256, candidate.cached) == (candidate.sha256, 0)
+
+
+def test_without_a_float_export_the_pytorch_model_is_the_reference(workflow):
+    Path("rounding.py").write_text(
+        "import torch\n"
+        "from olive_image_eval.plugin.demo import load_digits_model\n"
+        "def load(path):\n"
+        "    model = load_digits_model()\n"
+        "    rounded = lambda _, x: torch.fake_quantize_per_tensor_affine(x[0], 1 / 255, 0, 0, 255)\n"
+        "    model[0].register_forward_pre_hook(rounded)\n"
+        "    return model\n"
+    )
+    workflow["input_model"].update(model_script="rounding.py", model_loader="load")
+    del workflow["passes"]["quantize"]
+    assert olive_run(workflow) == 0
+    report = read_report(REPORT)
+    assert (report.reference.path, report.reference.top1 > 0.97) == ("the PyTorch model", True)
+
+
+@pytest.mark.parametrize("run", [olive_run, our_run])
+def test_all_refusals_come_at_once(workflow, gate, capsys, run):
+    goal = {"type": "threshold", "value": 0.5}
+    gate["metrics"] = [{**ACCURACY, "data_config": CALIBRATION, "sub_types": [{"name": "f1_score", "goal": goal}]}]
+    del gate["data"]
+    assert run(workflow) == 2
+    errors = " ".join(capsys.readouterr().err.split())
+    assert all(words in errors for words in ("has a data_config", "f1_score", "has a goal", 'needs "data"', "--from"))
 
 
 def test_calibrating_on_the_judged_images_is_warned_of(workflow):

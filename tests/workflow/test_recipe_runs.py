@@ -87,3 +87,11 @@ def test_on_the_qnn_simulator(shape):
     report = judged(recipe(shape))
     providers = [model.placement.provider for model in report.run.models]
     assert (report.verdict, providers) == ("pass", ["CPUExecutionProvider", "QNNExecutionProvider"])
+
+
+@pytest.mark.skipif(not find_spec("nncf"), reason="needs nncf, openvino and onnxruntime-openvino")
+@pytest.mark.parametrize(("shape", "reference"), [("openvino", "cnn"), ("openvino-onnx", "model.onnx")])
+def test_on_openvinos_cpu_device(shape, reference):
+    report = judged(recipe(shape))
+    assert (report.verdict, Path(report.reference.path).name) == ("pass", reference)
+    assert report.candidates[0].placement.provider == "OpenVINOExecutionProvider"

@@ -46,6 +46,9 @@ def test_every_shape_keeps_its_passes_search_and_target(shape):
     theirs = recipe(shape)
     draft = converted(theirs)
     ours = json.loads(draft.files["workflow.json"].replace("calibration_data_config", "photos"))
+    for settings in ours["passes"].values():
+        if settings["type"] == "OpenVINOQuantization":
+            assert f"def {settings.pop('transform_fn')}(" in draft.scripts[settings.pop("user_script")]
     for kept in ("passes", "search_strategy", "systems", "host", "target", "output_dir", "cache_dir"):
         assert ours.get(kept) == theirs.get(kept)
     assert Path("ours", ours["input_model"].get("model_path") or ours["input_model"]["model_script"]).resolve().exists()
@@ -90,8 +93,8 @@ def test_goals_become_limits_or_are_named_as_dropped(kind, sub_type, goal, limit
 
 
 def test_a_flag_outranks_a_goal_and_a_search_keeps_its_priorities():
-    metrics = metric("latency", "avg", 1), metric("accuracy", "accuracy_score", 2, ("max-degradation", 0.05))
-    gate = gate_of(with_metrics("search", *metrics, metric("accuracy", "f1_score", 3)), max_drop="2%")
+    metrics = metric("latency", "avg", 1), metric("accuracy", "accuracy_score", 3, ("max-degradation", 0.05))
+    gate = gate_of(with_metrics("search", *metrics, metric("accuracy", "f1_score", 2)), max_drop="2%")
     assert gate["max_drop"] == "2%"
     assert [(each["type"], each["sub_types"]) for each in gate["metrics"]] == [
         ("latency", [{"name": "avg", "priority": 1}]),

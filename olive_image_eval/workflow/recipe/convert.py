@@ -14,18 +14,25 @@ from olive_image_eval.workflow.file import (
     Workflow,
     all_at_once,
     engine_setting,
-    flat,
     read_workflow,
     set_engine_setting,
     values_named,
 )
-from olive_image_eval.workflow.gating import Gating, parse_init_options, plan_gating
+from olive_image_eval.workflow.gating import parse_init_options, plan_gating
 from olive_image_eval.workflow.inference_settings import named_provider, runtime_options
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.paths import seen_from
 from olive_image_eval.workflow.recipe.goals import Metric, goal_limits, search_objectives
-from olive_image_eval.workflow.recipe.model import after_pass, recipe_input, require_fitting_preprocessing
-from olive_image_eval.workflow.targets import CALIBRATION
+from olive_image_eval.workflow.recipe.model import recipe_input, require_fitting_preprocessing
+from olive_image_eval.workflow.recipe.passes import (
+    AS_ARRAYS,
+    adapt_nncf,
+    each_pass,
+    exports_to_onnx,
+    feed_passes,
+    prepare_for_qnn_first,
+    tuning_on_labels,
+)
 
 _CPU = "CPUExecutionProvider"
 _PATH_KEYS = ("_path", "_script", "script_dir", "_file")
@@ -44,15 +51,15 @@ def convert_recipe(file: Path, data: str | None, folder: Path, options: dict[str
 def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
     parsed = parse_init_options(options)
     metrics, notes = _take_evaluators(workflow)
-    limits, goal_notes = goal_limits(metrics)
     replaced = [each["name"] for each in workflow.pop("data_configs", None) or []]
-    problems = _obstacles(workflow, parsed.architecture)
+    problems = [*_obstacles(workflow, parsed.architecture), *tuning_on_labels(workflow)]
     for section in ("input_model", "passes", "systems"):
         notes += _relocate(workflow.get(section), file.parent, folder, problems)
     start = InputModel({}, [], None)
     with _collecting(problems):
         start = recipe_input(workflow["input_model"], parsed.task, parsed.preprocess, folder)
         require_fitting_preprocessing(start, parsed.preprocess)
+    limits, goal_notes = goal_limits(metrics, reference_is_timed=start.is_onnx or exports_to_onnx(workflow))
     with _collecting(problems):
         if data is None:
             raise EvalError("--data is needed: the labelled images to judge on.")
@@ -65,12 +72,14 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     workflow["input_model"] = start.config
     if replaced:
         notes.append(f"The data configs {', '.join(replaced)} are removed, with their scripts and preprocessing.")
-    notes += [*_feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
+    notes += prepare_for_qnn_first(workflow)
+    nncf_notes = adapt_nncf(workflow, script)
+    notes += [*feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
     notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
     if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
         notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
     notes += _install_gate(workflow, gating.evaluator, metrics, start)
-    return Draft(workflow, {script: REGISTRATION}, notes)
+    return Draft(workflow, {script: REGISTRATION + (AS_ARRAYS if nncf_notes else "")}, [*notes, *nncf_notes])
 
 
 @contextmanager
@@ -81,17 +90,10 @@ def _collecting(problems: list[str]) -> Iterator[None]:
         problems.append(str(error))
 
 
-def _passes(workflow: Workflow) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A search may list several alternatives under one name."""
-    for name, settings in (workflow.get("passes") or {}).items():
-        for each in settings if isinstance(settings, list) else [settings]:
-            yield name, each
-
-
 def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[str]]:
     """Removes every evaluator, and gives the metrics of the one that met the finished model."""
     named = workflow.pop("evaluators", None) or {}
-    of_passes = {name: settings.pop("evaluator", None) for name, settings in _passes(workflow)}
+    of_passes = {name: settings.pop("evaluator", None) for name, settings in each_pass(workflow)}
     final = [None, *of_passes.values()][-1] or engine_setting(workflow, "evaluator") or {}
     final = named[final] if isinstance(final, str) else final
     if final.get("type") == EVALUATOR:
@@ -132,24 +134,8 @@ def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[st
 def _free_script_name(workflow: Workflow, folder: Path) -> str:
     """Recipes have a user_script.py of their own, and Python tells modules apart by name alone."""
     theirs = [Path(str(script)).name for script in values_named("_script", workflow)]
-    return "gate_script.py" if USER_SCRIPT in theirs or is_taken(folder / USER_SCRIPT, REGISTRATION) else USER_SCRIPT
-
-
-def _feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:
-    """Gives our images to each pass that took the recipe's, in the layout and batches that its model has by then."""
-    names: dict[tuple[str, int], str] = {}
-    workflow["data_configs"], notes = [], []
-    for pass_name, settings in _passes(workflow):
-        for holder in (settings, settings.get("config") or {}):
-            for key in [key for key, value in holder.items() if key.endswith("data_config") and value]:
-                form = fed.layout, fed.fixed_batch or 1
-                if form not in names:
-                    names[form] = f"{CALIBRATION}_{len(names) + 1}" if names else CALIBRATION
-                    workflow["data_configs"].append(gating.data_config(names[form], fed))
-                holder[key] = names[form]
-                notes.append(f"The pass {pass_name} takes our images, as {fed.layout} in batches of {form[1]}.")
-        fed = after_pass(fed, flat(settings, "config"))
-    return notes
+    is_other = all(is_taken(folder / USER_SCRIPT, ours) for ours in (REGISTRATION, REGISTRATION + AS_ARRAYS))
+    return "gate_script.py" if USER_SCRIPT in theirs or is_other else USER_SCRIPT
 
 
 def _install_gate(workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], start: InputModel) -> list[str]:

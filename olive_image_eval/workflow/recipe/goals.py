@@ -7,10 +7,9 @@ from olive_image_eval.options.limits import Limits
 from olive_image_eval.workflow.file import MEASURED
 
 Metric = dict[str, Any]
-_BY_ACCURACY = {"name": "accuracy", "type": "accuracy", "sub_types": [{"name": "accuracy_score", "priority": 1}]}
 
 
-def goal_limits(metrics: list[Metric]) -> tuple[dict[str, Any], list[str]]:
+def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dict[str, Any], list[str]]:
     """The limits, the strictest where goals meet, and a note on each goal."""
     limits: dict[str, float] = {}
     notes = []
@@ -20,6 +19,9 @@ def goal_limits(metrics: list[Metric]) -> tuple[dict[str, Any], list[str]]:
                 continue
             said = f"The goal {goal['type']} {goal['value']} of {metric['name']}/{sub_type['name']}"
             limit = _limit(_kind(metric), sub_type["name"], goal["type"], float(goal["value"]))
+            if limit and limit[0] == "min_speedup" and not reference_is_timed:
+                notes.append(f"{said} is dropped, as there is no float ONNX model to time. Give --max-latency-ms.")
+                continue
             if limit is None or not _is_valid(*limit):
                 notes.append(f"{said} is dropped, as no limit says the same. Give one of the gate's limits for it.")
                 continue
@@ -70,18 +72,20 @@ def _kind(metric: Metric) -> str:
 
 def search_objectives(metrics: list[Metric]) -> tuple[list[Metric], list[str]]:
     """The metrics that rank a search's points, as our evaluator takes them."""
-    kept, notes = [], []
-    for metric in metrics:
-        ranking = [each for each in metric.get("sub_types") or [] if each.get("priority", -1) > 0]
-        measured = [each for each in ranking if (_kind(metric), each["name"]) in MEASURED]
-        notes += [
-            f"The search no longer ranks by {metric['name']}/{each['name']}, which the gate does not measure."
-            for each in ranking
-            if each not in measured
-        ]
-        if measured:
-            sub_types = [{"name": each["name"], "priority": each["priority"]} for each in measured]
-            kept.append({"name": metric["name"], "type": _kind(metric), "sub_types": sub_types})
-    return (
-        (kept, notes) if kept else ([_BY_ACCURACY], [*notes, "The search ranks by accuracy, as nothing else is left."])
+    ranking = sorted(
+        (sub_type["priority"], metric["name"], _kind(metric), sub_type["name"])
+        for metric in metrics
+        for sub_type in metric.get("sub_types") or []
+        if sub_type.get("priority", -1) > 0
     )
+    kept = [(name, kind, sub_type) for _, name, kind, sub_type in ranking if (kind, sub_type) in MEASURED]
+    dropped = [f"{name}/{sub_type}" for _, name, kind, sub_type in ranking if (kind, sub_type) not in MEASURED]
+    notes = [f"The search cannot rank by {name}, which the gate does not measure." for name in dropped]
+    if not kept:
+        kept, notes = [("accuracy", "accuracy", "accuracy_score")], [*notes, "The search ranks by accuracy."]
+    objectives: dict[str, Metric] = {}
+    # Olive wants priorities without gaps.
+    for priority, (name, kind, sub_type) in enumerate(kept, 1):
+        objective = objectives.setdefault(name, {"name": name, "type": kind, "sub_types": []})
+        objective["sub_types"].append({"name": sub_type, "priority": priority})
+    return list(objectives.values()), notes

@@ -76,17 +76,3 @@ def require_fitting_preprocessing(start: InputModel, preprocess: str | None) -> 
     given = (channels, height, width) if start.layout == "CHW" else (height, width, channels)
     if any(isinstance(size, int) and size != ours for size, ours in zip(start.shape[1:], given, strict=True)):
         raise EvalError(f"The model takes images shaped {start.shape[1:]}, not {given}. Give its --preprocess.")
-
-
-def after_pass(fed: InputModel, settings: Settings) -> InputModel:
-    """How the model takes images once this pass has run."""
-    kind = str(settings.get("type")).lower()
-    if kind == "inputnchwtonhwc" or (kind == "qnnpreprocess" and settings.get("inputs_to_make_channel_last")):
-        return replace(fed, layout="HWC")
-    if kind == "dynamictofixedshape":
-        sizes = dict(zip(settings.get("dim_param") or [], settings.get("dim_value") or [], strict=False))
-        shapes = dict(zip(settings.get("input_name") or [], settings.get("input_shape") or [], strict=False))
-        io = fed.config.get("io_config") or {}
-        batch = (io.get("dynamic_axes") or {}).get(fed.input_names[0], {}).get("0") or (fed.shape or [None])[0]
-        return replace(fed, fixed_batch=shapes.get(fed.input_names[0], [sizes.get(batch, fed.fixed_batch)])[0])
-    return fed

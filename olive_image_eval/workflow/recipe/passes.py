@@ -1,0 +1,97 @@
+"""A recipe's passes, and the images that they are fed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from olive_image_eval.workflow.file import Workflow, flat, values_named
+from olive_image_eval.workflow.gating import Gating
+from olive_image_eval.workflow.input_model import InputModel
+from olive_image_eval.workflow.targets import CALIBRATION
+
+Settings = dict[str, Any]
+AS_ARRAYS = '''
+
+def as_arrays(batch):
+    """NNCF takes a batch as NumPy arrays by name, without its labels."""
+    return {name: tensor.numpy() for name, tensor in batch[0].items()}
+'''
+
+
+def each_pass(workflow: Workflow) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A search may list several alternatives under one name."""
+    for name, settings in (workflow.get("passes") or {}).items():
+        for each in settings if isinstance(settings, list) else [settings]:
+            yield name, each
+
+
+def prepare_for_qnn_first(workflow: Workflow) -> list[str]:
+    """ONNX Runtime's QNN preprocessing crashes on a model with metadata, and fixing shapes adds Olive's version."""
+    kinds = {name: _kind(settings) for name, settings in each_pass(workflow)}
+    order = list(kinds)
+    for index, (first, second) in enumerate(pairwise(kinds)):
+        if (kinds[first], kinds[second]) == ("dynamictofixedshape", "qnnpreprocess"):
+            if any(values_named("channel_last", workflow["passes"][second])):
+                continue  # The fixed shapes would be in the wrong layout.
+            order[index : index + 2] = second, first
+            workflow["passes"] = {name: workflow["passes"][name] for name in order}
+            return [f"The pass {second} runs before {first}, on whose result ONNX Runtime 1.32 would crash."]
+    return []
+
+
+def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:
+    """Gives our images to each pass that took the recipe's, in the layout and batches that its model has by then."""
+    names: dict[tuple[str, int], str] = {}
+    workflow["data_configs"], notes = [], []
+    for pass_name, settings in each_pass(workflow):
+        for holder in (settings, settings.get("config") or {}):
+            for key in [key for key, value in holder.items() if key.endswith("data_config") and value]:
+                form = fed.layout, fed.fixed_batch or 1
+                if form not in names:
+                    names[form] = f"{CALIBRATION}_{len(names) + 1}" if names else CALIBRATION
+                    workflow["data_configs"].append(gating.data_config(names[form], fed))
+                holder[key] = names[form]
+                notes.append(f"The pass {pass_name} takes our images, as {fed.layout} in batches of {form[1]}.")
+        fed = _after_pass(fed, flat(settings, "config"))
+    return notes
+
+
+def _after_pass(fed: InputModel, settings: Settings) -> InputModel:
+    """How the model takes images once this pass has run."""
+    kind = _kind(settings)
+    if kind == "inputnchwtonhwc" or (kind == "qnnpreprocess" and settings.get("inputs_to_make_channel_last")):
+        return replace(fed, layout="HWC")
+    if kind == "dynamictofixedshape":
+        sizes = dict(zip(settings.get("dim_param") or [], settings.get("dim_value") or [], strict=False))
+        shapes = dict(zip(settings.get("input_name") or [], settings.get("input_shape") or [], strict=False))
+        io = fed.config.get("io_config") or {}
+        batch = (io.get("dynamic_axes") or {}).get(fed.input_names[0], {}).get("0") or (fed.shape or [None])[0]
+        return replace(fed, fixed_batch=shapes.get(fed.input_names[0], [sizes.get(batch, fed.fixed_batch)])[0])
+    return fed
+
+
+def adapt_nncf(workflow: Workflow, script: str) -> list[str]:
+    """A pass's `transform_fn` was written for the recipe's batches. `script` must hold `AS_ARRAYS` if any is noted."""
+    notes = []
+    for name, settings in each_pass(workflow):
+        holder = settings.get("config") or settings
+        if _kind(settings).startswith("openvino") and holder.get("data_config"):
+            holder |= {"user_script": script, "transform_fn": "as_arrays"}
+            notes.append(f"The pass {name} gets its batches through as_arrays, in {script}.")
+    return notes
+
+
+def tuning_on_labels(workflow: Workflow) -> Iterator[str]:
+    """An obstacle for each pass that would measure accuracy on our calibration images, which carry no labels."""
+    for name, settings in each_pass(workflow):
+        if _kind(settings) == "openvinoquantizationwithaccuracy" or "metric" in flat(settings, "config"):
+            yield f"The pass {name} tunes on labelled data of its own. Use its plain variant, or our `tune`."
+
+
+def exports_to_onnx(workflow: Workflow) -> bool:
+    return any(_kind(settings) in ("onnxconversion", "optimumconversion") for _, settings in each_pass(workflow))
+
+
+def _kind(settings: Settings) -> str:
+    return str(settings.get("type")).lower()

@@ -58,15 +58,20 @@ def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions, limi
 
 
 def measure_input(model: Any, options: EvaluatorOptions) -> Report:
-    """The input model runs where the reference would."""
+    """The input model runs as the reference would."""
     is_onnx = isinstance(model, ONNXModelHandler)
     given = (
         OnnxModel(inspect_model(model.model_path), reference_target(options), options.batch_size)
         if is_onnx
         else TorchModel(model)
     )
-    alone = options.model_copy(update={"baseline_model": None, "ray": options.ray if is_onnx else None})
-    return gate(measure({"model": given}, options.data, alone, None), None)
+    alone = {
+        "preprocess": options.reference_preprocess or options.preprocess,
+        "output_name": options.reference_output_name or options.output_name,
+        "ray": options.ray if is_onnx else None,
+        **dict.fromkeys(("reference_preprocess", "reference_output_name", "baseline_model")),
+    }
+    return gate(measure({"model": given}, options.data, options.model_copy(update=alone), None), None)
 
 
 def our_dataset(data_config: dict[str, Any]) -> ImageDataset | None:

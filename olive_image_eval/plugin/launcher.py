@@ -1,5 +1,6 @@
 """`olive-image-eval run`: `olive run` that exits 0 only if this very run judged the model it wrote, and passed it."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from olive.workflows.run.config import RunConfig
 from pydantic import ValidationError
 
 from olive_image_eval.api.console import announce
-from olive_image_eval.api.output import fresh_output, read_report
+from olive_image_eval.api.output import LENT_LOCK, fresh_output, read_report
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.run import EvaluatorOptions
@@ -54,7 +55,7 @@ def run_workflow(workflow: Workflow, file: Path) -> int:
     with chdir(working):
         output_dir = Path(written).absolute()
         folder = report_folder(output_dir)
-        with fresh_output(folder):
+        with fresh_output(folder), _lending_lock(folder):
             config = _prepare(workflow, file)
             if config["engine"].get("search_strategy"):
                 return _search(workflow, config, output_dir)
@@ -67,6 +68,16 @@ def run_workflow(workflow: Workflow, file: Path) -> int:
                 best = output.get_best_candidate()
                 _require_judged(best and ModelConfig.from_json(best.olive_model_config).create_model(), report)
             return report.exit_code
+
+
+@contextmanager
+def _lending_lock(folder: Path) -> Iterator[None]:
+    """On a PythonEnvironment target the evaluator writes the report from another process."""
+    os.environ[LENT_LOCK] = str(folder.resolve())
+    try:
+        yield
+    finally:
+        del os.environ[LENT_LOCK]
 
 
 def _prepare(workflow: Workflow, file: Path) -> dict[str, Any]:

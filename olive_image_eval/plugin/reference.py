@@ -1,5 +1,6 @@
 """The model that a workflow's result is held against."""
 
+from dataclasses import replace
 from typing import Any
 
 from olive_image_eval.errors import EvalError
@@ -7,6 +8,7 @@ from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel, require_faithful_export
+from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 
@@ -26,7 +28,8 @@ def float_ancestor(
     is_float = not reference.quantized and (first is source or reference.compiled_for is None)
     if not is_float and source.type in _PYTORCH_TYPES:
         return TorchModel(source.create_model())
-    if reference.sha256 == candidate.sha256 and reference_target(options) == candidate_target(options):
+    as_candidate = replace(candidate_target(options), float32=True)
+    if reference.sha256 == candidate.sha256 and reference_target(options) == as_candidate:
         raise EvalError(
             "The workflow's first ONNX model is also its result, on the same provider, so there is nothing to compare. "
             f"{_CURE}, or add a pass that quantizes it."
@@ -34,6 +37,9 @@ def float_ancestor(
     if not is_float:
         raise EvalError(f"The workflow's first ONNX model, {reference.path}, is already quantized. {_CURE}.")
     if first is not source:
+        if options.reference_preprocess:
+            own = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
+            images = replace(images, preprocessing=own)
         # The input, not the model just before the export: a PyTorch pass between them may have lost accuracy.
         require_faithful_export(source.create_model(), reference, images, options)
     return reference

@@ -5,7 +5,7 @@ from typing import Any
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
-from olive_image_eval.preprocess.model_config.files import read_json
+from olive_image_eval.preprocess.model_config.files import read_json, split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from olive_image_eval.workflow.file import values_named
 from olive_image_eval.workflow.input_model import FEATURE_TASKS, InputModel, io_config, loaded_by
@@ -13,11 +13,6 @@ from olive_image_eval.workflow.paths import seen_from
 
 Config = dict[str, Any]
 _INPUT = "pixel_values"
-
-
-def split_revision(model: str) -> tuple[str, str | None]:
-    name, _, revision = (model, "", "") if Path(model).is_dir() else model.partition("@")
-    return name, revision or None
 
 
 def configured_input(model: str, preprocess: str | None, folder: Path, task: str | None) -> InputModel:

@@ -8,6 +8,7 @@ from typing import Any
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
+from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
@@ -75,6 +76,10 @@ def plan_gating(
         notes.append(f"No --calibration was given, so {load['reserve']} images are reserved for it and not judged.")
     if not calibrates and (parsed.calibration or parsed.calibration_split):
         notes.append("The passes for this model and target need no calibration images, so they are not used.")
+    notes += [
+        f"{flag(name)} {text} means {float(text):.0%}. For {text}%, add the % sign."
+        for name, text in parsed.spellings().items()
+    ]
     if parsed.preprocess is None:
         notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
     return Gating({"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}, load, notes)

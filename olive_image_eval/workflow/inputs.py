@@ -4,9 +4,10 @@ from pathlib import Path
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
+from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.workflow.configured import configured_input, split_revision
+from olive_image_eval.workflow.configured import configured_input
 from olive_image_eval.workflow.input_model import InputModel, io_config, layout_of, loaded_by
 from olive_image_eval.workflow.paths import seen_from
 

@@ -20,8 +20,13 @@ def workflow_files(model: str, data: str | None, target: str, folder: Path, opti
     return draft_workflow(model, data, target, folder, options).files
 
 
-def draft_workflow(model: str, data: str | None, target: str, folder: Path, options: dict[str, Any]) -> Draft:
-    """`options` are those of `InitOptions`. The workflow's paths count from `folder`."""
+def draft_workflow(
+    model: str, data: str | None, target: str, folder: Path, options: dict[str, Any], *, always_calibrate: bool = False
+) -> Draft:
+    """`options` are those of `InitOptions`. The workflow's paths count from `folder`.
+
+    `always_calibrate` gives it calibration images even if its passes take none, for a caller that swaps the passes.
+    """
     if target.lower() not in TARGETS:
         raise EvalError(f"--target {target} is none of {', '.join(TARGETS)}.{suggest(target, TARGETS)}")
     if model == DEMO and data is None:
@@ -33,7 +38,7 @@ def draft_workflow(model: str, data: str | None, target: str, folder: Path, opti
     hardware = TARGETS[target.lower()]
     if start.has_attention and hardware.transformer_passes:
         hardware = replace(hardware, passes=hardware.transformer_passes)
-    gating = plan_gating(start, data, options, folder, calibrates=hardware.needs_calibration)
+    gating = plan_gating(start, data, options, folder, calibrates=always_calibrate or hardware.needs_calibration)
     accelerator = {"device": hardware.device, "execution_providers": [hardware.provider]}
     workflow = {
         "input_model": start.config,

@@ -44,6 +44,9 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     write_configurations(folder)
     torch.manual_seed(0)
+    threads = torch.get_num_threads()
+    # On a busy machine, threads that wait for each other make such small steps ten times slower.
+    torch.set_num_threads(1)
     cnn = transformers.ResNetConfig(embedding_size=32, hidden_sizes=[32], depths=[1], layer_type="basic", num_labels=10)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     vit = transformers.ViTConfig(**sizes, image_size=8, patch_size=4, num_labels=10)
@@ -51,6 +54,7 @@ def models(tmp_path_factory):
     trained(transformers.ViTForImageClassification(vit)).save_pretrained(folder / "vit")
     free_batch = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
     torch.onnx.export(load_digits_model(), torch.zeros(1, 3, 8, 8), folder / "float.onnx", **free_batch)
+    torch.set_num_threads(threads)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""The limit: both models on tensors that are ready, in the best of several settings. Prints the seconds of inference."""
+"""The limit: both models on tensors that are ready, in the best setting tried. Prints the seconds of inference."""
 
 import argparse
 import json

@@ -9,6 +9,7 @@ from olive_image_eval.data.selection import partition
 from olive_image_eval.evaluation.cache import PredictionCache, cache_folder, trim_cache
 from olive_image_eval.evaluation.collector import Collector
 from olive_image_eval.evaluation.conditions import conditions
+from olive_image_eval.evaluation.decoding import Transform
 from olive_image_eval.evaluation.early_stop import EarlyStop
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.plan import Plan, plan_run
@@ -24,7 +25,7 @@ from olive_image_eval.options.run import CacheOptions, MeasureOptions
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.records import Records, is_labelled
-from olive_image_eval.runners.base import Model
+from olive_image_eval.runners.base import Batch, Model
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.runners.onnx.timing import reference_timing_warning
 
@@ -44,9 +45,7 @@ def run_models(
     if options.reference_preprocess is not None and len(models) > 1:
         preprocessing = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
         own = replace(images, preprocessing=preprocessing)
-    fed = [
-        (image_transform(each.preprocessing, each.seed), each.first(_IMAGES_TIMED)) for each in (own, images) if each
-    ]
+    fed = [_feeding(each) for each in (own, images) if each]
     job = Job([Entrant(model, *fed[-1 if at else 0]) for at, model in enumerate(models.values())], options.threads)
     with closing(Scorer(job) if options.ray is None else RayBackend(job, options)) as backend:
         plan = plan_run(models, backend.setup, images, own, options, limits.slice_by if limits else [])
@@ -61,6 +60,7 @@ def run_models(
         with _caches(in_order, run, options) as caches:
             feed = Feed(images.source, backend, plan.readers, plan.task.record, caches)
             records = _score(feed, plan, images, options, limits, progress)
+        run.seconds = feed.seconds([model.name for model in run.models])
         # The merged report takes its latency from the first part.
         if not untimed_because and options.part_index == 0:
             for facts, timing in zip(run.models, backend.time(options), strict=True):
@@ -69,6 +69,12 @@ def run_models(
                 run.warnings += filter(None, [reference_timing_warning(run.models[0].timing)])
     run.warnings = list(dict.fromkeys(run.warnings))
     return records
+
+
+def _feeding(images: Images) -> tuple[Transform, Batch, bool]:
+    """The fields of an `Entrant` that models with one preprocessing share."""
+    preprocessing = images.preprocessing
+    return image_transform(preprocessing, images.seed), images.first(_IMAGES_TIMED), not preprocessing.facts.custom_ops
 
 
 def _untimed_because(models: list[Model], run: RunFacts, *, no_latency: bool) -> str | None:

@@ -66,7 +66,7 @@ class Feed:
         """Where the time has gone so far, as `RunFacts.seconds` holds it. `names` are the models'."""
         parts: dict[str, str | int] = {"reading": "reading", "decoding": "decoding"}
         parts |= {f"model {name}": model for model, name in enumerate(names)}
-        return {part: round(self._seconds[key], 3) for part, key in parts.items()}
+        return {part: round(self._seconds[key], 6) for part, key in parts.items()}
 
     def _read(self, order: Sequence[int]) -> Iterator[Shard]:
         batch_size = max(model.batch_size for model in self.backend.setup.models)

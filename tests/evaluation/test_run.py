@@ -38,6 +38,13 @@ def test_an_image_is_decoded_once_for_all_models(small):
     assert len(seen) == 37 + 8  # Eight more, to open and time the models with.
 
 
+def test_a_run_says_where_its_time_went(small):
+    compare(small.reference, small.candidate, data=small.data, **QUICK)
+    seconds = compare(small.reference, small.twin, data=small.data, **QUICK).run.seconds
+    assert list(seconds) == ["reading", "decoding", "model float", "model twin"]
+    assert [part for part, taken in seconds.items() if not taken] == ["model float"]  # It came from the cache.
+
+
 @pytest.fixture
 def spoiled(small, tmp_path):
     data = shutil.copytree(small.data, tmp_path / "data")

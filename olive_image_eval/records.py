@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from olive_image_eval.facts import RunFacts
 
 NO_CLASS = -1
+NONE_APPLIES = -2
+"""The label of an image to which none of a multi-label model's labels applies, which is not the same as unlabelled."""
 
 Predictions = NDArray[Any]
 """One model's record for each image, in the structured type that the task defines."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from olive_image_eval.data.entries import make_entries
+from olive_image_eval.data.entries import make_entries, whole_number
 from olive_image_eval.data.source import Index, cell_text, find_column, listed, plain_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import flag
@@ -18,7 +18,7 @@ _ROW_NUMBER = re.compile(r"|id|idx|index|row|no|#|image_?id|unnamed:_0|__\w+__")
 _BOX = re.compile(
     r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box"
 )
-_BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid")
+_BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid|text|caption|prompt|notes?|comments?")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
 _YES = {"1", "1,0", "true", "yes"}
@@ -73,6 +73,14 @@ def index_table(
     return index
 
 
+def check_label_column(where: str, columns: Sequence[str], wanted: str | None, typed: Sequence[str]) -> None:
+    """Raises what the columns' names already show, before a long stream is read to its end."""
+    if wanted is not None:
+        _asked_for(where, columns, wanted)
+    elif typed:
+        only_column(where, _evident({name: [name] for name in columns}, typed, headed=True), "label_column")
+
+
 def _asked_for(where: str, columns: Sequence[str], wanted: str) -> list[str]:
     if wanted.lower() == "none":
         return []
@@ -85,7 +93,8 @@ def _evident(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
     filled = [name for name, cells in columns.items() if any(map(cell_text, cells))]
     plain = {name: plain_name(name) for name in columns}
     boxed = any(re.fullmatch(r"(\w+_)?x", name) for name in plain.values())
-    named = [name for name in filled if is_label_name(name) and not (boxed and _BOX.fullmatch(plain[name]))]
+    named = [name for name in columns if is_label_name(name) and not (boxed and _BOX.fullmatch(plain[name]))]
+    named = [name for name in named if name in filled] or named[:1]
     if {"label", "labels"} & {plain[name] for name in named} and (not typed or set(typed) & set(named)):
         named = [name for name in named if _RIVALS_LABEL.fullmatch(plain[name]) or plain[name] in ("label", "labels")]
     if typed:
@@ -114,11 +123,17 @@ def _before_box(columns: Columns, candidates: list[str]) -> list[str]:
 
 
 def _texts(cells: Sequence[object]) -> list[str]:
-    return [cell_text(cell).lower() for cell in cells]
+    return list(map(_flag_text, cells))
+
+
+def _flag_text(cell: object) -> str:
+    text = cell_text(cell).lower()
+    number = None if text in _YES_OR_NO else whole_number(text)
+    return text if number is None else str(number)
 
 
 def _is_flag(cells: Sequence[object]) -> bool:
-    return all(cell_text(cell).lower() in _YES_OR_NO for cell in cells)
+    return all(_flag_text(cell) in _YES_OR_NO for cell in cells)
 
 
 def _nearly_flag(cells: Sequence[object], among_flags: bool) -> bool:

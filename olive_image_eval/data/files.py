@@ -131,12 +131,16 @@ def read_image(location: Location, base: Path) -> bytes | InvalidImageError:
         return _oversize(location.size) or read_extent(location)
     if "://" in location:
         return InvalidImageError(f"{location} is an address, and only files are read: download it first")
-    path = base / location
+    # One thread reads for all models, and pathlib and buffering would cost it more than a small file does.
+    path = os.path.join(base, location)  # noqa: PTH118
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
         if not stat.S_ISREG(status.st_mode):
             return InvalidImageError(f"{path} is not a regular file")
-        return _oversize(status.st_size) or path.read_bytes()
+        if oversize := _oversize(status.st_size):
+            return oversize
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall()
     except OSError as error:
         return InvalidImageError(f"cannot read {path}: {error.strerror}")
 

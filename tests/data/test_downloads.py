@@ -76,6 +76,8 @@ LAYOUTS = {
     "Kaggle": {**TRAIN, "labels.csv": rows("{id},{name}", "id,breed"), "sample_submission.csv": rows("{id},0")},
     "Kaggle from Excel": {**TRAIN, "train.csv": rows("{id};{name};", "\ufeffList 2;;", ";;", "Id;Kind;", end="\r\n")},
     "ids and spaces": {**images("images/{id}.png"), "list.txt": rows("{id} {n}", "# two columns")},
+    "a list one folder down": {**images("day1/{id}.png"), "day1/l.csv": rows("{id}.png,{n}")},
+    "one-hot from NumPy": {**FLAT, "l.csv": rows("{id}.jpg,{0}.00e+00,{1}.00e+00,{2}.00e+00", "file,a,b,c")},
     "lists apart": {**images("images/{id}.png"), "annotations/all.txt": rows("{id} {name}")},
     "Tiny ImageNet": {**images("images/{id}.JPEG"), "val_annotations.txt": rows("{id}.JPEG\t{name}\t0\t3\t44\t62")},
     "boxes after spaces": {**FLAT, "boxes.txt": rows("{id}.jpg {name} 0 3 44 62")},

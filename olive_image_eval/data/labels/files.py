@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.data.columns import is_label_name
-from olive_image_eval.data.entries import Label, whole_number
+from olive_image_eval.data.entries import MAX_NAMES_LENGTH, Label, whole_number
 from olive_image_eval.data.files import is_image_name, read_text, user_path
 from olive_image_eval.data.table import Row, read_table
 from olive_image_eval.errors import EvalError
@@ -31,6 +31,8 @@ def read_class_names(labels: str | Sequence[str]) -> list[str]:
         names = list(labels)
     if not names:
         raise EvalError("--labels names no classes. Give one name for each output of the model.")
+    if len(longest := max(names, key=len)) > MAX_NAMES_LENGTH:
+        raise EvalError(f"--labels: {longest[:40]!r}... is too long for a class name. Give one name on each line.")
     if lists_images(names):
         raise EvalError(
             f"--labels takes the model's class names, and {names[-1][:80]!r} is an image. Give that list to --data."
@@ -183,7 +185,8 @@ def _text_pairs(path: Path, text: str) -> list[tuple[str, str]]:
 def _pair_of_columns(path: Path, rows: Sequence[Row]) -> tuple[int, int]:
     """The columns of the data's label and of the model's class: the first two, unless a header says otherwise."""
     top = rows[0].cells
-    key, *others = [at for at, cell in enumerate(top) if cell]
+    filled = [at for at, cell in enumerate(top) if cell]
+    key, *others = sorted(filled, key=lambda at: top[at].lower() not in ("from", "source"))
     headed = all(whole_number(cell) is None for cell in top)
     for is_target in (_TARGET.fullmatch, is_label_name):
         if headed and len(named := [at for at in others if is_target(top[at])]) == 1:

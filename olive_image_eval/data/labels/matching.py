@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from olive_image_eval.data.entries import Label, whole_number
 from olive_image_eval.data.labels import imagenet
-from olive_image_eval.data.labels.outputs import MatchedBy, Outputs, some
-from olive_image_eval.errors import EvalError
+from olive_image_eval.data.labels.outputs import MatchedBy, Outputs
+from olive_image_eval.errors import EvalError, some
 
 _OUTPUT = re.compile(r"output ([0-9]{1,9})")
 
@@ -103,6 +103,12 @@ def _is_imagenet(data: DataClasses, count: int | None) -> bool:
 def _own_order(data: DataClasses, count: int | None) -> Match:
     labels = [label for label in data.names if count in (None, len(data.names)) or label in data.used]
     names = [data.names[label] for label in labels]
+    if count not in (None, len(labels)) and len(data.used) == 1:
+        raise EvalError(
+            f"All images have the one class {some(data.used_names)}, and the model has {count} outputs. If that is a "
+            "folder above the classes, give --data that folder; if the labels are in a list, that list; if it is a "
+            "class, say which with --label-map."
+        )
     if count not in (None, len(labels)):
         raise EvalError(
             f"The data has {len(data.names)} classes ({some(data.names.values())}) and the model {count} outputs, "

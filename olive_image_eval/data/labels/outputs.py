@@ -2,24 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import read_class_names
-from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.options.data import LabelOptions
 
 _PLACEHOLDER = re.compile(r"LABEL_[0-9]+")
 
 MatchedBy = Literal["name", "user", "assumption"]
-
-
-def some(names: Iterable[object]) -> str:
-    """The first few, for a message."""
-    listed = [repr(name) if len(str(name)) <= 130 else f"{str(name)[:60]!r}..." for name in names]
-    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if len(listed) > 5 else "")
 
 
 class Outputs:
@@ -73,7 +67,7 @@ class Outputs:
         if matches:
             return f"The class {name!r} may mean {' or '.join(map(self._describe, matches))}."
         known = self.names or [imagenet.short_name(index) for index in range(imagenet.CLASS_COUNT)]
-        return f"The class {some([name])} is not in {self.origin} ({some(known)}).{suggest(name, known)}"
+        return f"The class {name[:130]!r} is not in {self.origin} ({some(known)}).{suggest(name, known)}"
 
     def readable_names(self) -> list[str] | None:
         if self.names is None:

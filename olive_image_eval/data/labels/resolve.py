@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import lists_images, read_label_map, read_real_labels
 from olive_image_eval.data.labels.matching import DataClasses, Match, match_classes
-from olive_image_eval.data.labels.outputs import Outputs, some
+from olive_image_eval.data.labels.outputs import Outputs
 from olive_image_eval.data.source import Entry, Source
-from olive_image_eval.errors import EvalError
+from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import LabelFacts
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import LabelOptions

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from olive_image_eval.data.columns import index_table, is_label_name, is_path_name, only_column
+from olive_image_eval.data.columns import check_label_column, index_table, is_label_name, is_path_name, only_column
 from olive_image_eval.data.source import Index, find_column, listed, plain_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -36,6 +36,7 @@ class ArrowColumns:
             and (_is_light(field.type) or is_label_name(field.name) or plain_name(field.name) == wanted)
         ]
         class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
+        check_label_column(where, others, options.label_column, list(class_names))
         return cls(image, next((name for name in paths if name != image), None), others, class_names)
 
 

@@ -36,7 +36,7 @@ def read_folder(root: Folder, options: SourceOptions, description: str | None = 
 
     source, doubt = _from_list(root, split, images, holders, options)
     if source is None:
-        if len(holders) == 1 and all("/" in path for path in images) and _is_wrapper(folder, holders[0], images):
+        if len(holders) == 1 and all("/" in path for path in images) and _is_wrapper(folder, images, options):
             inner = options.model_copy(update={"split": None}) if split else options
             source = read_folder(folder / holders[0], inner, description)
             others = [path for path in others if not path.startswith(f"{holders[0]}/")]
@@ -87,10 +87,11 @@ def _from_list(
         if asked or (metadata and not classes) or (holders and not classes):
             raise
         return None, [f"No list in {root} was used. {error}"]
-    if not metadata:
-        if not any(entry.labels for entry in source.entries):
-            return None, []
-        source.warnings.insert(0, f"The labels of {root} were read from {listing.where}.")
+    labelled = any(entry.labels for entry in source.entries)
+    if not (metadata or labelled):
+        return None, []
+    if labelled and not (metadata and (asked or any(map(is_label_name, source.columns)))):
+        source.warnings.insert(0, f"The labels were read from {listing.where}. --label-column none leaves them out.")
     if options.split is not None and not (split or source.split or in_folder.split_of(listing.where)):
         choose_split(str(root), [], options.split)
     source.description, source.split = str(root), source.split or options.split
@@ -143,12 +144,12 @@ def _split_folders(root: Folder, wanted: str | None) -> list[str]:
     return named
 
 
-def _is_wrapper(folder: Folder, name: str, images: Sequence[str]) -> bool:
-    """Whether the only folder with images is no class: by its name, or as the top of an archive."""
-    if isinstance(folder, ArchiveFolder):
-        at_top = folder.path == folder.archive.path
-        return at_top or all(path.count("/") > 1 for path in images) or _NO_CLASS.fullmatch(name) is not None
-    return _NO_CLASS.fullmatch(name) is not None
+def _is_wrapper(folder: Folder, images: Sequence[str], options: SourceOptions) -> bool:
+    """Whether the only folder with images is no class: by its name, by a list in it, or as the top of an archive."""
+    name, inside = images[0].partition("/")[0], [path.partition("/")[2] for path in images]
+    if isinstance(folder, ArchiveFolder) and (folder.path == folder.archive.path or all("/" in p for p in inside)):
+        return True
+    return _NO_CLASS.fullmatch(name) is not None or _from_list(folder / name, None, inside, [], options) != (None, [])
 
 
 def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.decode import MAX_PIXELS
 from olive_image_eval.preprocess.picture import MAX_OUTPUT_SIDE, Array, Size, Window, as_array
 
@@ -19,7 +20,8 @@ def automatic_method(source: Size, target: Size) -> str:
 
 
 def resample(source: Array | Image.Image, size: Size, method: str, window: Window) -> Array:
-    import cv2
+    with needing("OpenCV's resizing"):
+        import cv2
 
     image, (height, width) = as_array(source), size
     if image.dtype not in (np.uint8, np.float32):

@@ -42,8 +42,9 @@ def find_layout(where: str, rows: list[Row], finder: ImageFinder, wanted: str | 
     # A title fills one cell, and a header one for each column.
     width = max(len(row.cells) for row in body)
     header = above[-1] if above and above[-1].cell(candidates[-1]) and len(above[-1].cells) >= min(2, width) else None
-    if header and above[1:] and above[-2].cell(image) and len(above[-2].cells) == len(header.cells) > 1:
-        _refuse_lost_row(where, above[-2], header, image)
+    if above[1:] and _is_plainly_header(above[-2], width) and not _is_plainly_header(above[-1], width):
+        # A row of units, or one without its image, must not hide the header above it.
+        raise _not_an_image(where, above[-1], image)
     body = [row for row in body if header is None or row.cells != header.cells]
     columns = header.cells if header else [str(number + 1) for number in range(width)]
 
@@ -82,10 +83,8 @@ def _as_wide(row: Row, other: Row) -> bool:
     return len(row.cells) >= min(2, len(other.cells)) and plain_name(row.cells[0]) != "unnamed:_0"
 
 
-def _refuse_lost_row(where: str, above: Row, header: Row, image: int) -> None:
-    """Under a line that is plainly the header, a row without its image must not become the header in turn."""
-    if any(map(is_label_name, above.cells)) and not any(map(is_label_name, header.cells)):
-        raise _not_an_image(where, header, image)
+def _is_plainly_header(row: Row, width: int) -> bool:
+    return len(row.cells) >= max(width, 2) and any(is_label_name(cell) or is_path_name(cell) for cell in row.cells)
 
 
 def _check_rows(where: str, header: Row | None, rows: Sequence[Row], image: int) -> None:

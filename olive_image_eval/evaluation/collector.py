@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from olive_image_eval.evaluation.plan import Plan
 from olive_image_eval.evaluation.shards import Shard
 from olive_image_eval.evaluation.skipping import SkippedImages
-from olive_image_eval.evaluation.thumbnails import Thumbnails
+from olive_image_eval.evaluation.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 
@@ -16,7 +16,7 @@ class Collector:
         task, labels, self._columns = plan.task, plan.labels, plan.columns
         models = len(task.run.models)
         self._task, self._labels = task, labels
-        self._thumbnails = Thumbnails() if pictures and models > 1 else None
+        self._thumbnails = ThumbnailChooser(task) if pictures else None
         self._ids: list[str] = []
         self._positions = np.empty(most, np.intp)
         self._hashes = np.empty((most, 32), np.uint8)
@@ -40,10 +40,8 @@ class Collector:
         self._predictions[:, rows] = shard.predictions[:, valid]
         self._cached += shard.cached[:, valid].sum(axis=1)
         if self._thumbnails and valid:
-            (reference, *candidates), labels = self._predictions[:, rows], self._labels[self._positions[rows]]
-            losses = np.max([self._task.losses(reference, candidate, labels) for candidate in candidates], axis=0)
-            for index in np.flatnonzero(losses).tolist():
-                self._thumbnails.offer(shard.ids[valid[index]], shard.images[valid[index]], float(losses[index]))
+            images, labels = [shard.images[place] for place in valid], self._labels[self._positions[rows]]
+            self._thumbnails.offer(self._ids[rows], images, list(self._predictions[:, rows]), labels)
 
     def since(self, row: int) -> Records:
         """The records from that row on."""
@@ -58,4 +56,4 @@ class Collector:
         records.facts.data.sha256, records.facts.data.skipped = data_sha256(records.image_hashes), self.skipped.images
         for model, cached in zip(records.facts.models, self._cached.tolist(), strict=True):
             model.cached = cached
-        return records
+        return with_few_thumbnails(records)

@@ -20,6 +20,8 @@ from olive_image_eval.tasks.base import Reader
 
 _FEWEST_IMAGES = 4
 """Enough to hide the cost of a hand-over, and few enough that no stream idles long at the end."""
+_SMALL_FILE_BYTES = 8192
+"""Below this, taking turns with another thread at Python's lock costs more than the hashing that it would take over."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Feed:
         for positions, contents in zip(batches(order, size), batches(self.source.read(order), size), strict=True):
             self._seconds["reading"] += time.perf_counter() - start
             shape = (len(self.readers), len(contents))
-            yield Shard(
+            shard = Shard(
                 positions=positions,
                 ids=[self.source.entries[position].id for position in positions],
                 images=[b"" if isinstance(image, InvalidImageError) else image for image in contents],
@@ -84,13 +86,20 @@ class Feed:
                 cached=np.zeros(shape, np.bool_),
                 invalid={at: str(image) for at, image in enumerate(contents) if isinstance(image, InvalidImageError)},
             )
+            if all(isinstance(image, bytes) and len(image) < _SMALL_FILE_BYTES for image in shard.images):
+                self._look_up(shard)
+            yield shard
             start = time.perf_counter()
 
-    def _score(self, shard: Shard) -> tuple[Shard, Answers]:
+    def _look_up(self, shard: Shard) -> None:
         shard.hashes.extend(map(content_hash, shard.images))
         for model, cache in self.caches.items():
             places, records = cache.get(shard.hashes, self.record)
             shard.predictions[model, places], shard.cached[model, places] = records, True
+
+    def _score(self, shard: Shard) -> tuple[Shard, Answers]:
+        if not shard.hashes:
+            self._look_up(shard)
         wanted = ~shard.cached
         wanted[:, list(shard.invalid)] = False
         if not wanted.any():

@@ -7,7 +7,7 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.api.models import PathLike, named
+from olive_image_eval.api.models import Named, PathLike, named
 from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.result import Report
@@ -16,30 +16,33 @@ from olive_image_eval.storage import PREVIOUS, RECORDS_FILE
 
 
 def compare(
-    reference: PathLike,
-    candidates: PathLike | Sequence[PathLike],
+    reference: Named,
+    candidates: Named | Sequence[Named],
     *,
     data: object,
     out: PathLike | None = None,
     **options: Any,
 ) -> Report:
-    """Judge ONNX models against a reference: an ONNX model, or the output folder of an earlier run.
+    """Judge models against a reference.
+
+    Each is an ONNX model, an .npz file or a folder of outputs, the output folder of an earlier run, or a callable from
+    a batch (a NumPy array, batch x channels x height x width) to its scores.
 
     `options` are the command's flags in snake_case. Whatever the verdict, the report is returned; bad input raises
     `EvalError`. Files are written only if `out` is given.
     """
-    listed = [candidates] if isinstance(candidates, str | os.PathLike) else list(candidates)
+    listed = [candidates] if isinstance(candidates, str | os.PathLike) or callable(candidates) else list(candidates)
     return _judge([reference, *listed], 2, data, as_folder(out), options)
 
 
-def evaluate(model: PathLike, *, data: object, out: PathLike | None = None, **options: Any) -> Report:
-    """Score one ONNX model, and gate it if a limit is given. Without labels it only predicts."""
+def evaluate(model: Named, *, data: object, out: PathLike | None = None, **options: Any) -> Report:
+    """Score one model of any kind that `compare` takes, and gate it if a limit is given. Without labels it predicts."""
     return _judge([model], 1, data, as_folder(out), options)
 
 
-def _judge(models: list[PathLike], fewest: int, data: object, folder: Path | None, options: dict[str, Any]) -> Report:
+def _judge(models: list[Named], fewest: int, data: object, folder: Path | None, options: dict[str, Any]) -> Report:
     own = [(folder / name).resolve() for name in ("", RECORDS_FILE, PREVIOUS)] if folder else []
-    if any(Path(model).resolve() in own for model in models):
+    if any(Path(model).resolve() in own for model in models if isinstance(model, str | os.PathLike)):
         raise EvalError(f"--out {folder} holds the baseline, which would be overwritten. Choose another folder.")
     with fresh_output(folder):
         parsed = CompareOptions.parse(options)

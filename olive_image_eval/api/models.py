@@ -1,35 +1,56 @@
 """From what users name as a model to something that can run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Model
+from olive_image_eval.runners.elsewhere.npz_outputs import is_npz, read_npz_outputs
+from olive_image_eval.runners.elsewhere.raw_outputs import is_raw_folder, open_raw_folder
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.python import PythonModel, name_of
 from olive_image_eval.storage import names_a_run, read_records
 
 PathLike = str | os.PathLike[str]
-Given = PathLike | ModelFile | Model
+Named = PathLike | Callable[..., Any]
+"""A model as users name it."""
+Given = Named | ModelFile | Model
 """A model as a door hands it over."""
 
+OUTPUT_READERS: tuple[tuple[Callable[[Path], bool], Callable[[Path], Model]], ...] = (
+    (is_npz, read_npz_outputs),
+    (is_raw_folder, open_raw_folder),
+)
+"""What recognises a kind of stored outputs, and what reads it. Any other path is a stored run or an ONNX model."""
 
-def named(paths: Sequence[PathLike]) -> dict[str, Given]:
+
+def named(listed: Sequence[Named]) -> dict[str, Given]:
     """Each model is named by its file, with as much of its path as tells it from the others."""
-    parts = [(*path.absolute().parent.parts, path.stem) for path in map(Path, paths)]
+    parts = list(map(_name_parts, listed))
     models: dict[str, Given] = {}
-    for number, (path, own) in enumerate(zip(paths, parts, strict=True), 1):
+    for number, (model, own) in enumerate(zip(listed, parts, strict=True), 1):
         others = [other for other in parts if other != own]
-        depth = next(n for n in range(1, len(own) + 1) if all(other[-n:] != own[-n:] for other in others))
+        depth = next((n for n in range(1, len(own)) if all(other[-n:] != own[-n:] for other in others)), len(own))
         name = "/".join(own[-depth:])
-        models[f"{name} ({number})" if name in models else name] = path
+        models[f"{name} ({number})" if name in models else name] = model
     return models
+
+
+def _name_parts(model: Named) -> tuple[str, ...]:
+    if isinstance(model, str | os.PathLike):
+        return (*Path(model).absolute().parent.parts, Path(model).stem)
+    if not callable(model):
+        raise EvalError(f"A model is a path, or a callable from a batch to scores, not {type(model).__name__}.")
+    return (name_of(model),)
 
 
 def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, Model]:
@@ -38,6 +59,7 @@ def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, M
     for number, (name, each) in enumerate(given.items()):
         is_reference = number == 0 and len(given) > 1
         model = _load(each, options, is_reference=is_reference)
+        require_ran_as_asked(name, model, options, is_reference=is_reference)
         models[f"baseline {model.model.name}" if is_reference and isinstance(model, StoredRun) else name] = model
     if options.baseline_model and not isinstance(next(iter(models.values())), StoredRun):
         raise EvalError("--baseline-model needs a stored run as the reference.")
@@ -45,12 +67,22 @@ def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, M
 
 
 def _load(given: Given, options: MeasureOptions, *, is_reference: bool) -> Model:
+    if callable(given):
+        return PythonModel(given, options.batch_size)
     if isinstance(given, str | os.PathLike):
-        if names_a_run(Path(given)):
-            return _stored_run(Path(given), options.baseline_model if is_reference else None, is_reference=is_reference)
-        given = inspect_model(Path(given))
+        path = Path(given)
+        for recognises, read in OUTPUT_READERS:
+            if recognises(path):
+                return read(path)
+        if names_a_run(path):
+            return _stored_run(path, options.baseline_model if is_reference else None, is_reference=is_reference)
+        given = inspect_model(path)
     if isinstance(given, ModelFile):
-        return OnnxModel(given, (reference_target if is_reference else candidate_target)(options), options.batch_size)
+        # --device is the candidates', who may have run elsewhere, on a provider that was not named.
+        target = (
+            reference_target(options.model_copy(update={"device": None})) if is_reference else candidate_target(options)
+        )
+        return OnnxModel(given, target, options.batch_size)
     return given
 
 

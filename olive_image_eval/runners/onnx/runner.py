@@ -58,7 +58,6 @@ class OnnxRunner:
         self._pads = self._feeder.fixed_batch is not None or provider.compiles or target.device in ("gpu", "npu")
         # A single-threaded stream per core beats one session on all cores: nothing waits, and decoding overlaps.
         self._session = open_session(file, target, self._feeder.free_sizes(self._batch_size), threads=1)
-        file.require_unchanged()
         # Declared output shapes are often missing or stale, so the example is run to see them.
         names = [output.name for output in self._session.runner.get_outputs()]
         batch = self._padded([example])
@@ -72,7 +71,7 @@ class OnnxRunner:
             self._session.placement,
             file.class_names,
             warnings=tuple(filter(None, (*self._session.warnings, saturation_warning(file, target)))),
-            float_factor=file.inputs[0].factor if np.dtype(file.inputs[0].dtype).kind == "f" else None,
+            float_factor=self._feeder.float_factor,
             integers_fed=self._feeder.integers_fed,
         )
 

@@ -37,7 +37,7 @@ class Feeder:
             )
         self._model, self._example = model, example
         pairs = list(zip(example, model.inputs, strict=True))
-        self._batched = all(_layout(*pair, (None,)) is not None for pair in pairs) or any(
+        self.batched = all(_layout(*pair, (None,)) is not None for pair in pairs) or any(
             _layout(*pair, ()) is None for pair in pairs
         )
         self._quantizes: dict[str, bool] = {}
@@ -51,7 +51,13 @@ class Feeder:
     @property
     def fixed_batch(self) -> int | None:
         """A model without a batch axis takes one image."""
-        return self._model.fixed_batch if self._batched else 1
+        return self._model.fixed_batch if self.batched else 1
+
+    @property
+    def float_factor(self) -> float | None:
+        """By what the graph first multiplies the image, if it takes floats."""
+        image = self._model.inputs[0]
+        return image.factor if np.dtype(image.dtype).kind == "f" else None
 
     @property
     def integers_fed(self) -> tuple[Scale, str] | None:
@@ -61,7 +67,7 @@ class Feeder:
 
     def free_sizes(self, batch_size: int) -> dict[str, int]:
         """The value of each named free size of the inputs, for batches like the example."""
-        batch = (batch_size,) if self._batched else ()
+        batch = (batch_size,) if self.batched else ()
         shapes = [
             (wanted.shape, (*batch, *self._arranged(array, wanted).shape))
             for wanted, array in zip(self._model.inputs, self._example, strict=True)
@@ -77,11 +83,16 @@ class Feeder:
         feed = dict(self._model.constants)
         for index, wanted in enumerate(self._model.inputs):
             batch = self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
-            feed[wanted.name] = batch if self._batched else batch[0]
+            feed[wanted.name] = batch if self.batched else batch[0]
         return feed
 
+    def arrays_of(self, image: Tensors) -> Tensors:
+        """One image as each input takes it, without a batch axis."""
+        pairs = zip(image, self._model.inputs, strict=True)
+        return [self._stacked([self._arranged(array, wanted)], wanted)[0] for array, wanted in pairs]
+
     def _arranged(self, array: NDArray[Any], wanted: ModelInput) -> NDArray[Any]:
-        if (layout := _layout(array, wanted, (None,) if self._batched else ())) is not None:
+        if (layout := _layout(array, wanted, (None,) if self.batched else ())) is not None:
             return layout
         start = f"The input {wanted.name!r} of {self._model.path} has the shape {_shown(wanted.shape or ())}"
         if array.ndim == 3 and (wanted.shape or ())[-1:] == (array.size,):

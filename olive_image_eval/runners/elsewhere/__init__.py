@@ -1,0 +1,1 @@
+"""Outputs that a model gave on another machine or in another runtime."""

@@ -1,0 +1,116 @@
+"""What a device kit says of itself in manifest.json, and what its run.py adds to the outputs.
+
+Kits and outputs travel between machines and releases: add fields with defaults, and never rename or remove one.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import Facts, Output, Placement, PreprocessFacts, Timing
+from olive_image_eval.runners.scales import Scale
+
+MANIFEST = "manifest.json"
+INPUTS = "inputs"
+FORMAT = 1
+
+
+class KitInput(Facts):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    """Of one file, which is little-endian and in C order. It has no batch axis."""
+    scale: Scale | None = None
+    """What its integers stand for."""
+    constant: str | None = None
+    """The file, where it is the same for every image."""
+
+
+class KitImage(Facts):
+    id: str
+    sha256: str
+    """Of the image's content, before preprocessing."""
+    files: dict[str, str]
+    """The SHA-256 of each file, in the order of the inputs that are not constant."""
+
+
+class KitOutput(Facts):
+    """What the graph says of an output. run.py cannot read graphs."""
+
+    described: Output
+    """Without a shape where the model could not run on the exporting machine."""
+    is_maximum: bool = False
+    scale: Scale | None = None
+    map_keys: tuple[str | int, ...] | None = None
+
+
+class KitModel(Facts):
+    name: str
+    sha256: str
+    """Over the file and its companions, in order."""
+    companions: list[str] = []
+    size_bytes: int | None = None
+    quantized: bool = False
+    class_names: tuple[str, ...] | None = None
+    outputs: list[KitOutput] = []
+
+
+class Feeding(Facts):
+    """How the images became the kit's tensors."""
+
+    preprocess: PreprocessFacts
+    seed: int | None = None
+    """Where the preprocessing is random."""
+    options: dict[str, Any] = {}
+    """Those of `export` that differ from their defaults."""
+    float_factor: float | None = 1.0
+    integers_fed: tuple[Scale, str] | None = None
+
+
+class Manifest(Facts):
+    format: int
+    model: KitModel
+    feeding: Feeding
+    inputs: list[KitInput]
+    batched: bool = True
+    """The model's inputs have a batch axis."""
+    images: list[KitImage]
+
+
+class DeviceRun(Facts):
+    """The array `run` of an .npz that run.py wrote, as JSON."""
+
+    format: int
+    model: KitModel
+    feeding: Feeding
+    arrays: dict[str, str]
+    """The name of the model's output that each array holds."""
+    batch_size: int
+    placement: Placement
+    timing: Timing | None = None
+
+
+def read_manifest(file: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json(file.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, ValidationError):
+        raise EvalError(f"{file} is not the manifest of a kit, or is damaged. Copy it from the kit again.") from None
+    require_known_format(manifest.format, file)
+    return manifest
+
+
+def manifest_in(folder: Path) -> Manifest | None:
+    """Other tools write a manifest.json too."""
+    file = folder / MANIFEST
+    return read_manifest(file) if file.is_file() and (b'"feeding"' in file.read_bytes() or is_kit(folder)) else None
+
+
+def is_kit(folder: Path) -> bool:
+    return all((folder / name).exists() for name in (MANIFEST, "input_list.txt", "run.py"))
+
+
+def require_known_format(number: int, file: Path) -> None:
+    if number > FORMAT:
+        raise EvalError(f"{file} is from a later olive-image-eval. Upgrade to read it.")

@@ -1,0 +1,117 @@
+"""A Python callable as a runner: from a batch to its scores. Nothing identifies it, so it is never cached."""
+
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import Output
+from olive_image_eval.runners.base import Batch, Identity, Opened, Tensors
+
+_DEFAULT_BATCH = 8
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    inner = getattr(function, "func", function)  # functools.partial
+    return str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")
+
+
+@dataclass(frozen=True)
+class PythonModel:
+    function: Callable[..., Any]
+    """It takes a NumPy array for each input, pictures as batch x channels x height x width, and returns an array with
+    a row for each image, or a mapping or a tuple of those. A PyTorch module is given tensors instead."""
+    batch_size: int | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(name_of(self.function), "")
+
+    def open(self, example: Batch) -> "PythonRunner":
+        return PythonRunner(self, example.tensors[0])
+
+
+class PythonRunner:
+    def __init__(self, model: PythonModel, example: Tensors) -> None:
+        self._name, self._batch_size = name_of(model.function), model.batch_size or _DEFAULT_BATCH
+        self._function = _taking_arrays(model.function, self._name)
+        # Interpreters and engines keep their buffers, so few callables may be entered twice.
+        self._lock = threading.Lock()
+        outputs = self._call([example])
+        self._shapes = {name: _shape_per_image(value, 1) for name, value in outputs.items()}
+        described = (Output(name, self._shapes[name], str(value.dtype)) for name, value in outputs.items())
+        self.opened = Opened(tuple(described), self._batch_size)
+
+    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
+        for start in range(0, len(batch.tensors), self._batch_size):
+            images = batch.tensors[start : start + self._batch_size]
+            outputs = self._call(images)
+            for name in names:
+                value, shape = outputs.get(name, np.empty(0)), self._shapes[name]
+                if shape is None or _shape_per_image(value, len(images)) != shape:
+                    raise EvalError(
+                        f"{self._name} returned the shape {value.shape} for a batch of {len(images)}. Return a row of "
+                        "the same size for each image or, if it takes one image at a time, set batch_size=1."
+                    )
+                parts[name].append(value.reshape(len(images), *shape))
+        return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+
+    def _call(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
+        if len({tuple(array.shape for array in image) for image in images}) > 1:
+            raise EvalError(
+                "The preprocessing gives images of several sizes, which cannot share a batch. "
+                "End it with a crop or a resize to one size, or set batch_size=1."
+            )
+        stacked = [np.stack(arrays) for arrays in zip(*images, strict=True)]
+        inputs = [np.ascontiguousarray(each.transpose(0, 3, 1, 2)) if each.ndim == 4 else each for each in stacked]
+        with self._lock:
+            try:
+                return {name: _as_array(value) for name, value in _named(self._function(*inputs)).items()}
+            except Exception as error:  # It is the user's code.
+                given = " and ".join(f"{each.dtype} of shape {each.shape}" for each in inputs)
+                raise EvalError(f"{self._name} failed on {given}: {type(error).__name__}: {error}") from error
+
+
+def _taking_arrays(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    # Whoever passes a module has imported PyTorch, and nobody else should wait for it.
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(function, torch.nn.Module):
+        return function
+    if getattr(function, "training", False):
+        raise EvalError(f"{name} is in training mode, where its answers depend on the batch. Pass model.eval().")
+    like = next((each for each in function.parameters() if each.is_floating_point()), torch.zeros(1))
+
+    def call(*inputs: NDArray[Any]) -> Any:
+        with torch.inference_mode():
+            return function(*(torch.from_numpy(each).to(like) for each in inputs))
+
+    return call
+
+
+def _named(result: Any) -> Mapping[str, Any]:
+    if isinstance(result, Mapping):
+        return {str(name): value for name, value in result.items() if not isinstance(value, tuple | None)}
+    if isinstance(result, tuple) and len(result) > 1:
+        return {f"output_{place}": value for place, value in enumerate(result)}
+    return {"output": result[0] if isinstance(result, tuple) else result}
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    """A copy, since the callable may write its next result into the same buffer."""
+    if hasattr(value, "detach"):
+        value = (value.float() if value.is_floating_point() else value).detach().cpu().numpy()
+    return np.array(value)
+
+
+def _shape_per_image(value: NDArray[Any], rows: int) -> tuple[int, ...] | None:
+    """Without axes of size one, which `squeeze` or a list of outputs adds and drops with the size of the batch."""
+    shape = tuple(size for size in value.shape if size != 1)
+    if value.dtype.kind not in "fiub" or (rows > 1 and shape[:1] != (rows,)):
+        return None
+    return shape[1:] if rows > 1 else shape

@@ -2,6 +2,8 @@
 
 import atexit
 
+import olive  # noqa: F401  First, so that a slim install is told of the extra that brings all the rest.
+
 from olive_image_eval.plugin.components import image_dataset, image_post_process, image_pre_process
 from olive_image_eval.plugin.dataloader import image_dataloader
 from olive_image_eval.plugin.evaluator import ImageClassificationEvaluator

@@ -4,6 +4,7 @@ An evaluator is handed one model and not told its role, so the rest is read from
 tests/plugin/test_workflows.py.
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -129,9 +130,12 @@ def as_written(options: dict[str, Any]) -> dict[str, Any]:
     run = OliveRun.current()
 
     def original(name: str, value: object) -> object:
+        if isinstance(value, list):
+            return [original(name, each) for each in value]
         if run is None or not isinstance(value, str) or not Path(value).is_absolute():
             return value
-        written = (each for each in values_named(name, run.config) if isinstance(each, str))
+        found = (each if isinstance(each, list) else [each] for each in values_named(name, run.config))
+        written = (each for each in itertools.chain(*found) if isinstance(each, str))
         return next((each for each in written if os.path.realpath(each) == value), value)
 
     return {name: original(name, value) for name, value in options.items()}

@@ -13,7 +13,7 @@ from olive.workflows import run as run_olive
 from onnx import TensorProto, helper
 from PIL import Image
 
-from olive_image_eval.plugin.olive_internals import OliveRun
+from olive_image_eval.plugin.olive_internals import OliveRun, as_written
 from olive_image_eval.workflow.targets import TARGETS
 from olive_image_eval.workflow.template import workflow_files, write_files
 from tests.providers.environments import on_x86_linux, read_report
@@ -49,6 +49,14 @@ def test_each_build_finds_its_own_run(tmp_path, monkeypatch):
         list(map(step, threads))
     assert found == {"first": "first", "second": "second"}
     assert OliveRun.current() is None
+
+
+def test_names_that_olive_took_for_folders_are_restored_in_lists_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OLIVE_CACHE_DIR", str(tmp_path))
+    written = {"split": "test", "slice_by": ["camera", "site"]}
+    (tmp_path / "olive_config.json").write_text(json.dumps({"evaluator": written}))
+    assert as_written({"split": str(tmp_path / "test"), "slice_by": [str(tmp_path / "camera"), "site"]}) == written
 
 
 @on_x86_linux

@@ -124,13 +124,13 @@ def test_lists_and_objects_reach_the_evaluator_as_given(world):
     Path("lists").mkdir()
     rows = [f"{path.relative_to('data')},{path.parent.name},a,b" for path in Path("data").glob("*/*")]
     Path("lists/all.csv").write_text("\n".join(["image,label,camera,site", *rows]))
-    limits = ["--min-recall", "a=b=95%", "--slice-by", "camera", "--slice-by", "site", "--max-class-drop", "none"]
+    limits = ["--min-recall", "3=95%", "--slice-by", "camera", "--slice-by", "site", "--max-class-drop", "none"]
     data = ["--data", "lists/all.csv", "--image-root", "data", "--label-map", "1=2", "--seed", "0"]
     more = ["--reference-preprocess", "imagenet(256)", "--max-slice-drop", "0.1", "--out", "ci"]
     assert "0.1 means 10%" in init("float.onnx", *data, *limits, *more).stdout
     given = written("ci")["evaluators"]["gate"]
     gate = EvaluatorOptions.parse({name: given[name] for name in given.keys() - {"type", "user_script"}})
-    assert (gate.min_recall, gate.slice_by, gate.max_class_drop) == ({"a=b": 0.95}, ["camera", "site"], "none")
+    assert (gate.min_recall, gate.slice_by, gate.max_class_drop) == ({"3": 0.95}, ["camera", "site"], "none")
     assert (gate.label_map, gate.seed, gate.reference_preprocess) == ({"1": "2"}, 0, "imagenet(256)")
     assert gate.image_root == written("ci")["data_configs"][0]["load_dataset_config"]["image_root"] == "../data"
 

@@ -1,7 +1,5 @@
 """The options of `init`."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from olive_image_eval.options.base import Options
@@ -12,9 +10,6 @@ from olive_image_eval.options.run import CalibrationOptions, ImageOptions
 class ModelOptions(Options):
     architecture: str | None = Field(
         None, description="The network of a state dict: resnet50, or with its library, timm/resnet50."
-    )
-    task: Literal["classification", "binary", "multilabel", "embedding", "zero-shot"] | None = Field(
-        None, description="What the model's output means. Default: what its configuration makes certain."
     )
 
 

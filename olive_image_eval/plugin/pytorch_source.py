@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import Output
-from olive_image_eval.options.runtime import RuntimeOptions
+from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Batch, Identity, Opened
+from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
@@ -26,9 +27,12 @@ _TOLERANCE = 0.02
 class TorchModel:
     """Its outputs have the order, and where the io_config gives them the names, that an export would have."""
 
-    def __init__(self, handler: Any) -> None:
+    def __init__(self, handler: Any, constant_inputs: str | None = None) -> None:
         self._module, self._handler = handler.prepare_session().float().cpu(), handler
-        self._names: list[str] = next(values_named("output_names", handler.to_json()["config"]), None) or []
+        self._given = read_npz(constant_inputs) if constant_inputs else {}
+        config = handler.to_json()["config"]
+        self._input_names: list[str] = next(values_named("input_names", config), None) or []
+        self._names: list[str] = next(values_named("output_names", config), None) or []
 
     @cached_property
     def identity(self) -> Identity:
@@ -42,12 +46,23 @@ class TorchModel:
     def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in self.outputs(batch).items() if name in names}
 
+    def constants(self, batch: Batch) -> dict[str, NDArray[Any]]:
+        """For the inputs that take no image, such as CLIP's texts: the user's arrays, else those of the export."""
+        if len(self._input_names) <= len(batch.tensors[0]):
+            return {}
+        examples = self._handler.get_dummy_inputs()
+        others = {name: each.numpy() for name, each in examples.items() if each.ndim != 4 or name in self._given}
+        return {name: self._given.get(name, each).astype(each.dtype) for name, each in others.items()}
+
     def outputs(self, batch: Batch) -> dict[str, NDArray[Any]]:
         inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*batch.tensors, strict=True)]
-        inputs = [each.permute(0, 3, 1, 2) if each.ndim == 4 else each for each in inputs]
+        inputs = [(each.permute(0, 3, 1, 2) if each.ndim == 4 else each).float() for each in inputs]
+        named = {name: torch.from_numpy(array) for name, array in self.constants(batch).items()}
+        if named:
+            named |= dict(zip((name for name in self._input_names if name not in named), inputs, strict=False))
         try:
             with torch.no_grad():
-                found = dict(_tensors(self._module(*(each.float() for each in inputs)), "output"))
+                found = dict(_tensors(self._module(**named) if named else self._module(*inputs), "output"))
         except (RuntimeError, TypeError, ValueError) as error:
             raise EvalError(
                 f"The PyTorch model does not take the preprocessed images, shaped {tuple(inputs[0].shape)} ({error}). "
@@ -68,11 +83,12 @@ def _tensors(output: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _tensors(value, f"{name}.{index}")
 
 
-def require_faithful_export(source: Any, exported: ModelFile, images: Images, options: RuntimeOptions) -> None:
+def require_faithful_export(source: Any, exported: ModelFile, images: Images, options: MeasureOptions) -> None:
     """A broken export would make a broken reference, and a candidate that is just as broken would pass."""
     batch = images.first(_IMAGES_CHECKED)
-    runner = OnnxModel(exported, reference_target(options), 1).open(batch)
-    pairs = zip(runner.opened.outputs, TorchModel(source).outputs(batch).values(), strict=False)
+    original = TorchModel(source, options.constant_inputs)
+    runner = OnnxModel(exported, reference_target(options), 1, original.constants(batch)).open(batch)
+    pairs = zip(runner.opened.outputs, original.outputs(batch).values(), strict=False)
     wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}
     if not all(_is_close(got, wanted[name]) for name, got in runner.run(batch, list(wanted)).items()):
         raise EvalError(

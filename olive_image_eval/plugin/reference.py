@@ -27,7 +27,7 @@ def float_ancestor(
     reference, source = inspect_model(first.create_model().model_path), lineage[0]
     is_float = not reference.quantized and (first is source or reference.compiled_for is None)
     if not is_float and source.type in _PYTORCH_TYPES:
-        return TorchModel(source.create_model())
+        return TorchModel(source.create_model(), options.constant_inputs)
     as_candidate = replace(candidate_target(options), float32=True)
     if reference.sha256 == candidate.sha256 and reference_target(options) == as_candidate:
         raise EvalError(

@@ -96,6 +96,8 @@ def test_on_the_qnn_simulator(shape):
 @pytest.mark.skipif(not find_spec("nncf"), reason="needs nncf, openvino and onnxruntime-openvino")
 @pytest.mark.parametrize(("shape", "reference"), [("openvino", "cnn"), ("openvino-onnx", "model.onnx")])
 def test_on_openvinos_cpu_device(shape, reference):
+    if shape == "openvino" and not any(Path(find_spec("onnxruntime").origin).parent.glob("capi/*ir_frontend*")):
+        pytest.skip("this onnxruntime-openvino cannot read an encapsulated model, as it lacks OpenVINO's IR frontend")
     report = judged(recipe(shape))
     assert (report.verdict, Path(report.reference.path).name) == ("pass", reference)
     assert report.candidates[0].placement.provider == "OpenVINOExecutionProvider"

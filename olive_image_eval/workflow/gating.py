@@ -66,7 +66,8 @@ def plan_gating(
         implied.pop("text_model", None)
     parsed = InitOptions.parse(implied | {name: value for name, value in options.items() if value is not None})
     source = _open_if_local(data, parsed)
-    if "max_drop" not in options and (source is None or any(entry.labels for entry in source.entries)):
+    labelled = source is None or any(entry.labels for entry in source.entries)
+    if "max_drop" not in options and labelled and parsed.task != "embedding":
         # The gate's default, written out so that it is there to edit.
         parsed = parsed.model_copy(update={"max_drop": DEFAULT_MAX_DROP})
     judged, notes = {"data": data, **_evaluator_options(parsed)}, list(start.notes)
@@ -80,6 +81,10 @@ def plan_gating(
         f"{flag(name)} {text} means {float(text):.0%}. For {text}%, add the % sign."
         for name, text in parsed.spellings().items()
     ]
+    if parsed.task == "embedding" and not parsed.asked_for():
+        notes.append('Unless the classes have several images each, the gate needs a limit, such as "min_cosine": 0.95.')
+    elif not labelled and not parsed.asked_for():
+        notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
     if parsed.preprocess is None:
         notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
     return Gating({"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}, load, notes)

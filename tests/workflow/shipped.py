@@ -15,6 +15,8 @@ SHIPPED = {
     "resnet18": (RESNET_18, MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "3%"}),
     "resnet50": ("microsoft/resnet-50", MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "3%"}),
     "vit": ("google/vit-base-patch16-224", MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "1%"}),
+    "dinov2": ("facebook/dinov2-small", MINI_IMAGENET, "cpu", {"split": "test", "min_cosine": 0.9}),
+    "siglip": ("google/siglip-base-patch16-224", MINI_IMAGENET, "cpu", {"split": "test", "max_drop": "3%"}),
     **{
         f"resnet18-{target}": (RESNET_18, MINI_IMAGENET, target, {**SPLITS, "max_drop": limit})
         for target, limit in {"cuda": "1%", "tensorrt": "3%", "qnn": "3%", "openvino": "3%", "vitisai": "3%"}.items()

@@ -7,13 +7,14 @@ from typing import Any
 
 from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
-from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Model
 from olive_image_eval.runners.elsewhere.npz_outputs import is_npz, read_npz_outputs
 from olive_image_eval.runners.elsewhere.raw_outputs import is_raw_folder, open_raw_folder
+from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
@@ -63,6 +64,10 @@ def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, M
         models[f"baseline {model.model.name}" if is_reference and isinstance(model, StoredRun) else name] = model
     if options.baseline_model and not isinstance(next(iter(models.values())), StoredRun):
         raise EvalError("--baseline-model needs a stored run as the reference.")
+    local = [model.file for model in models.values() if isinstance(model, OnnxModel)]
+    if options.constant_inputs and local and not any(file.constants for file in local):
+        inputs = some(dict.fromkeys(each.name for file in local for each in file.inputs))
+        raise EvalError(f"--constant-inputs: no array of {options.constant_inputs} is named as an input is: {inputs}.")
     return models
 
 
@@ -82,7 +87,9 @@ def _load(given: Given, options: MeasureOptions, *, is_reference: bool) -> Model
         target = (
             reference_target(options.model_copy(update={"device": None})) if is_reference else candidate_target(options)
         )
-        return OnnxModel(given, target, options.batch_size)
+        return OnnxModel(
+            given, target, options.batch_size, read_npz(options.constant_inputs) if options.constant_inputs else {}
+        )
     return given
 
 

@@ -14,7 +14,8 @@ def class_scores(outputs: Sequence[Output], asked: str | None, model: str, optio
         which = "no output" if asked is None else f"no output {asked!r}"
         raise EvalError(
             f"{model} has {which} with a score for each of two or more classes: for an image it gives "
-            f"{listed(outputs)}. Export the classifier with its logits as an output."
+            f"{listed(outputs)}. Export the classifier with its logits as an output. "
+            "For features, give --task embedding."
         )
     if named := [each for each in able if each.name == (asked or "logits")]:
         return named[0]

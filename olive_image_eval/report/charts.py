@@ -5,24 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olive_image_eval.judge.intervals import Interval
-from olive_image_eval.judge.result import CandidateResult, Check, ModelResult, Report
-from olive_image_eval.report.overview import all_models
+from olive_image_eval.judge.result import Check, Report
 
 HISTOGRAM_BINS = 80
 MEDIANS_SHOWN = 2
 """Where the axis ends at the latest, so that stalled runs do not flatten the picture. They join the last bin."""
 
-_POINTS, _PERCENT = (100, ""), (100, "%")
-_CHECK_UNITS = {
-    "max_drop": _POINTS,
-    "max_top5_drop": _POINTS,
-    "min_relative_accuracy": _PERCENT,
-    "min_accuracy": _PERCENT,
-    "min_agreement": _PERCENT,
-    "min_speedup": (1, "x"),
-    "max_latency_ms": (1, " ms"),
-}
+POINTS, PERCENT = (100, ""), (100, "%")
+_CHECK_UNITS = {"min_speedup": (1, "x"), "max_latency_ms": (1, " ms"), "max_size_mb": (1, " MB"), "min_cosine": (1, "")}
 
 
 @dataclass(frozen=True)
@@ -60,49 +50,17 @@ class Axis:
         return [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
+def units(limit: str) -> tuple[int, str]:
+    """The scale and the unit in which a limit of that name is shown."""
+    return _CHECK_UNITS.get(limit, POINTS if limit.endswith("_drop") else PERCENT)
+
+
 def check_axis(check: Check) -> Axis | None:
     """For a check that has an interval to draw against its limit."""
-    if check.name not in _CHECK_UNITS or check.low is None or check.high is None:
+    if check.low is None or check.high is None:
         return None
-    units = _CHECK_UNITS[check.name]
-    no_loss = [0.0] if units is _POINTS else []
-    return Axis.around([check.low, check.high, check.limit, *no_loss], *units)
-
-
-@dataclass(frozen=True)
-class Point:
-    model: int
-    latency_ms: float
-    accuracy: Interval
-
-
-@dataclass(frozen=True)
-class TradeOff:
-    title: str
-    latency: Axis
-    accuracy: Axis
-    points: list[Point]
-
-
-def trade_off(report: Report) -> TradeOff | None:
-    points = [
-        Point(number, model.latency.median_ms, model.top1_interval or _agreement(model))
-        for number, model in enumerate(all_models(report))
-        if model.latency
-    ]
-    if len(points) < 2:
-        return None
-    return TradeOff(
-        title="Top-1 accuracy" if report.samples.labelled else "Agreement with the reference",
-        latency=Axis.around([0, *(point.latency_ms for point in points)], 1, " ms"),
-        accuracy=Axis.around([end for point in points for end in (point.accuracy.low, point.accuracy.high)], *_PERCENT),
-        points=points,
-    )
-
-
-def _agreement(model: ModelResult) -> Interval:
-    share = model.agreement if isinstance(model, CandidateResult) else 1
-    return Interval(estimate=share, low=share, high=share)
+    no_loss = [0.0] if check.name.endswith("_drop") else []
+    return Axis.around([check.low, check.high, check.limit, *no_loss], *units(check.name))
 
 
 @dataclass(frozen=True)

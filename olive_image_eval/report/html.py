@@ -10,7 +10,9 @@ from markupsafe import Markup, escape
 
 from olive_image_eval.judge.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report import charts, losses, overview, provenance, text
+from olive_image_eval.report import breakdowns, charts, overview, provenance, scatter, text
+from olive_image_eval.report.classes import class_table
+from olive_image_eval.report.gallery import gallery
 
 TEMPLATES = Path(__file__).with_name("templates")
 LONGEST_TEXT = 4000
@@ -20,21 +22,25 @@ _FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z\d-]{,28}")
 
 
 def render_html(report: Report, records: Records | None) -> str:
-    style, script = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
-    names = report.run.labels.class_names if report.run else []
-
-    def class_name(label: int) -> str:
-        return text.shorten(names[label], LONGEST_CLASS_NAME) if label < len(names) else str(label)
-
-    return _ENVIRONMENT.get_template("page.html").render(
+    return render_page(
+        "report",
         report=report,
         models=overview.all_models(report),
-        class_name=class_name,
-        classes=losses.class_table(report),
-        gallery=losses.gallery(records) if records else None,
-        style=Markup(style),
+        class_name=lambda label: text.shorten(breakdowns.class_name(report, label), LONGEST_CLASS_NAME),
+        classes=class_table(report),
+        gallery=gallery(records) if records else None,
+    )
+
+
+def render_page(name: str, **values: object) -> str:
+    """The template of that name, with its style and script inside it."""
+    files = ("base.css", f"{name}.css", f"{name}.js")
+    base, style, script = ((TEMPLATES / file).read_text(encoding="utf-8") for file in files)
+    return _ENVIRONMENT.get_template(f"{name}.html").render(
+        style=Markup(base + style),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
     )
 
 
@@ -61,7 +67,13 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.globals |= {"charts": charts, "overview": overview, "provenance": provenance}
+_ENVIRONMENT.globals |= {
+    "breakdowns": breakdowns,
+    "charts": charts,
+    "overview": overview,
+    "provenance": provenance,
+    "scatter": scatter,
+}
 _ENVIRONMENT.filters |= {
     "counted": text.counted,
     "grouped": "{:,}".format,

@@ -23,7 +23,8 @@ def render_junit(report: Report) -> str:
     for element in [root, *root]:
         element.attrib |= {count: str(len(element.findall(f".//{tag}"))) for count, tag in _COUNTS.items()}
     if report.warnings:
-        SubElement(root[0], "system-err").text = "\n".join(map(printable, report.warnings[:_WARNINGS_SHOWN]))
+        of_gate, of_run, _ = overview.warnings(report, _WARNINGS_SHOWN)
+        SubElement(root[0], "system-err").text = "\n".join(map(printable, of_gate + of_run))
     ElementTree.indent(root)
     # Character references keep the file right in whatever encoding it is saved.
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "us-ascii").decode()}\n'
@@ -48,7 +49,8 @@ def _model_suite(model: ModelResult, report: Report) -> Element:
             time="0",
         )
         if check.verdict != "pass":
-            outcome = "skipped" if _is_let_through(check, report) else "failure"
+            blocked = "error" if check.verdict == "error" else "failure"
+            outcome = "skipped" if _is_let_through(check, report) else blocked
             _add_outcome(case, outcome, f"{check.verdict.capitalize()}: {check.summary}", report)
         context = f"{overview.sample_note(report)} {overview.placement_note(model.placement)}."
         SubElement(case, "system-out").text = printable(f"{check.summary} {context}")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from olive_image_eval.judge.result import Report
-from olive_image_eval.report import overview
+from olive_image_eval.report import breakdowns, overview
 from olive_image_eval.report.text import MISSING, percent, printable, shorten
 
 MOST_BYTES = 60_000
@@ -13,35 +14,40 @@ LONGEST_TEXT = 2000
 LONGEST_NAME = 80
 LAYERS_SHOWN = 5
 WARNINGS_SHOWN = 20
+ROWS_SHOWN = 30
 _MARKS = {"pass": "\N{WHITE HEAVY CHECK MARK}", "inconclusive": "\N{BLACK QUESTION MARK ORNAMENT}"}
 _MARKS |= dict.fromkeys(("fail", "error"), "\N{CROSS MARK}")
 _TOKEN = re.compile(r"`(?P<code>[^`]+)`(?P<stop>\)?[.,;:]?)(?!\S)|(?P<word>\S+?)(?P<end>[.,;:]?)(?!\S)")
+_FIGURES = re.compile(r"([-\d.,%()/* ]|->|to)+")
 _PLAIN_WORD = re.compile(r"\(?(-?\d[\d,.]*[%x]?|(?!.*gh-\d)(--)?[^\W_]+(['-][^\W_]+)*)\)?", re.IGNORECASE)
 
 
 def render_markdown(report: Report) -> str:
     """The sections come in order of need, so that a report that is too long loses the least by its end."""
     mark = _MARKS.get(report.verdict or "", "")
+    of_gate, of_run, more = overview.warnings(report, WARNINGS_SHOWN)
     blocks = [
         " ".join(filter(None, ["##", mark, "Image evaluation:", overview.verdict_word(report)])),
         _prose(report.summary),
         *_checks(report),
         *_comparison(report),
         *_next_steps(report),
+        *(block for breakdown in breakdowns.brief(report) for block in _breakdown(breakdown)),
         *_layers(report),
-        *_warnings(report),
     ]
-    return "\n\n".join(_within_limit(blocks)) + "\n"
+    never_cut = ["### Warnings", *_bullets(of_gate)] if report.warnings else []
+    last = [*_bullets(of_run), *([f"{more:,} more are in `report.html`."] if more else [])]
+    # The room goes first to the verdict and the gate's warnings, wherever they stand.
+    shown = _within_limit([*blocks[:2], *never_cut, *blocks[2:], *last])
+    end = [] if shown == len(blocks + never_cut + last) else ["The rest is in `report.html`."]
+    never_cut = never_cut[: shown - 2]
+    blocks = blocks[: shown - len(never_cut)]
+    return "\n\n".join([*[*blocks, *never_cut, *last][:shown], *end]) + "\n"
 
 
-def _within_limit(blocks: list[str]) -> Iterator[str]:
-    room = MOST_BYTES
-    for block in blocks:
-        room -= len(block.encode()) + 2
-        if room < 0:
-            yield "The rest is in `report.html`."
-            return
-        yield block
+def _within_limit(blocks: list[str]) -> int:
+    """How many of the blocks fit."""
+    return sum(size <= MOST_BYTES for size in accumulate(len(block.encode()) + 2 for block in blocks))
 
 
 def _fence(text: str, least: int) -> str:
@@ -76,8 +82,8 @@ def _table(heading: list[str], alignment: list[str], rows: Iterable[list[str]]) 
 def _checks(report: Report) -> Iterator[str]:
     rows = [
         [_name(model.name), f"{_MARKS[check.verdict]}&nbsp;{check.verdict}", _prose(check.summary)]
-        for model in overview.checked_models(report)
-        for check in model.checks
+        for model, checks in overview.checked_models(report)
+        for check in checks
     ]
     if rows:
         yield _table(["Model", "Result", "Check"], [":--"] * 3, rows)
@@ -88,7 +94,21 @@ def _comparison(report: Report) -> Iterator[str]:
         rows = [[row.title, *(str(cell or MISSING) for cell in row.cells)] for row in overview.side_by_side(report)]
         rows.append(["Placement", *(_prose(overview.placement_note(model.placement)) for model in models)])
         yield _table(["", *(_name(model.name) for model in models)], [":--"] * (len(models) + 1), rows)
-        yield f"{overview.sample_note(report)} {overview.method_note(report)}".strip()
+        notes = overview.sample_note(report), overview.method_note(report), _prose(overview.time_note(report))
+        yield " ".join(filter(None, notes))
+
+
+def _breakdown(breakdown: breakdowns.Breakdown) -> Iterator[str]:
+    names, rows = breakdown.names, breakdown.rows[:ROWS_SHOWN]
+    yield f"### {_prose(breakdown.title)}"
+    cells = ([*map(_name, row[:names]), *map(_prose_or_figure, row[names:])] for row in rows)
+    yield _table(breakdown.heading, [":--"] * len(breakdown.heading), cells)
+    if note := breakdown.note_for(ROWS_SHOWN):
+        yield note
+
+
+def _prose_or_figure(cell: str) -> str:
+    return cell if _FIGURES.fullmatch(cell) else _prose(cell)
 
 
 def _next_steps(report: Report) -> Iterator[str]:
@@ -110,9 +130,5 @@ def _layers(report: Report) -> Iterator[str]:
         yield _table(["Layer", "Operator", "Share of the error", "Cause"], [":--", ":--", "--:", ":--"], rows)
 
 
-def _warnings(report: Report) -> Iterator[str]:
-    if report.warnings:
-        yield "### Warnings"
-        yield "\n".join(f"- {_prose(warning)}" for warning in report.warnings[:WARNINGS_SHOWN])
-    if len(report.warnings) > WARNINGS_SHOWN:
-        yield f"{len(report.warnings) - WARNINGS_SHOWN:,} more are in `report.html`."
+def _bullets(warnings: list[str]) -> list[str]:
+    return ["\n".join(f"- {_prose(warning)}" for warning in warnings)] if warnings else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from olive_image_eval.facts import Placement
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Speedup
-from olive_image_eval.judge.result import CandidateResult, ModelResult, Report
+from olive_image_eval.judge.result import CandidateResult, Check, ModelResult, Report
 from olive_image_eval.report.text import counted, percent, points, quantity, span
 
 _DETAILS = {"Top-5 drop, points", "Mean score shift", "Calibration error", "Tied answers", "NaN or infinite scores"}
@@ -31,9 +31,24 @@ def all_models(report: Report) -> list[ModelResult]:
     return [report.reference, *report.candidates] if report.reference else []
 
 
-def checked_models(report: Report) -> list[ModelResult]:
-    """Those whose checks are worth showing. Beside a broken reference, a kept limit means nothing."""
-    return [model for model in all_models(report) if model.checks and report.verdict != "error"]
+def checked_models(report: Report) -> list[tuple[ModelResult, list[Check]]]:
+    """The checks worth showing. Beside a doubt about the set-up, a kept limit means nothing."""
+
+    def shown(model: ModelResult) -> list[Check]:
+        if model.verdict != "error":
+            return model.checks
+        return [check for check in model.checks if check.verdict == "error" and check.summary not in report.summary]
+
+    if report.verdict == "error" and all(model.verdict != "error" for model in report.gated()):
+        return []
+    return [(model, checks) for model in all_models(report) if (checks := shown(model))]
+
+
+def warnings(report: Report, most: int) -> tuple[list[str], list[str], int]:
+    """The gate's own warnings, which are never left out; at most `most` of the run's; and how many more there are."""
+    of_run = set(report.run.warnings if report.run else report.warnings)
+    others = [warning for warning in report.warnings if warning in of_run]
+    return [warning for warning in report.warnings if warning not in of_run], others[:most], len(others[most:])
 
 
 def verdict_word(report: Report) -> str:
@@ -56,19 +71,31 @@ def headline(report: Report) -> list[Row]:
     return [row for row in rows if row.title in titles and row.cells[1]]
 
 
+def main_measure(report: Report) -> tuple[str, list[Interval | None]]:
+    """What the charts set against latency and size: its title, and its value for each model."""
+    if report.reference and report.reference.top1_interval:
+        return "Top-1 accuracy", [model.top1_interval for model in all_models(report)]
+    shares = [1.0 if model is report.reference else getattr(model, "agreement", None) for model in all_models(report)]
+    return "Agreement with the reference", [None if share is None else exactly(share) for share in shares]
+
+
+def exactly(value: float) -> Interval:
+    return Interval(estimate=value, low=value, high=value)
+
+
 def _measures(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
     paired = model if isinstance(model, CandidateResult) else None
-    shift = paired and paired.changes.score_shift
+    shift = paired and paired.changes and paired.changes.score_shift
     return {
         "Top-1": _share(model.top1_interval, ranges=ranges),
         "Top-5": _share(model.top5_interval, ranges=ranges),
         "Top-1 drop, points": _drop(paired.drop) if paired else None,
         "Top-5 drop, points": _drop(paired.top5_drop) if paired else None,
         "Lost / gained": Cell(f"{paired.lost:,} / {paired.gained:,}") if paired and paired.lost is not None else None,
-        "Agreement": Cell(percent(paired.agreement)) if paired else None,
+        "Agreement": Cell(percent(paired.agreement)) if paired and paired.agreement is not None else None,
         "Mean score shift": Cell(f"{shift.mean:.3f}", f"largest {shift.largest:.3f}") if shift else None,
         "Calibration error": None if model.calibration_error is None else Cell(percent(model.calibration_error)),
-        "Tied answers": Cell(f"{model.ties:,}"),
+        "Tied answers": Cell(f"{model.ties:,}") if model.ties else None,
         "NaN or infinite scores": Cell(f"{model.non_finite:,}") if model.non_finite else None,
         "Median latency": Cell(f"{quantity(model.latency.median_ms)} ms") if model.latency else None,
         "Speed-up": _speedup(paired.speedup, cross_device=False) if paired else None,
@@ -131,7 +158,16 @@ def placement_note(placement: Placement) -> str:
     total, placed = sum(placement.nodes.values()), placement.nodes.get(placement.provider, 0)
     share = counted(total, "node") if placed == total else f"{placed:,} of {total:,} nodes"
     fallback = ", ".join(f"{count} {operator}" for operator, count in placement.fallback_ops.items())
-    return f"{share} on {provider_name(placement)}{f'; left to the CPU: {fallback}' if fallback else ''}"
+    parts = [f"{share} on {provider_name(placement)}", fallback and f"left to the CPU: {fallback}"]
+    driver = placement.hardware.get("driver")
+    hardware = ", ".join(filter(None, [placement.hardware.get("name"), driver and f"driver {driver}"]))
+    return "; ".join(filter(None, [*parts, hardware]))
+
+
+def time_note(report: Report) -> str:
+    seconds = report.run.seconds if report.run else {}
+    parts = [f"{part.removeprefix('model ')} {spent:,.1f} s" for part, spent in seconds.items()]
+    return f"Time, summed over threads: {', '.join(parts)}." if parts else ""
 
 
 def split_step(step: str) -> tuple[str, str]:

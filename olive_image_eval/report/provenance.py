@@ -4,16 +4,46 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from olive_image_eval.facts import ModelFacts, RunFacts
+from olive_image_eval.judge.groups import GUARDED_CHANGE, GUARDED_DROP
+from olive_image_eval.judge.result import Report
+from olive_image_eval.options.base import flag
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.report.charts import units
 from olive_image_eval.report.overview import provider_name
 
 Lines = dict[str, str | None]
 
 
-def started(run: RunFacts) -> str:
-    return datetime.fromisoformat(run.started).strftime("%Y-%m-%d %H:%M %Z").strip()
+def when(time: str) -> str:
+    return datetime.fromisoformat(time).strftime("%Y-%m-%d %H:%M %Z").strip()
 
 
-def provenance(run: RunFacts, limits: Mapping[str, object]) -> list[tuple[str, Lines]]:
+def limits(report: Report) -> list[str]:
+    """The limits in force with their values, those that hold by default too."""
+    if not report.run:
+        return []
+    values = {name: _limit(name, value) for name, value in report.limits.items()}
+    checks = [check for model in report.gated() for check in model.checks if check.name in Limits.model_fields]
+    defaults = {check.name: _limit(check.name, check.limit) for check in checks}
+    guard = f"over {GUARDED_DROP if report.samples.labelled else GUARDED_CHANGE:.0%} and beyond chance"
+    if any(model.checks and model.changes for model in report.candidates):
+        defaults |= dict.fromkeys(["max_class_drop", *(["max_slice_drop"] if "slice_by" in values else [])], guard)
+    values |= {name: f"{value} (default)" for name, value in defaults.items() if name not in values}
+    return [f"{flag(name)} {value}".strip() for name, value in values.items()]
+
+
+def _limit(name: str, value: object) -> str:
+    if isinstance(value, dict):
+        return _listed({subject: _limit(name, each) for subject, each in value.items()})
+    if isinstance(value, list):
+        return ", ".join(value)
+    if isinstance(value, float) and name.startswith(("max_", "min_")):
+        scale, unit = units(name)
+        return f"{value * scale:g}{'%' if scale == 100 else unit}"
+    return "" if value is True else str(value)
+
+
+def provenance(run: RunFacts) -> list[tuple[str, Lines]]:
     data, labels, preprocess, environment = run.data, run.labels, run.preprocess, run.environment
     inputs = {
         "Source": data.source,
@@ -30,7 +60,7 @@ def provenance(run: RunFacts, limits: Mapping[str, object]) -> list[tuple[str, L
     }
     setting: Lines = {
         "Id": run.id,
-        "Limits": _listed(limits) or "the defaults",
+        "Task": " ".join([run.task.name, _listed(run.task.settings)]),
         "Options": _listed(run.options),
         "Platform": environment.platform,
         "CPU": f"{environment.cpu}, {environment.cpus} in use",
@@ -41,13 +71,16 @@ def provenance(run: RunFacts, limits: Mapping[str, object]) -> list[tuple[str, L
 
 
 def _model_lines(model: ModelFacts) -> Lines:
+    scoring = f"batches of {model.batch_size}; {model.cached:,} predictions from the cache"
     return {
         "File": model.path,
         "SHA-256": model.sha256,
         "Provider": provider_name(model.placement),
+        "Hardware": _listed(model.placement.hardware, " "),
+        "Preprocessing": model.preprocess and model.preprocess.ops,
         "Provider options": _listed(model.placement.provider_options),
         "Session options": _listed(model.placement.session_options),
-        "Scoring": f"batches of {model.batch_size}; {model.cached:,} predictions from the cache",
+        "Scoring": scoring if model.placement.observed else None,
     }
 
 

@@ -26,8 +26,8 @@ def write_csv(records: Records, file: TextIO) -> None:
 
 def _rows(records: Records, model: int) -> Iterator[list[object]]:
     predictions, labels = records.predictions[model], records.labels
-    names = dict(enumerate(map(_as_text, records.facts.labels.class_names)))
-    model_name = _as_text(records.facts.models[model].name)
+    names = dict(enumerate(map(as_text, records.facts.labels.class_names)))
+    model_name = as_text(records.facts.models[model].name)
     labelled, changes = is_labelled(labels), _changes(records, model)
     top1, top5 = (is_right(predictions, labels, k) for k in (1, TOP_K))
     answers, probabilities = predictions["top_k"][:, 0], predictions["probabilities"][:, 0]
@@ -36,7 +36,7 @@ def _rows(records: Records, model: int) -> Iterator[list[object]]:
         true_class = [label, names.get(label)] if labelled[row] else [None] * 2
         given = [answer, names.get(answer), round(float(probabilities[row]), 6)] if answer != NO_CLASS else [None] * 3
         right = [int(top1[row]), int(top5[row])] if labelled[row] else [None] * 2
-        yield [_as_text(image), model_name, *true_class, *given, *right, changes[row]]
+        yield [as_text(image), model_name, *true_class, *given, *right, changes[row]]
 
 
 def _changes(records: Records, model: int) -> list[str]:
@@ -52,7 +52,7 @@ def _changes(records: Records, model: int) -> list[str]:
     return list(np.select(list(kinds.values()), list(kinds), "same").tolist())
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula or text.startswith(("\t", "\r", "\n")) else text

@@ -8,15 +8,17 @@ from rich.table import Table
 from rich.text import Text
 
 from olive_image_eval.judge.result import Report
-from olive_image_eval.report import overview
-from olive_image_eval.report.text import MISSING, percent, printable
+from olive_image_eval.report import breakdowns, overview
+from olive_image_eval.report.text import MISSING, percent, printable, shorten
 
 __all__ = ["printable", "render_terminal"]
 
 WIDTH = 80
 NAME_WIDTH = 24
+LONGEST_NAME = 40
 LAYERS_SHOWN = 5
 WARNINGS_SHOWN = 20
+ROWS_SHOWN = 12
 _CANDIDATES_PER_TABLE = 2
 _BOLD = "1"
 _STYLES = {"pass": "1;32", "inconclusive": "1;33", "fail": "1;31", "error": "1;31"}
@@ -31,6 +33,10 @@ def render_terminal(report: Report, *, color: bool) -> str:
         _labelled(f"{verdict.upper()}  ", report.summary, _STYLES.get(verdict, _BOLD)),
         _comparison(report),
         _titled("Checks", _checks(report)),
+        *(
+            _titled(printable(shorten(table.title, WIDTH // 2)), _breakdown(table))
+            for table in breakdowns.brief(report)
+        ),
         _titled("Placement", _placement(report)),
         _titled("Worst layers, by share of the output error", _layers(report)),
         _titled("Warnings", _warnings(report)),
@@ -85,26 +91,46 @@ def _comparison(report: Report) -> Iterator[Line]:
             table.add_column(Text("\n".join(_wrap(models[model].name, NAME_WIDTH))), overflow="fold")
         for row in rows:
             table.add_row(f"  {row.title}", *(str(row.cells[model] or MISSING) for model in shown))
-        for line in Console(width=WIDTH).render_lines(table):
-            yield "", "", printable("".join(segment.text for segment in line))
+        yield from _lines(table)
         yield "", "", ""
     yield from _labelled("  ", f"{overview.sample_note(report)} {overview.method_note(report)}")
 
 
+def _lines(table: Table, indent: str = "") -> Iterator[Line]:
+    for line in Console(width=WIDTH - len(indent)).render_lines(table):
+        yield indent, "", printable("".join(segment.text for segment in line))
+
+
+def _breakdown(breakdown: breakdowns.Breakdown) -> Iterator[Line]:
+    table = Table(box=None, pad_edge=False)
+    for title in breakdown.heading:
+        table.add_column(title, overflow="fold")
+    for row in breakdown.rows[:ROWS_SHOWN]:
+        names, figures = row[: breakdown.names], row[breakdown.names :]
+        # Without a colon, no piece of a folded name can start a CI command and so grow past the width.
+        names = [shorten(printable(name), LONGEST_NAME).replace("::", r"\x3a\x3a") for name in names]
+        table.add_row(*(Text(printable(cell)) for cell in names + figures))
+    yield from _lines(table, "  ")
+    if note := breakdown.note_for(ROWS_SHOWN):
+        yield from _labelled("  ", note)
+
+
 def _checks(report: Report) -> Iterator[Line]:
-    models = overview.checked_models(report)
-    width = max((len(check.verdict) for model in models for check in model.checks), default=0)
-    indent = "    " if len(models) > 1 else "  "
-    for model in models:
-        if len(models) > 1:
+    checked, several = overview.checked_models(report), len(report.candidates) > 1
+    width = max((len(check.verdict) for _, checks in checked for check in checks), default=0)
+    indent = "    " if several else "  "
+    for model, checks in checked:
+        if several:
             yield from _labelled("  ", f"{model.name}: {model.verdict}")
-        for check in model.checks:
+        for check in checks:
             yield from _labelled(f"{indent}{check.verdict:<{width}}  ", check.summary, _STYLES[check.verdict])
 
 
 def _placement(report: Report) -> Iterator[Line]:
     for model in overview.all_models(report):
         yield from _labelled("  ", f"{model.name}: {overview.placement_note(model.placement)}")
+    if note := overview.time_note(report):
+        yield from _labelled("  ", note)
 
 
 def _layers(report: Report) -> Iterator[Line]:
@@ -115,10 +141,11 @@ def _layers(report: Report) -> Iterator[Line]:
 
 
 def _warnings(report: Report) -> Iterator[Line]:
-    for warning in report.warnings[:WARNINGS_SHOWN]:
+    of_gate, of_run, more = overview.warnings(report, WARNINGS_SHOWN)
+    for warning in of_gate + of_run:
         yield from _labelled("  - ", warning)
-    if len(report.warnings) > WARNINGS_SHOWN:
-        yield from _labelled("  - ", f"{len(report.warnings) - WARNINGS_SHOWN:,} more are in report.json.")
+    if more:
+        yield from _labelled("  - ", f"{more:,} more are in report.json.")
 
 
 def _next_steps(report: Report) -> Iterator[Line]:

@@ -1,0 +1,141 @@
+"""The small tables that every format shows alike: classes, slices, predictions and trials, each worst or best first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from olive_image_eval.judge.result import CandidateResult, ModelResult, Report, SliceFigures, TuneTrial
+from olive_image_eval.report.text import MISSING, percent, points, quantity, span
+
+FEW = 3
+_BEYOND_CHANCE = "A star marks a loss beyond chance."
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    title: str
+    heading: list[str]
+    rows: list[list[str]]
+    names: int = 1
+    """The first so many columns hold users' names."""
+    note: str = ""
+
+    def note_for(self, shown: int) -> str:
+        more = f"{len(self.rows) - shown:,} more are in report.json." if len(self.rows) > shown else ""
+        return f"{self.note} {more}".strip()
+
+
+def brief(report: Report) -> list[Breakdown]:
+    """For the terminal and Markdown. Beside a doubt about the set-up, these figures would mislead."""
+    tables = [] if report.verdict == "error" else [worst_classes(report), *slices(report), predictions(report)]
+    return [table for table in [*tables, trials(report)] if table]
+
+
+def class_name(report: Report, label: int) -> str:
+    names = report.run.labels.class_names if report.run else []
+    return names[label] if 0 <= label < len(names) else str(label)
+
+
+def _by_model(
+    report: Report, title: str, heading: list[str], rows: list[tuple[ModelResult, list[str]]]
+) -> Breakdown | None:
+    """With a column for the model only where there are several."""
+    if not rows:
+        return None
+    note = _BEYOND_CHANCE if any(cell.endswith("*") for _, row in rows for cell in row[1:]) else ""
+    if len(report.candidates) < 2:
+        return Breakdown(title, heading, [row for _, row in rows], note=note)
+    named = [[row[0], model.name, *row[1:]] for model, row in rows]
+    return Breakdown(title, [heading[0], "Model", *heading[1:]], named, 2, note)
+
+
+def _shift(before: float | None, after: float | None) -> str:
+    return f"{percent(before, 1)} -> {percent(after, 1)}"
+
+
+def worst_classes(report: Report) -> Breakdown | None:
+    """Those that lost most, with the candidates taking turns; for a single model, those of the lowest recall."""
+    if not report.reference:
+        return None
+    if not report.candidates:
+        worst = sorted(report.reference.classes, key=lambda each: (each.recall, -each.images))[:FEW]
+        rows = [
+            [class_name(report, each.label), f"{each.images:,}", percent(each.recall, 1), percent(each.precision, 1)]
+            for each in worst
+            if each.recall < 1
+        ]
+        return Breakdown("Worst classes", ["Class", "Images", "Recall", "Precision"], rows) if rows else None
+    before = {each.label: each for each in report.reference.classes}
+
+    def losing(model: CandidateResult) -> Iterator[tuple[ModelResult, list[str]]]:
+        after = {each.label: each for each in model.classes}
+        for change in model.changes.classes[:FEW] if model.changes else ():
+            if change.lost > change.gained and change.label in after:
+                old, new = before[change.label], after[change.label]
+                recall = _shift(old.recall, new.recall) + " *" * change.beyond_chance
+                name = class_name(report, change.label)
+                yield model, [name, f"{new.images:,}", recall, _shift(old.precision, new.precision)]
+
+    turns = [row for turn in zip_longest(*map(losing, report.candidates)) for row in turn if row]
+    heading = ["Class", "Images", "Recall", "Precision"]
+    return _by_model(report, "Worst classes", heading, turns[: max(FEW, len(report.candidates))])
+
+
+def slices(report: Report) -> list[Breakdown]:
+    """A table for each column that was sliced by."""
+    before = {(each.column, each.value): each for each in report.reference.slices} if report.reference else {}
+    found = sorted(((model, each) for model in report.gated() for each in model.slices), key=lambda x: _harm(x[1]))
+    tables = []
+    for column in dict.fromkeys(column for column, _ in before):
+        rows = [(model, _slice(before[column, each.value], each)) for model, each in found if each.column == column]
+        heading = list(rows[0][1]) if rows else []
+        tables.append(_by_model(report, f"Slices by {column}", heading, [(m, list(r.values())) for m, r in rows]))
+    return [table for table in tables if table]
+
+
+def _harm(each: SliceFigures) -> tuple[bool, float, float]:
+    return not each.beyond_chance, ((each.gained or 0) - (each.lost or 0)) / max(1, each.images), each.top1 or 0
+
+
+def _slice(before: SliceFigures, after: SliceFigures) -> dict[str, str]:
+    cells = {"Slice": after.value or "(empty)", "Images": f"{after.images:,}"}
+    if after.top1 is not None:
+        cells["Top-1"] = percent(after.top1, 1) if after is before else _shift(before.top1, after.top1)
+    if after.drop:
+        cells["Drop, points"] = f"{points(after.drop.estimate)} ({span(after.drop)})" + " *" * after.beyond_chance
+    elif after.lost is not None:
+        cells["Changed"] = f"{after.lost:,} ({percent(after.lost / max(1, after.images), 1)})"
+    return cells
+
+
+def predictions(report: Report) -> Breakdown | None:
+    """What a single model says of images that have no label."""
+    answers = getattr(report.reference, "answers", {}) if report.reference and not report.candidates else {}
+    rows = [
+        [class_name(report, label), f"{images:,}", percent(images / report.samples.evaluated, 1)]
+        for label, images in answers.items()
+    ]
+    return Breakdown("Predictions", ["Class", "Images", "Share"], rows) if rows else None
+
+
+def trials(report: Report) -> Breakdown | None:
+    """The one that `tune` picked, then those that it judged, then the rest."""
+    if not report.trials:
+        return None
+    by_drop = any(trial.drop is not None for trial in report.trials)
+
+    def row(trial: TuneTrial) -> list[str]:
+        drop = MISSING if trial.drop is None else points(trial.drop)
+        loss = drop if by_drop else percent(trial.agreement, 1)
+        costs = [MISSING if cost is None else quantity(cost) for cost in (trial.latency_ms, trial.size_mb)]
+        return [trial.name, loss if trial.judged or loss == MISSING else f"({loss})", *costs, trial.outcome]
+
+    rows = [row(trial) for trial in ordered_trials(report)]
+    heading = ["Trial", "Drop" if by_drop else "Agreement", "ms", "MB", "Outcome"]
+    notes = ["Drops are in points."] * by_drop
+    notes += ["Figures in brackets are from the calibration images."] * any(row[1][0] == "(" for row in rows)
+    return Breakdown("Trials", heading, rows, note=" ".join(notes))
+
+
+def ordered_trials(report: Report) -> list[TuneTrial]:
+    return sorted(report.trials, key=lambda trial: (trial.name != report.picked, not trial.judged))

@@ -14,7 +14,7 @@ from PIL import Image
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.preprocess.decode import decode_rgb
-from olive_image_eval.records import Labels, Predictions, Records, is_labelled
+from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled
 from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.base import Task
 
@@ -30,14 +30,20 @@ def worth_showing(task: Task, predictions: Sequence[Predictions], labels: Labels
     """Candidates x images: 0 for an image that was kept. A single model without labels shows its predictions."""
     reference, *candidates = predictions
     if not candidates:
-        return np.asarray(~is_labelled(labels), np.float32)[None]
+        has_answers = "probabilities" in (reference.dtype.names or ())
+        return np.asarray(~is_labelled(labels) & has_answers, np.float32)[None]
     return np.array([task.losses(reference, candidate, labels) for candidate in candidates])
+
+
+def names_one_class(predictions: Predictions) -> bool:
+    return "top_k" in (predictions.dtype.names or ())
 
 
 def shown_under(reference: Predictions, labels: Labels) -> NDArray[np.int32]:
     """The class that stands for each image: its first label or, without one, the reference's answer."""
-    answers = reference["top_k"][:, 0] if "top_k" in (reference.dtype.names or ()) else labels[:, 0]
-    return np.where(is_labelled(labels), labels[:, 0], answers)
+    if not names_one_class(reference):
+        return np.full(len(labels), NO_CLASS, np.int32)
+    return np.where(is_labelled(labels), labels[:, 0], reference["top_k"][:, 0])
 
 
 def _claim(losses: int, place: int) -> float:
@@ -141,23 +147,3 @@ def _thumbnail(image: ImageData, side: int) -> bytes | None:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=75)
     return file.getvalue()
-
-
-class Thumbnails:
-    """Keeps the losses that the reference was surest of, since those are the least likely to be near-ties."""
-
-    def __init__(self) -> None:
-        self._kept: list[tuple[float, str, bytes]] = []
-
-    def offer(self, image_id: str, image: ImageData, confidence: float) -> None:
-        is_full = len(self._kept) == MOST_THUMBNAILS
-        if is_full and (confidence, image_id) < self._kept[0][:2]:
-            return
-        try:
-            entry = (confidence, image_id, _thumbnail(image, SIDE) or b"")
-        except InvalidImageError:  # An op of the user's own may read what we cannot.
-            return
-        (heapq.heapreplace if is_full else heapq.heappush)(self._kept, entry)
-
-    def by_id(self) -> dict[str, bytes]:
-        return {image_id: jpeg for _, image_id, jpeg in self._kept}

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from olive_image_eval.judge.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report import breakdowns, charts, overview, provenance, scatter, text
+from olive_image_eval.report import breakdowns, charts, measures, overview, provenance, scatter, text
 from olive_image_eval.report.classes import class_table
 from olive_image_eval.report.gallery import gallery
 
@@ -70,6 +70,7 @@ _ENVIRONMENT = Environment(
 _ENVIRONMENT.globals |= {
     "breakdowns": breakdowns,
     "charts": charts,
+    "measures": measures,
     "overview": overview,
     "provenance": provenance,
     "scatter": scatter,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from olive_image_eval.judge.result import Report
-from olive_image_eval.report import breakdowns, overview
+from olive_image_eval.report import breakdowns, measures, overview
 from olive_image_eval.report.text import MISSING, percent, printable, shorten
 
 MOST_BYTES = 60_000
@@ -91,7 +91,7 @@ def _checks(report: Report) -> Iterator[str]:
 
 def _comparison(report: Report) -> Iterator[str]:
     if models := overview.all_models(report):
-        rows = [[row.title, *(str(cell or MISSING) for cell in row.cells)] for row in overview.side_by_side(report)]
+        rows = [[row.title, *(str(cell or MISSING) for cell in row.cells)] for row in measures.side_by_side(report)]
         rows.append(["Placement", *(_prose(overview.placement_note(model.placement)) for model in models)])
         yield _table(["", *(_name(model.name) for model in models)], [":--"] * (len(models) + 1), rows)
         notes = overview.sample_note(report), overview.method_note(report), _prose(overview.time_note(report))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.result import Report
-from olive_image_eval.report import overview
+from olive_image_eval.report import measures, overview
 from olive_image_eval.report.breakdowns import ordered_trials
 from olive_image_eval.report.charts import PERCENT, POINTS, Axis
 
@@ -52,7 +52,7 @@ class Scatter:
 
 
 def trade_offs(report: Report) -> list[Scatter]:
-    title, qualities = overview.main_measure(report)
+    title, qualities = measures.main_measure(report)
     subjects = [
         _Subject(
             str(number or "R"),
@@ -78,7 +78,7 @@ def trials(report: Report) -> list[Scatter]:
         tone = "pass" if trial.name == report.picked else "m1" if trial.judged else "m0 hollow"
         if loss is not None:
             subjects.append(
-                _Subject(str(number), trial.name, tone, overview.exactly(loss), trial.latency_ms, trial.size_mb)
+                _Subject(str(number), trial.name, tone, measures.exactly(loss), trial.latency_ms, trial.size_mb)
             )
     if not by_drop:
         return _against_costs("Changed answers", subjects, PERCENT, None)

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from olive_image_eval.judge.result import Report
-from olive_image_eval.report import breakdowns, overview
+from olive_image_eval.report import breakdowns, measures, overview
 from olive_image_eval.report.text import MISSING, percent, printable, shorten
 
 __all__ = ["printable", "render_terminal"]
@@ -81,7 +81,7 @@ def _chop(word: str, width: int) -> list[str]:
 
 
 def _comparison(report: Report) -> Iterator[Line]:
-    models, rows = overview.all_models(report), overview.side_by_side(report)
+    models, rows = overview.all_models(report), measures.side_by_side(report)
     if not models:
         return
     for first in range(1, max(2, len(models)), _CANDIDATES_PER_TABLE):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from markupsafe import escape
 
-from olive_image_eval.report import losses
+from olive_image_eval.report import gallery as cards
 from olive_image_eval.report.html import render_html
 from tests.report.runs import SHAPES, build, judged, shape
 
@@ -58,7 +58,7 @@ def test_without_thumbnails_the_gallery_keeps_names_and_answers():
 def test_the_gallery_holds_lost_images_only_and_pictured_ones_first():
     records = build([(200, 7), (3, 50)])
     pictured = records.ids[150:155]
-    gallery = losses.gallery(replace(records, thumbnails=dict.fromkeys(pictured, b"jpeg")))
+    gallery = cards.gallery(replace(records, thumbnails=dict.fromkeys(pictured, b"jpeg")))
     ids = [card.id for card in gallery.cards]
     assert (gallery.lost, len(ids)) == (200, 120)
     assert set(ids) <= set(records.ids[:200])

@@ -51,9 +51,7 @@ def explain(
                 f"Explained on {len(records.ids):,} images. Without labels or --min-agreement there is no verdict."
             )
         elif report.verdict == "pass":
-            report.next_steps.append(
-                "Nothing needs repair. The layers' shares add up to 100%, however small the error."
-            )
+            report.next_steps.append("Nothing needs repair. The layers' shares add up to 100% in any model.")
         elif _lost_accuracy(report) and isinstance(data, str | os.PathLike):
             command = _repair_command(original, quantized, os.fspath(data), parsed, folder, len(images.selection))
             report.next_steps.insert(0, f"Look for settings that pass, with the fewest layers in float:\n{command}")

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval.api import repair_files as files
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
+from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.data.selection import draw, reserved
+from olive_image_eval.diagnose.closeness import score_distance
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
-from olive_image_eval.diagnose.quantizer import Quantizer
+from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memory
+from olive_image_eval.diagnose.restorer import WeightRestorer
+from olive_image_eval.diagnose.scheme import kind_of
 from olive_image_eval.diagnose.search import Search, SearchResult
 from olive_image_eval.diagnose.settings import Settings, starting_settings
 from olive_image_eval.errors import EvalError
@@ -27,6 +30,9 @@ from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+
+MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
+REPAIR_FILES = OwnFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Origin:
 
 
 def repair(reference: PathLike, candidate: PathLike, *, data: object, out: PathLike, **options: Any) -> Report:
-    """Quantize the reference again so that it keeps the limits that the QDQ candidate broke.
+    """Quantize the reference again so that it keeps the limits that the candidate broke.
 
     The report judges `out/repaired.onnx`, which is the best that was found even if it fails. `quantization.json` has
     its settings for Olive, and `repair.json` every trial and the cost.
@@ -62,33 +68,40 @@ def repair_into(
 ) -> Report:
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
-    files.require_replaceable(folder, [file for model in models.values() for file in model.files])
-    start = starting_settings(split_into_layers(*models.values()), origin.settings if origin else None)
+    REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
+    layered, kind = split_into_layers(*models.values()), kind_of(models["failing"])
+    start = starting_settings(layered, kind, origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
-    calibration = (origin and origin.calibration) or _calibration_images(data, searched, options)
+    calibration = None
+    if kind == "static":
+        calibration = (origin and origin.calibration) or calibration_images(data, searched, options)
 
-    def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> Report:
-        return gate(
-            measure({"reference": models["reference"], "trial": model}, None, quick, quick, images=images), quick
-        )
+    def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> tuple[Report, float]:
+        records = measure({"reference": models["reference"], "trial": model}, None, quick, quick, images=images)
+        return gate(records, quick), score_distance(records, 1)
 
     with tempfile.TemporaryDirectory() as scratch:
         with progress_bar("Searching") as progress:
-            quantizer = Quantizer(models["reference"], start, calibration, Path(scratch))
-            found = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial).run(
-                start
+            quantizer = (
+                WeightRestorer(models["failing"], layered, Path(scratch))
+                if kind == "weight-only"
+                else Quantizer(models["reference"], start, calibration, Path(scratch))
             )
-            del quantizer
+            search = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial)
+            del layered, quantizer
+            fits = calibration is not None and percentile_fits_memory(models["reference"], len(calibration.selection))
+            found = search.run(start, kind, percentile_fits=fits)
+            del search
         # Warnings name the file.
-        found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, files.MODEL_FILE))))
+        found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, MODEL_FILE))))
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
         held_out = options.model_copy(update={"half": "verdict", "calibration": None, "calibration_split": None})
-        calibration_hashes = content_hashes(calibration.source, calibration.selection)
+        calibration_hashes = content_hashes(calibration.source, calibration.selection) if calibration else []
         every = measure(
             {**models, "repaired": found.model}, data, held_out, options, calibration_hashes=calibration_hashes
         )
         outcome = _write_repair(folder, found, gate(every, options), origin)
-    records = _of_the_repair(every, (folder / files.MODEL_FILE).absolute())
+    records = _of_the_repair(every, (folder / MODEL_FILE).absolute())
     records.facts.warnings += [*found.warnings, *(origin.warnings if origin else [])]
     report = gate(records, options)
     if report.verdict != "error":
@@ -98,7 +111,7 @@ def repair_into(
     return report
 
 
-def _calibration_images(data: object, judged: Images, options: RepairOptions) -> Images:
+def calibration_images(data: object, judged: Images, options: RepairOptions) -> Images:
     """The same images as in a workflow that `init` writes with the same flags."""
     if source := open_calibration(data, options):
         seed = RepairOptions.model_fields["seed"].default
@@ -112,11 +125,11 @@ def _calibration_images(data: object, judged: Images, options: RepairOptions) ->
 def _write_repair(folder: Path, found: SearchResult, of_all: Report, origin: Origin | None) -> Outcome:
     settings = found.best.settings
     documents = {
-        files.SETTINGS_FILE: settings,
-        **({files.WORKFLOW_FILE: origin.with_settings(settings)} if origin else {}),
+        SETTINGS_FILE: settings,
+        **({WORKFLOW_FILE: origin.with_settings(settings)} if origin else {}),
     }
     contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()}
-    contents[files.MODEL_FILE] = found.model.path.read_bytes()
+    contents[MODEL_FILE] = found.model.path.read_bytes()
     reference, failing, repaired = (Cost.of(model) for model in (of_all.reference, *of_all.candidates) if model)
     outcome = Outcome(
         best=found.best,
@@ -125,9 +138,8 @@ def _write_repair(folder: Path, found: SearchResult, of_all: Report, origin: Ori
         reference=reference,
         failing=failing,
         repaired=repaired,
-        files={name: files.sha256(content) for name, content in contents.items()},
     )
-    files.replace_files(folder, contents, outcome.model_dump_json(indent=1) + "\n")
+    REPAIR_FILES.replace(folder, contents, outcome.model_dump(mode="json"))
     return outcome
 
 
@@ -141,8 +153,9 @@ def _of_the_repair(every: Records, path: Path) -> Records:
 
 
 def _how_to_reproduce(folder: Path, settings: Settings, origin: Origin | None) -> list[str]:
-    steps = [f"The model is {folder / files.MODEL_FILE}. Olive makes it with this pass:\n{json.dumps(settings)}"]
+    how = "Olive makes it with this pass" if "type" in settings else "To make it, add this to the failing model's pass"
+    steps = [f"The model is {folder / MODEL_FILE}. {how}:\n{json.dumps(settings)}"]
     if origin:
-        command = pasteable(["run"], {"config": folder / files.WORKFLOW_FILE})
+        command = pasteable(["run"], {"config": folder / WORKFLOW_FILE})
         steps.append(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:\n{command}")
     return steps

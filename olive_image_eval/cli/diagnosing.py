@@ -11,7 +11,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.diagnose import ExplainOptions, RepairOptions
 
 _REFERENCE = typer.Argument(help="The float ONNX model.")
-_CANDIDATE = typer.Argument(help="The QDQ model that was made from it.")
+_CANDIDATE = typer.Argument(help="The QDQ, dynamic or weight-only model that was made from it.")
 
 
 @with_flags(ExplainOptions)

@@ -12,6 +12,9 @@ from olive_image_eval.diagnose.ranges import RangeUse
 _UNEQUAL = 3
 """The largest channel over the median one. At 4, half of the channels lose two bits."""
 _TOO_WIDE = 4
+_FEWEST_STEPS = 16
+"""From zero to the largest weight. 4 bits give 8, and 7 bits 64."""
+_OUTLYING = 20
 
 
 def saturation_cause(share: float) -> str:
@@ -32,7 +35,7 @@ def weight_causes(weights: list[Weight], quantized: Graph) -> Iterator[str]:
                 "The weights are further from the reference's than rounding explains: their scale is wrong, or they "
                 "were changed. Quantize again from the reference."
             )
-        elif largest < 6 * step:
+        elif largest < _FEWEST_STEPS * step:
             yield (
                 f"The scale of the weights is too coarse: the largest is only {largest / step:.1f} steps from zero. "
                 "Quantize again, with 8 bits."
@@ -70,6 +73,14 @@ def activation_causes(uses: list[RangeUse]) -> Iterator[str]:
         yield (
             f"The calibrated range is far wider than the data: {_spans(wide[0])}. Check the calibration's "
             "preprocessing, or set `calibrate_method` to Percentile to ignore outliers."
+        )
+
+
+def dynamic_causes(peak_ratio: float) -> Iterator[str]:
+    if peak_ratio >= _OUTLYING:
+        yield (
+            f"Outliers stretch the range of its input: the largest value is {peak_ratio:,.0f} times the median. "
+            "Leave the layer in float with `nodes_to_exclude`."
         )
 
 

@@ -4,6 +4,7 @@ All other layers are in float already. Otherwise one bad layer would hide a seco
 blamed for clipping what it got wrong.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.selection import seeded_order
-from olive_image_eval.diagnose.causes import activation_causes, saturation_cause, weight_causes
+from olive_image_eval.diagnose.causes import activation_causes, dynamic_causes, saturation_cause, weight_causes
 from olive_image_eval.diagnose.graph import Arrays
 from olive_image_eval.diagnose.kernels import Kernels
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
-from olive_image_eval.diagnose.ranges import RangeUse
+from olive_image_eval.diagnose.ranges import RangeUse, peak_ratio
 from olive_image_eval.diagnose.switchable import SwitchableModel, disturb, round_activations, round_weights
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
@@ -32,6 +33,7 @@ from olive_image_eval.runners.onnx.tensors import Feeder
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
+Distance = Callable[[NDArray[Any], NDArray[Any]], float]
 
 # A few images tell the large errors from the small. Only the large ones are then measured on the rest.
 _SCREENING_IMAGES = 4
@@ -56,19 +58,20 @@ def rank_layers(
     feeds = [feeder.feed([image] * (reference.fixed_batch or 1)) for image in sample]
     kernels = Kernels(layered, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
     switchable = SwitchableModel(layered, kernels.tensors.values())
-    output = run.models[0].output.name if run.models[0].output else ""
+    output, distance = run.models[0].output.name if run.models[0].output else "", _distance_for(run)
     uses = _range_uses(layered, switchable, feeds)
     errors = _mean_errors(
         _probes(layered, kernels),
         feeds,
-        lambda feed, probes: _measure(feed, probes, switchable, kernels, output),
+        lambda feed, probes: _measure(feed, probes, switchable, kernels, output, distance),
         uses,
         options.threads or usable_cpus(),
         progress,
     )
     total = sum(errors.values()) or 1
     shares = {probe: error / total for probe, error in errors.items()}
-    described = [(layer, _describe(layer, shares, uses[layer], layered)) for layer in layered.layers]
+    example = switchable.activations(feeds[0])
+    described = [(layer, _describe(layer, shares, uses[layer], example, layered)) for layer in layered.layers]
     return sorted(described, key=lambda each: -each[1].damage)
 
 
@@ -127,7 +130,12 @@ def _mean_errors(
 
 
 def _measure(
-    feed: Arrays, probes: Sequence[Probe], switchable: SwitchableModel, kernels: Kernels, output: str
+    feed: Arrays,
+    probes: Sequence[Probe],
+    switchable: SwitchableModel,
+    kernels: Kernels,
+    output: str,
+    distance: Distance,
 ) -> list[float]:
     exact = switchable.outputs(feed)[output]
     overflows = kernels.errors(switchable.activations(feed)) if any(part == "saturation" for _, part in probes) else {}
@@ -139,23 +147,34 @@ def _measure(
             change = disturb(kernels.tensors[layer], overflow)
         else:
             return 0
-        return _distance(switchable.outputs(feed | change)[output], exact)
+        return distance(switchable.outputs(feed | change)[output], exact)
 
     return [error(*probe) for probe in probes]
 
 
-def _distance(scores: NDArray[Any], exact: NDArray[Any]) -> float:
-    """A variance, since a shift of all scores alike changes no answer. A score that is lost counts as far off."""
-    with np.errstate(invalid="ignore"):
-        moves = (scores.astype(np.float64) - exact)[np.isfinite(exact)]
-    return float(moves.var() if np.isfinite(moves).all() else _LARGEST_MOVE) if moves.size else 0
+def _distance_for(run: RunFacts) -> Distance:
+    """Where scores compete, a shift of all alike changes no answer. In any other output it counts."""
+    output = run.models[0].output
+    compete = run.task.name in ("classification", "binary") and output is not None and math.prod(output.shape or ()) > 1
+
+    def distance(scores: NDArray[Any], exact: NDArray[Any]) -> float:
+        with np.errstate(invalid="ignore"):
+            moves = (scores.astype(np.float64) - exact)[np.isfinite(exact)]
+        if not np.isfinite(moves).all():
+            return _LARGEST_MOVE
+        return float(moves.var() if compete else np.square(moves).mean()) if moves.size else 0
+
+    return distance
 
 
-def _describe(layer: QuantizedLayer, shares: dict[Probe, float], uses: list[RangeUse], layered: LayeredModel) -> Layer:
+def _describe(
+    layer: QuantizedLayer, shares: dict[Probe, float], uses: list[RangeUse], example: Arrays, layered: LayeredModel
+) -> Layer:
     weights, activations = shares.get((layer, "weights"), 0), shares.get((layer, "activations"), 0)
     saturation = shares.get((layer, "saturation"), 0)
     damage = weights + activations + saturation
     noticeable = max(_WORTH_A_CAUSE, damage / 5)
+    peaks = [peak_ratio(example[each.tensor]) for each in layer.activations if each.route.is_dynamic]
     return Layer(
         name=layer.name,
         op_type=layer.op_type,
@@ -167,5 +186,6 @@ def _describe(layer: QuantizedLayer, shares: dict[Probe, float], uses: list[Rang
             *([saturation_cause(saturation)] if saturation >= noticeable else []),
             *(weight_causes(layer.weights, layered.matching.quantized) if weights >= noticeable else []),
             *(activation_causes(uses) if activations >= noticeable else []),
+            *(dynamic_causes(max(peaks)) if peaks and activations >= noticeable else []),
         ],
     )

@@ -17,6 +17,9 @@ from olive_image_eval.runners.onnx.session import ort_errors
 from olive_image_eval.runners.onnx.session_options import build_session_options
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+DYNAMIC_QUANTIZE = "DynamicQuantizeLinear"
+UNPACKED = "Unpacked"
+"""Ours, in the place of a DQ node: it takes weights that are floats again already, and their scales."""
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -28,6 +31,10 @@ class Route:
     steps: tuple[NodeProto, ...]
     """The Q and DQ nodes on the way, in order."""
 
+    @property
+    def is_dynamic(self) -> bool:
+        return bool(self.steps) and self.steps[0].op_type == DYNAMIC_QUANTIZE
+
 
 class Graph:
     def __init__(self, model: ModelProto) -> None:
@@ -35,6 +42,8 @@ class Graph:
         self.constants: dict[str, TensorProto] = {tensor.name: tensor for tensor in model.graph.initializer}
         self.producer: dict[str, NodeProto] = {}
         self.consumers: dict[str, list[NodeProto]] = defaultdict(list)
+        self.integer_forms: dict[str, list[NodeProto]] = {}
+        """In a rewritten dynamic graph, the nodes that really compute each product, by its output."""
         computing = []
         for node in model.graph.node:
             if node.op_type == "Constant" and node.attribute[0].HasField("t"):
@@ -55,12 +64,16 @@ class Graph:
             return cls(onnx.load(path, format="protobuf"))
 
     def _is_step(self, node: NodeProto) -> bool:
-        """Not a lone DQ that turns pixels into floats, nor a Q whose scale is computed at run time."""
+        """Not a lone DQ that turns pixels into floats, nor a Q whose scale other nodes compute."""
+        before = self.producer.get(node.input[0]) if node.input else None
+        if node.op_type == DYNAMIC_QUANTIZE:
+            return all(reader.op_type == DEQUANTIZE for reader in self.consumers[node.output[0]])
+        if node.op_type == UNPACKED or (node.op_type == DEQUANTIZE and before and before.op_type == DYNAMIC_QUANTIZE):
+            return True
         if node.op_type not in (QUANTIZE, DEQUANTIZE) or node.input[1] not in self.constants:
             return False
         if node.op_type == QUANTIZE:
             return all(reader.op_type == DEQUANTIZE for reader in self.consumers[node.output[0]])
-        before = self.producer.get(node.input[0])
         return node.input[0] in self.constants or (before is not None and before.op_type == QUANTIZE)
 
     def route(self, name: str) -> Route:

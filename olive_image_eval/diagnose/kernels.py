@@ -28,10 +28,11 @@ class Kernels:
                 after = rounding[node.output[0]].steps if node.output[0] in rounding else ()
                 # Each layer gets copies of its own, or it would read the one before it and not the float input.
                 own = {routes[0].source: f"input/{node.output[0]}"}
-                for each in (*(step for route in routes for step in route.steps), node, *after):
-                    own[each.output[0]] = f"{node.output[0]}/{each.output[0]}"
-                    reads = [own.get(name, name) for name in each.input]
-                    nodes.append(helper.make_node(each.op_type, reads, [own[each.output[0]]], domain=each.domain))
+                fused = [*(step for route in routes for step in route.steps), node, *after]
+                for each in quantized.integer_forms.get(node.output[0], fused):
+                    own |= {name: f"{node.output[0]}/{name}" for name in each.output}
+                    reads, writes = ([own.get(name, name) for name in names] for names in (each.input, each.output))
+                    nodes.append(helper.make_node(each.op_type, reads, writes, domain=each.domain))
                     nodes[-1].attribute.extend(each.attribute)
                 self._inputs[own[routes[0].source]] = tensors[routes[0].source]
                 self.tensors[layer] = self._outputs[nodes[-1].output[0]] = tensors[node.output[0]]
@@ -45,6 +46,8 @@ class Kernels:
         if node.op_type not in _PRODUCTS or weight.at != 1 or weight.exact.dtype != np.float32:
             return False
         first, *others = map(quantized.route, filter(None, node.input))
+        if first.is_dynamic and node.output[0] not in quantized.integer_forms:
+            return False  # ConvInteger has no exact kernel to be held against.
         has_input = bool(first.steps) and first.source not in quantized.constants
         is_int8 = grid(weight.route.steps[-1], quantized)[1].dtype == np.int8
         return has_input and is_int8 and all(route.source in quantized.constants for route in others)

@@ -1,5 +1,10 @@
-"""A QDQ model as layers. A layer owns its weights and the rounding of its output, wherever that is repeated."""
+"""A quantized model as layers.
 
+A layer owns its weights and, in a static model, the rounding of its output, wherever that is repeated. In a dynamic
+model it owns the rounding of its input.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from olive_image_eval.diagnose.graph import DEQUANTIZE, Arrays, Graph, Route, Runner
+from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, UNPACKED, Arrays, Graph, Route, Runner
 from olive_image_eval.diagnose.matching import Matching, MismatchError, NodePair, match
-from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of
+from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of, without_gemm
+from olive_image_eval.diagnose.qdq_form import as_qdq
+from olive_image_eval.diagnose.scheme import opaque_operators
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.model_file import ModelFile
 
-_QUANTIZE_AGAIN = 'Quantize it with OnnxStaticQuantization and "quant_format": "QDQ".'
+_QUANTIZE_AGAIN = 'Quantize it with OnnxDynamicQuantization, or OnnxStaticQuantization and "quant_format": "QDQ".'
 _LARGEST_GRAPH = 2 * 10**9
 _VALUES_COMPARED = 100_000
 _ALIKE = 0.9
@@ -57,18 +64,23 @@ class LayeredModel:
     layers: list[QuantizedLayer]
 
 
-def split_into_layers(reference: ModelFile, candidate: ModelFile) -> LayeredModel:
-    """Raises EvalError unless the candidate is the reference in QDQ form. It runs neither."""
+def split_into_layers(
+    reference: ModelFile, candidate: ModelFile, forms: Callable[[Graph], Iterable[Graph]] = float_forms
+) -> LayeredModel:
+    """Raises EvalError unless the candidate is the reference in QDQ, dynamic or weight-only form. It runs neither.
+
+    `forms` gives what the quantizer may have been handed in the reference's place.
+    """
     if reference.quantized:
-        raise EvalError(f"The reference {reference.path} is quantized. Give the float model first, then the QDQ one.")
+        raise EvalError(f"The reference {reference.path} is quantized. Give the float model first, then the other.")
     if reference.size_bytes >= _LARGEST_GRAPH:
         raise EvalError(
             f"{reference.path} is over 2 GB, the most that one ONNX graph can hold while it is taken apart."
         )
     quantized, original = _load_qdq(candidate), Graph.load(reference.path)
-    for form in float_forms(original):
+    for form in forms(original):
         try:
-            return layered_model(match(quantized, form), original)
+            return _layered(match(quantized, without_gemm(form) if candidate.batch_dependent else form), original)
         except MismatchError as error:
             reason = str(error)
     raise EvalError(
@@ -80,19 +92,21 @@ def split_into_layers(reference: ModelFile, candidate: ModelFile) -> LayeredMode
 def _load_qdq(candidate: ModelFile) -> Graph:
     if not candidate.quantized:
         raise EvalError(f"{candidate.path} is not a QDQ model: nothing in it is quantized. {_QUANTIZE_AGAIN}")
-    graph = Graph.load(candidate.path)
-    kinds = sorted({node.op_type for node in graph.nodes if _computes_in_integers(node)})
+    graph = as_qdq(Graph.load(candidate.path))
+    kinds = opaque_operators(candidate) or sorted({node.op_type for node in graph.nodes if _computes_in_integers(node)})
     if kinds or not graph.steps:
         has = ", ".join(kinds) or "no QuantizeLinear and DequantizeLinear pairs in its main graph"
-        raise EvalError(f"{candidate.path} is not a QDQ model: it has {has}. {_QUANTIZE_AGAIN}")
+        raise EvalError(
+            f"{candidate.path} is not a QDQ model, and cannot be read as one: it has {has}. {_QUANTIZE_AGAIN}"
+        )
     return graph
 
 
 def _computes_in_integers(node: NodeProto) -> bool:
-    return node.op_type.startswith(("QLinear", "QGemm", "DynamicQuantize")) or "Integer" in node.op_type
+    return node.op_type in (DYNAMIC_QUANTIZE, "MatMulNBits") or "Integer" in node.op_type
 
 
-def layered_model(matching: Matching, reference: Graph) -> LayeredModel:
+def _layered(matching: Matching, reference: Graph) -> LayeredModel:
     layers: dict[str, QuantizedLayer] = {}
 
     def layer_of(pair: NodePair) -> QuantizedLayer:
@@ -129,7 +143,7 @@ def _weights(matching: Matching) -> list[Weight]:
         for at, route in enumerate(map(quantized.route, pair.quantized.input))
         if route.steps and route.source in quantized.constants
     ]
-    rounded = _dequantized([route for _, _, route in found], quantized) if found else {}
+    rounded = _dequantized([route for _, _, route in found], quantized)
     weights = [
         Weight(pair, at, route, matching.original.array(pair.original.input[at]), rounded[pair.quantized.input[at]])
         for pair, at, route in found
@@ -141,9 +155,14 @@ def _weights(matching: Matching) -> list[Weight]:
 
 
 def _dequantized(routes: list[Route], quantized: Graph) -> Arrays:
+    known = {
+        each.steps[0].output[0]: quantized.array(each.source) for each in routes if each.steps[0].op_type == UNPACKED
+    }
+    if not (routes := [route for route in routes if route.steps[0].op_type != UNPACKED]):
+        return known
     steps = [step for route in routes for step in route.steps]
     model = quantized.extract(steps, [], [route.steps[-1].output[0] for route in routes])
-    return Runner(model, {"graph_optimization_level": "disable_all"})({})
+    return known | Runner(model, {"graph_optimization_level": "disable_all"})({})
 
 
 def _cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
@@ -159,6 +178,8 @@ def _activation_routes(matching: Matching) -> list[Route]:
 
 def _owner(route: Route, makers: dict[str, NodePair], quantized: Graph) -> NodePair:
     """A MaxPool or a Reshape repeats the rounding of its input, and the model's input belongs to its first reader."""
+    if route.is_dynamic:
+        return makers[quantized.consumers[route.steps[-1].output[0]][0].output[0]]
     if route.source not in makers:
         readers = quantized.readers(route.source) or quantized.nodes
         return makers[readers[0].output[0]]
@@ -174,5 +195,5 @@ def grid(step: NodeProto, quantized: Graph) -> tuple[NDArray[Any], NDArray[Any]]
     """The scale and the zero point of a Q or DQ node."""
     if len(step.input) > 2 and step.input[2]:
         return quantized.array(step.input[1]), quantized.array(step.input[2])
-    is_weight = step.op_type == DEQUANTIZE and step.input[0] in quantized.constants
+    is_weight = step.op_type in (DEQUANTIZE, UNPACKED) and step.input[0] in quantized.constants
     return quantized.array(step.input[1]), np.zeros((), quantized.array(step.input[0]).dtype if is_weight else np.uint8)

@@ -1,9 +1,11 @@
-"""Finds the float counterpart of each node of a QDQ graph by its place in the graph, since names may be lost or absent."""
+"""Pairs each node of a QDQ graph with its float form by its place in the graph, since names may be lost or absent."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import NodeProto
 
 from olive_image_eval.diagnose.graph import QUANTIZE, Graph
@@ -89,8 +91,14 @@ def _likeness(node: NodeProto, peer: NodeProto, matching: Matching) -> float:
         if ours in matching.quantized.constants and theirs in matching.original.constants:
             a, b = matching.quantized.array(ours).astype(float), matching.original.array(theirs)
             if a.shape == b.shape and a.size:
-                shares.append(np.mean((a > np.median(a)) == (b > np.median(b)) if b.dtype.kind == "f" else a == b))
+                # Blocks of 4-bit weights have scales of either sign, which leaves only the sizes alike.
+                sides = max(_same_side(a, b), _same_side(np.abs(a), np.abs(b)))
+                shares.append(sides if b.dtype.kind == "f" else float(np.mean(a == b)))
     return sum(shares) + bool(node.name and node.name == peer.name)
+
+
+def _same_side(first: NDArray[Any], second: NDArray[Any]) -> float:
+    return float(np.mean((first > np.median(first)) == (second > np.median(second))))
 
 
 def _dropped_after(node: NodeProto, counterpart: NodeProto, matching: Matching) -> tuple[NodeProto, ...]:

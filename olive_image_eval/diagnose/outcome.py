@@ -31,8 +31,6 @@ class Outcome(Facts):
     reference: Cost
     failing: Cost
     repaired: Cost
-    files: dict[str, str]
-    """The SHA-256 of each file that was written, by name. A later repair replaces only files that are unchanged."""
 
 
 def describe_search(found: SearchResult, start: Settings) -> str:
@@ -46,7 +44,8 @@ def describe_search(found: SearchResult, start: Settings) -> str:
     if layers := best.float_layers:
         more = f" and {len(layers) - _LAYERS_NAMED} more" if len(layers) > _LAYERS_NAMED else ""
         changes.append(f"{', '.join(layers[:_LAYERS_NAMED])}{more} in float")
-    cure = ", ".join(changes) or f"calibrated again with {best.settings.get('calibrate_method', 'MinMax')}"
+    again = f"calibrated again with {best.settings.get('calibrate_method', 'MinMax')}"
+    cure = ", ".join(changes) or (again if "data_config" in start else "the same settings")
     search = f"{len(found.trials)} {'trials' if len(found.trials) > 1 else 'trial'} on {found.images:,} other images"
     return f"Nothing kept the limits in {search}. The best: {cure}." if best.failed else f"Found in {search}: {cure}."
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnx
 from onnx import ModelProto, NodeProto
+from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.quantization.preprocess import quant_pre_process
 
 from olive_image_eval.diagnose.graph import Graph
@@ -44,10 +45,20 @@ def prepare(model: ModelProto, folder: Path, *, skip: bool = False, symbolic_sha
 def float_forms(original: Graph) -> Iterator[Graph]:
     """What a quantizer may have been given, cheapest first: symbolic shape inference makes ONNX Runtime load torch."""
     yield original
-    for symbolic_shapes in (False, True):
-        with tempfile.TemporaryDirectory() as scratch:
-            prepared = Graph.load(prepare(original.model, Path(scratch), symbolic_shapes=symbolic_shapes))
-        yield prepared
+    yield as_olive_prepares(original, symbolic_shapes=False)
+    yield as_olive_prepares(original)
+
+
+def as_olive_prepares(original: Graph, *, symbolic_shapes: bool = True) -> Graph:
+    with tempfile.TemporaryDirectory() as scratch:
+        return Graph.load(prepare(original.model, Path(scratch), symbolic_shapes=symbolic_shapes))
+
+
+def without_gemm(graph: Graph) -> Graph:
+    """The dynamic quantizer's first step: each Gemm becomes a MatMul and an Add, whose names it then goes by."""
+    model = ONNXModel(ModelProto.FromString(graph.model.SerializeToString()))
+    model.replace_gemm_with_matmul()
+    return Graph(model.model)
 
 
 def node_name(node: NodeProto) -> str:

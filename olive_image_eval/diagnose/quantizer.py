@@ -1,15 +1,19 @@
-"""Quantizes as Olive's OnnxStaticQuantization does with `prepare_qdq_config` off, but calibrates once per method."""
+"""Quantizes as Olive's dynamic pass does, or its static one without `prepare_qdq_config`, but calibrates only once."""
 
 import inspect
 import math
+from collections import deque
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_static
+import onnx
+import psutil
+from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_dynamic, quantize_static
 
 from olive_image_eval.diagnose.graph import Arrays, Graph
+from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
 from olive_image_eval.diagnose.preparation import prepare, silenced
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.errors import EvalError
@@ -29,6 +33,20 @@ _AS_EXTRA_OPTIONS = {
 _CAN_REUSE_RANGES = "calibration_cache_path" in inspect.signature(quantize_static).parameters
 
 
+NO_MEMORY_FOR_PERCENTILE = "Percentile calibration was not tried: it needs more memory, or fewer images."
+
+
+def percentile_fits_memory(reference: ModelFile, images: int) -> bool:
+    """Percentile calibration holds every activation of every image at once."""
+    model = onnx.load(reference.path, format="protobuf", load_external_data=False)
+    for value in model.graph.input:
+        for batch in value.type.tensor_type.shape.dim[:1]:
+            batch.dim_value = batch.dim_value or 1
+    values = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
+    count = sum(math.prod(dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim) for value in values)
+    return bool(4 * count * images < psutil.virtual_memory().available / 2)
+
+
 class _Reader:
     def __init__(self, feeds: Iterator[Arrays]) -> None:
         self._feeds = feeds
@@ -38,52 +56,62 @@ class _Reader:
 
 
 class Quantizer:
-    def __init__(self, reference: ModelFile, start: Settings, calibration: Images, folder: Path) -> None:
-        """All later settings must quantize the same operators as `start`, since they share their ranges."""
+    def __init__(self, reference: ModelFile, start: Settings, calibration: Images | None, folder: Path) -> None:
+        """Without `calibration` it quantizes dynamically.
+
+        All later settings must quantize the same operators as `start`, since they share their ranges.
+        """
         for name in ("activation_type", "precision"):
             if start.get(name, "int8") not in _TYPES:
                 raise EvalError(f"repair cannot quantize with the {name} {start[name]}, only {', '.join(_TYPES)}.")
         self._reference, self._calibration, self._folder = reference, calibration, folder
         # All are read now, so that a bad image is named before any work, and not inside the quantizer's error.
-        *_, example = (image for _, image in calibration.tensors())
-        self._feeder = Feeder(reference, example)
-        self.original = Graph.load(reference.path)
-        self._source = prepare(self.original.model, folder, skip=not start.get("quant_preprocess", True))
-        self.prepared = Graph.load(self._source)
+        deque(self._feeds(), maxlen=0)
+        self._source = prepare(Graph.load(reference.path).model, folder, skip=not start.get("quant_preprocess", True))
+        self._prepared = Graph.load(self._source)
 
     def quantize(self, settings: Settings, name: str) -> ModelFile:
-        method, path = settings.get("calibrate_method", "MinMax"), self._folder / f"{name}.onnx"
-        ranges = {"calibration_cache_path": self._folder / f"{method}.json"} if _CAN_REUSE_RANGES else {}
+        path = self._folder / f"{name}.onnx"
         with silenced(), ort_errors(f"Cannot quantize {self._reference.path}", "Check the pass's settings."):
-            quantize_static(self._source, path, _Reader(self._feeds()), **self._arguments(settings), **ranges)
+            if self._calibration is None:
+                quantize_dynamic(self._source, path, **self._arguments(settings))
+            else:
+                static = self._static_arguments(settings) | self._arguments({"activation_symmetric": False, **settings})
+                quantize_static(self._source, path, _Reader(self._feeds()), **static)
         return inspect_model(path)
 
-    def histogram_bytes(self) -> int:
-        """Percentile calibration holds every activation of every image at once."""
-        shapes = [value.type.tensor_type.shape.dim for value in self.prepared.model.graph.value_info]
-        values = sum(math.prod(dim.dim_value or 1 for dim in shape) for shape in shapes)
-        return 4 * values * len(self._calibration.selection)
+    def layers_of(self, model: ModelFile) -> LayeredModel:
+        """With the names by which the quantizer knows the nodes."""
+        return split_into_layers(self._reference, model, lambda _: [self._prepared])
 
     def _feeds(self) -> Iterator[Arrays]:
-        for _, image in self._calibration.tensors():
-            yield self._feeder.feed([image] * (self._reference.fixed_batch or 1))
+        feeder = None
+        for _, image in self._calibration.tensors() if self._calibration else ():
+            feeder = feeder or Feeder(self._reference, image)
+            yield feeder.feed([image] * (self._reference.fixed_batch or 1))
+
+    def _static_arguments(self, settings: Settings) -> dict[str, Any]:
+        method = settings.get("calibrate_method", "MinMax")
+        return {
+            "activation_type": _TYPES[settings.get("activation_type", "int8")],
+            "calibrate_method": CalibrationMethod[method],
+            "calibration_providers": settings.get("calibration_providers"),
+            **({"calibration_cache_path": self._folder / f"{method}.json"} if _CAN_REUSE_RANGES else {}),
+        }
 
     def _arguments(self, settings: Settings) -> dict[str, Any]:
-        settings = {"activation_symmetric": False, **deepcopy(settings)}
+        settings = deepcopy(settings)
         exposed = {extra: settings[name] for name, extra in _AS_EXTRA_OPTIONS.items() if settings.get(name) is not None}
         excluded_ops = settings.get("op_types_to_exclude") or ()
         return {
-            "activation_type": _TYPES[settings.get("activation_type", "int8")],
             "weight_type": _TYPES[settings.get("precision", "int8")],
             "per_channel": settings.get("per_channel", False),
             "reduce_range": settings.get("reduce_range", False),
-            "calibrate_method": CalibrationMethod[settings.get("calibrate_method", "MinMax")],
-            "calibration_providers": settings.get("calibration_providers"),
             "op_types_to_quantize": settings.get("op_types_to_quantize"),
             "nodes_to_quantize": settings.get("nodes_to_quantize"),
             "nodes_to_exclude": [
                 *(settings.get("nodes_to_exclude") or []),
-                *(node.name for node in self.prepared.nodes if node.op_type in excluded_ops),
+                *(node.name for node in self._prepared.nodes if node.op_type in excluded_ops),
             ],
             "extra_options": {**(settings.get("extra_options") or {}), **exposed},
         }

@@ -26,7 +26,9 @@ class RangeUse:
 
     @classmethod
     def of(cls, activation: Activation, quantized: Graph) -> "RangeUse | None":
-        """None unless the whole tensor has one range of whole numbers."""
+        """None unless the whole tensor has one calibrated range of whole numbers."""
+        if activation.route.is_dynamic:
+            return None
         scale, zero_point = grid(activation.route.steps[0], quantized)
         if scale.size > 1 or zero_point.dtype.kind not in "iu":
             return None
@@ -51,3 +53,9 @@ class RangeUse:
     @property
     def mostly_clips(self) -> bool:
         return self.clipping_error > self.rounding_error
+
+
+def peak_ratio(values: NDArray[Any]) -> float:
+    """The largest value over the median one, by size and without the zeros."""
+    sizes = np.abs(values[values != 0])
+    return float(sizes.max() / np.median(sizes)) if sizes.size else 1

@@ -5,15 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
-
 from olive_image_eval.data.selection import draw
 from olive_image_eval.diagnose.damage import rank_layers
-from olive_image_eval.diagnose.graph import Graph
-from olive_image_eval.diagnose.layers import layered_model
-from olive_image_eval.diagnose.matching import match
-from olive_image_eval.diagnose.quantizer import Quantizer
-from olive_image_eval.diagnose.settings import Settings, nodes_for_float
+from olive_image_eval.diagnose.float_layers import in_float, worst_first
+from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, Quantizer
+from olive_image_eval.diagnose.restorer import WeightRestorer
+from olive_image_eval.diagnose.scheme import Kind
+from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
@@ -32,13 +30,15 @@ class Trial(Facts):
     float_layers: list[str]
     """Nodes of the reference graph. `nodes_to_exclude` also lists the readers of their outputs."""
     drop: float | None
-    agreement: float
+    agreement: float | None
+    distance: float = 0
+    """The mean absolute difference of its scores from the reference's."""
     failed: list[str]
     """The limits that its estimates break."""
 
-    def merit(self) -> tuple[bool, int, float]:
+    def merit(self) -> tuple[bool, int, float, float]:
         """Agreement is far less noisy than the drop, whose luckiest value a search would otherwise pick."""
-        return not self.failed, 0 if self.failed else -len(self.float_layers), self.agreement
+        return not self.failed, 0 if self.failed else -len(self.float_layers), self.agreement or 0, -self.distance
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,14 @@ class Search:
     def __init__(
         self,
         reference: ModelFile,
-        quantizer: Quantizer,
+        quantizer: Quantizer | WeightRestorer,
         images: Images,
         options: RepairOptions,
         folder: Path,
         progress: Progress,
-        judge: Callable[[ModelFile, Images, RepairOptions], Report],
+        judge: Callable[[ModelFile, Images, RepairOptions], tuple[Report, float]],
     ) -> None:
+        """`judge` gives the report on a trial, and the distance of its scores."""
         self._judge = judge
         self._run: RunFacts
         self._reference, self._quantizer, self._progress = reference, quantizer, progress
@@ -78,11 +79,14 @@ class Search:
         self._warnings: list[str] = []
         self._errors: list[EvalError] = []
 
-    def run(self, start: Settings) -> SearchResult:
+    def run(self, start: Settings, kind: Kind | None, *, percentile_fits: bool) -> SearchResult:
         try:
-            self._try_weight_formats(start)
-            if self._leader()[0].failed:
-                self._try_other_calibration()
+            if kind == "weight-only":
+                self._try(start)
+            else:
+                self._try_weight_formats(start)
+            if kind == "static" and self._leader()[0].failed:
+                self._try_other_calibration(percentile_fits=percentile_fits)
             if self._leader()[0].failed:
                 self._try_float_layers()
         except TimeoutError:
@@ -103,25 +107,25 @@ class Search:
             for settings in ranges:
                 self._try(settings)
 
-    def _try_other_calibration(self) -> None:
+    def _try_other_calibration(self, *, percentile_fits: bool) -> None:
         best = self._leader()[0]
         if best.settings.get("calibrate_method", "MinMax") != "MinMax":
             self._try({**best.settings, "calibrate_method": "MinMax"})
-        elif self._quantizer.histogram_bytes() < psutil.virtual_memory().available / 2:
+        elif percentile_fits:
             self._try({**best.settings, "calibrate_method": "Percentile"})
         else:
-            self._warnings.append("Percentile calibration was not tried: it needs more memory, or fewer images.")
+            self._warnings.append(NO_MEMORY_FOR_PERCENTILE)
 
     def _try_float_layers(self) -> None:
         """Double the number of the worst layers until the limits are kept, then bisect."""
         self._require_time()
-        settings = self._leader()[0].settings
-        worst = self._worst_layers()
+        best, model = self._leader()
+        layered = self._quantizer.layers_of(model)
+        ranking = rank_layers(layered, self._reference, model, self._images, self._run, self._options, self._progress)
+        worst = worst_first(ranking, layered, self._warnings)
 
         def keeps_limits(count: int) -> bool:
-            names = [*(settings.get("nodes_to_exclude") or []), *(n for _, nodes in worst[:count] for n in nodes)]
-            excluded = {"nodes_to_exclude": list(dict.fromkeys(names))}
-            return self._try({**settings, **excluded}, [name for name, _ in worst[:count]])
+            return self._try(in_float(best.settings, worst[:count]), [layer.name for layer in worst[:count]])
 
         too_few, enough = 0, min(1, len(worst))
         while enough and not keeps_limits(enough):
@@ -131,24 +135,6 @@ class Search:
         while enough - too_few > 1:
             middle = (too_few + enough) // 2
             too_few, enough = (too_few, middle) if keeps_limits(middle) else (middle, enough)
-
-    def _worst_layers(self) -> list[tuple[str, list[str]]]:
-        """With the nodes to exclude for each. It stops short of a model with no quantized weight left."""
-        model = self._leader()[1]
-        layered = layered_model(match(Graph.load(model.path), self._quantizer.prepared), self._quantizer.original)
-        weighted = {weight.pair.original.name for layer in layered.layers for weight in layer.weights}
-        worst = []
-        for layer, _ in rank_layers(
-            layered, self._reference, model, self._images, self._run, self._options, self._progress
-        ):
-            nodes = nodes_for_float(layer, layered)
-            if nodes is None:
-                self._warnings.append("Nodes without names cannot be kept in float. Export the model with names.")
-            elif weighted := weighted.difference(nodes):
-                worst.append((layer.name, nodes))
-            else:
-                break
-        return worst
 
     def _try(self, settings: Settings, float_layers: list[str] | None = None) -> bool:
         """Whether the settings keep the limits. Some cannot be used: per-channel weights need opset 13, for one."""
@@ -167,7 +153,7 @@ class Search:
         return not trial.failed
 
     def _score(self, model: ModelFile, settings: Settings, float_layers: list[str]) -> Trial:
-        report = self._judge(model, self._images, self._options)
+        report, distance = self._judge(model, self._images, self._options)
         if report.verdict == "error" or report.run is None:
             raise EvalError(report.summary)
         self._run, (result,) = report.run, report.candidates
@@ -176,6 +162,7 @@ class Search:
             float_layers=float_layers,
             drop=result.drop.estimate if result.drop else None,
             agreement=result.agreement,
+            distance=distance,
             failed=[check.name for check in result.checks if check.verdict != "pass"],
         )
 

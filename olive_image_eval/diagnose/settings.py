@@ -1,4 +1,4 @@
-"""The settings of Olive's OnnxStaticQuantization pass, and those that a QDQ model shows it was made with."""
+"""The settings of Olive's quantization passes, and those that a model shows it was made with."""
 
 from typing import Any
 
@@ -6,12 +6,18 @@ import numpy as np
 from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
 from olive_image_eval.diagnose.graph import Graph
-from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer, grid
+from olive_image_eval.diagnose.layers import LayeredModel, grid
 from olive_image_eval.diagnose.matching import NodePair
+from olive_image_eval.diagnose.scheme import Kind
 
 Settings = dict[str, Any]
 
-PASS_TYPE = "OnnxStaticQuantization"
+STATIC_PASS, DYNAMIC_PASS = "OnnxStaticQuantization", "OnnxDynamicQuantization"
+PASS_TYPES: dict[Kind | None, tuple[str, ...]] = {
+    "static": (STATIC_PASS,),
+    "dynamic": (DYNAMIC_PASS,),
+    "weight-only": ("OnnxBlockWiseRtnQuantization", "OnnxHqqQuantization", "OnnxKQuantQuantization"),
+}
 _CALIBRATION = "calibration_data_config"
 """As in the workflows that `init` writes."""
 _USUAL_OPS = {*QDQRegistry, *QLinearOpsRegistry}
@@ -19,24 +25,42 @@ _WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _LARGEST_7_BIT = 64
 
 
-def starting_settings(layered: LayeredModel, written: Settings | None = None) -> Settings:
+def starting_settings(layered: LayeredModel, kind: Kind | None, written: Settings | None = None) -> Settings:
     """`written` is the pass in the user's workflow. Without one, the settings are read off the model.
 
-    `prepare_qdq_config` is turned off, as Olive 0.13 otherwise ignores `reduce_range`, and its effect is spelled out.
+    Those of a weight-only model stay empty, since several passes make the same operators.
     """
-    plain = {"type": PASS_TYPE, "data_config": _CALIBRATION, "quant_format": "QDQ", "prepare_qdq_config": False}
+    if kind == "static":
+        return _static_settings(layered, written)
+    if written is not None or kind != "dynamic":
+        return dict(written or {})
+    return {"type": DYNAMIC_PASS, **_weight_format(layered), **_dynamic_coverage(layered)}
+
+
+def _static_settings(layered: LayeredModel, written: Settings | None) -> Settings:
+    """`prepare_qdq_config` is off, as Olive 0.13 otherwise ignores `reduce_range`, and its effect is spelled out."""
+    plain = {"type": STATIC_PASS, "data_config": _CALIBRATION, "quant_format": "QDQ", "prepare_qdq_config": False}
     if written is not None and not written.get("prepare_qdq_config", True):
         return {**plain, **written}
     if written is None:
-        return {**plain, **_number_formats(layered), **_coverage(layered)}
+        return {**plain, **_activation_format(layered), **_weight_format(layered), **_coverage(layered)}
     extra_options = {"ForceQuantizeNoInputCheck": True, **(written.get("extra_options") or {})}
     spelled_out = {"prepare_qdq_config": False, "reduce_range": False, "extra_options": extra_options}
     return {**plain, **_coverage(layered), **written, **spelled_out}
 
 
-def _number_formats(layered: LayeredModel) -> Settings:
+def _activation_format(layered: LayeredModel) -> Settings:
     quantized = layered.matching.quantized
     zeros = [grid(each.route.steps[0], quantized)[1] for layer in layered.layers for each in layer.activations]
+    symmetric = zeros and all(zero.dtype.kind == "i" and not zero.any() for zero in zeros)
+    return {
+        "activation_type": _commonest([zero.dtype.name for zero in zeros], "uint8"),
+        **({"activation_symmetric": True} if symmetric else {}),
+    }
+
+
+def _weight_format(layered: LayeredModel) -> Settings:
+    quantized = layered.matching.quantized
     weights = [
         weight
         for layer in layered.layers
@@ -46,17 +70,13 @@ def _number_formats(layered: LayeredModel) -> Settings:
     grids = [grid(weight.route.steps[-1], quantized) for weight in weights]
     precision = _commonest([zero.dtype.name for _, zero in grids], "int8")
     stored = [quantized.array(weight.route.source).astype(np.float32) for weight in weights]
-    settings: Settings = {
-        "activation_type": _commonest([zero.dtype.name for zero in zeros], "uint8"),
+    return {
         "precision": precision,
         "per_channel": any(scale.size > 1 for scale, _ in grids),
         "reduce_range": precision == "int8"
         and all(len(weight.route.steps) == 1 for weight in weights)
         and 2 * sum(float(np.abs(values).max()) <= _LARGEST_7_BIT for values in stored) > len(stored),
     }
-    if zeros and all(zero.dtype.kind == "i" and not zero.any() for zero in zeros):
-        settings["activation_symmetric"] = True
-    return settings
 
 
 def _commonest(names: list[str], otherwise: str) -> str:
@@ -82,25 +102,18 @@ def _coverage(layered: LayeredModel) -> Settings:
     }
 
 
+def _dynamic_coverage(layered: LayeredModel) -> Settings:
+    covered = [weight.pair.original for layer in layered.layers for weight in layer.weights]
+    ops, float_form = {node.op_type for node in covered}, layered.matching.original
+    left = [
+        node.name
+        for node in float_form.nodes
+        if node.op_type in ops and node.name and node not in covered and {*node.input} & {*float_form.constants}
+    ]
+    return {"op_types_to_quantize": sorted(ops), **({"nodes_to_exclude": left} if left else {})}
+
+
 def _is_quantized(pair: NodePair, rounded: set[str], quantized: Graph) -> bool:
     node = pair.quantized
     has_steps = [bool(quantized.route(name).steps) for name in node.input]
     return all(has_steps[:2]) if node.op_type in _WEIGHTED_OPS else any(has_steps) and node.output[0] in rounded
-
-
-def nodes_for_float(layer: QuantizedLayer, layered: LayeredModel) -> list[str] | None:
-    """What `nodes_to_exclude` must list for the layer to run in float; None if one of those has no name.
-
-    The readers of its output are among them. They would round it again, and ONNX Runtime quantizes a float Conv or
-    Gemm that lies between a DQ and a Q node when it loads the model.
-    """
-    quantized = layered.matching.quantized
-    sources = [each.route.source for each in layer.activations]
-    wanted = {
-        *(weight.pair.quantized.output[0] for weight in layer.weights),
-        *(quantized.producer[source].output[0] for source in sources if source in quantized.producer),
-        *(reader.output[0] for source in sources for reader in quantized.readers(source)),
-    }
-    chosen = [pair for pair in layered.matching.pairs if pair.quantized.output[0] in wanted]
-    names = [node.name for pair in chosen for node in (pair.original, *pair.dropped)]
-    return names if all(names) else None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from olive_image_eval.diagnose.graph import Arrays, Runner
+from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, Arrays, Runner
 from olive_image_eval.diagnose.layers import Activation, LayeredModel, QuantizedLayer, Weight
 
 # Its Q and DQ take 16-bit types at any opset, and the float model's may be older than the candidate's.
@@ -70,11 +70,23 @@ class SwitchableModel:
         return [*nodes.values(), *sums]
 
     def _switch(self, activation: Activation) -> NodeProto:
-        name, value = activation.name, activation.unclipped
+        name = activation.name
+        steps, grids = _dynamic_steps(activation) if activation.route.is_dynamic else self._static_steps(activation)
+        keep = helper.make_node("Identity", [activation.tensor], [f"kept/{name}"])
+        return helper.make_node(
+            "If",
+            [f"switch/{name}"],
+            [f"rounded/{name}"],
+            then_branch=helper.make_graph(steps, "round", [], [ValueInfoProto(name=steps[-1].output[0])], grids),
+            else_branch=helper.make_graph([keep], "keep", [], [ValueInfoProto(name=keep.output[0])]),
+        )
+
+    def _static_steps(self, activation: Activation) -> tuple[list[NodeProto], list[TensorProto]]:
+        value = activation.unclipped
         steps: list[NodeProto] = []
         grids: list[TensorProto] = []
         for number, step in enumerate(activation.route.steps):
-            prefix = f"step {number}/{name}"
+            prefix = f"step {number}/{activation.name}"
             constants = {f"{prefix}/{at}": each for at, each in enumerate(step.input[1:]) if each}
             for ours, theirs in constants.items():
                 grids.append(TensorProto.FromString(self._matching.quantized.constants[theirs].SerializeToString()))
@@ -82,14 +94,13 @@ class SwitchableModel:
             steps.append(helper.make_node(step.op_type, [value, *constants], [prefix], domain=_CONTRIB))
             steps[-1].attribute.extend(each for each in step.attribute if each.name == "axis")
             value = prefix
-        keep = helper.make_node("Identity", [activation.tensor], [f"kept/{name}"])
-        return helper.make_node(
-            "If",
-            [f"switch/{name}"],
-            [f"rounded/{name}"],
-            then_branch=helper.make_graph(steps, "round", [], [ValueInfoProto(name=value)], grids),
-            else_branch=helper.make_graph([keep], "keep", [], [ValueInfoProto(name=keep.output[0])]),
-        )
+        return steps, grids
+
+
+def _dynamic_steps(activation: Activation) -> tuple[list[NodeProto], list[TensorProto]]:
+    parts = [f"{part}/{activation.name}" for part in ("integers", "scale", "zero point")]
+    quantize = helper.make_node(DYNAMIC_QUANTIZE, [activation.tensor], parts)
+    return [quantize, helper.make_node(DEQUANTIZE, parts, [f"floats/{activation.name}"], domain=_CONTRIB)], []
 
 
 def round_weights(layer: QuantizedLayer) -> Arrays:

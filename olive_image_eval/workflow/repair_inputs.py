@@ -1,5 +1,6 @@
 """`repair --config`: the models from a workflow's last report, and everything else from the workflow."""
 
+from collections.abc import Iterable
 from contextlib import chdir
 from copy import deepcopy
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from olive_image_eval.api.output import REPORT_FILE, fresh_output, read_report
-from olive_image_eval.api.repair import Origin, repair_into
-from olive_image_eval.api.repair_files import require_replaceable
+from olive_image_eval.api.repair import REPAIR_FILES, Origin, repair_into
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import partition, reserved, select
-from olive_image_eval.diagnose.settings import PASS_TYPE, Settings
+from olive_image_eval.diagnose.scheme import kind_of
+from olive_image_eval.diagnose.settings import PASS_TYPES, STATIC_PASS, Settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import RunFacts
@@ -21,11 +22,12 @@ from olive_image_eval.options.base import flag
 from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
-from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.workflow.file import (
     EVALUATOR,
     Workflow,
     engine_setting,
+    flat,
     read_workflow,
     report_folder,
     working_folder,
@@ -44,7 +46,7 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
         if folder.resolve() == reports.resolve():
             raise EvalError(f"--out {out} holds the workflow's own report, which would be overwritten. Choose another.")
         with fresh_output(folder):
-            require_replaceable(folder, [file])
+            REPAIR_FILES.require_replaceable(folder, [file])
             run, name = _last_run(reports, file), _quantization_pass(workflow, file)
             _require_same_input(workflow, run, file)
             by_flags = bool({"calibration", "calibration_split"} & {*flags})
@@ -53,8 +55,11 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             target = {key: run.options[key] for key in _TARGET if key in run.options and "provider" not in flags}
             given = {**target, **_gate(workflow, file), **flags}
             data, options = given.pop("data", None), RepairOptions.parse(given)
+            reference, candidate = _models(run, file)
+            if not _is_of_type(_passes(workflow)[name], PASS_TYPES.get(kind_of(candidate), ())):
+                raise EvalError(f"The pass {name!r} did not make the model of the last report. Run {file} again.")
             origin = _origin(workflow, name, calibrated_by_flags=by_flags)
-            return repair_into(folder, *_models(run, file), data=data, options=options, origin=origin)
+            return repair_into(folder, reference.path, candidate.path, data=data, options=options, origin=origin)
 
 
 def _absolute(value: object) -> object:
@@ -72,16 +77,16 @@ def _last_run(reports: Path, file: Path) -> RunFacts:
     return run
 
 
-def _models(run: RunFacts, file: Path) -> list[Path]:
+def _models(run: RunFacts, file: Path) -> list[ModelFile]:
     for model in run.models:
         if not Path(model.path).is_file() or inspect_model(model.path).sha256 != model.sha256:
             raise EvalError(f"{model.path} is gone or has changed since the last report. Run {file} again.")
-    return [Path(model.path) for model in run.models]
+    return [inspect_model(model.path) for model in run.models]
 
 
 def _require_same_input(workflow: Workflow, run: RunFacts, file: Path) -> None:
     """Or the last report's model would be repaired and passed in the name of a workflow that makes another."""
-    source = Path(_flat(workflow["input_model"], "config").get("model_path") or "")
+    source = Path(flat(workflow["input_model"], "config").get("model_path") or "")
     if source.suffix == ".onnx" and inspect_model(source).sha256 != run.models[0].sha256:
         raise EvalError(
             f"{source} is not the reference of the last report. Run {file} again, or give repair the two models, "
@@ -89,15 +94,10 @@ def _require_same_input(workflow: Workflow, run: RunFacts, file: Path) -> None:
         )
 
 
-def _flat(section: dict[str, Any], nested: str) -> dict[str, Any]:
-    """Olive takes a section's settings beside its type, or one level down."""
-    return {**{name: value for name, value in section.items() if name != nested}, **(section.get(nested) or {})}
-
-
 def _gate(workflow: Workflow, file: Path) -> dict[str, Any]:
     gate = engine_setting(workflow, "evaluator")
     gate = (workflow.get("evaluators") or {}).get(gate) if isinstance(gate, str) else gate
-    settings = _flat(gate or {}, "type_args")
+    settings = flat(gate or {}, "type_args")
     if settings.get("type") != EVALUATOR or "data" not in settings:
         raise EvalError(f'{file}: "evaluator" must be of the type {EVALUATOR}, with "data".')
     not_ours = ("type", "name", "user_script", "script_dir", "metrics", "reference", "half")
@@ -106,14 +106,19 @@ def _gate(workflow: Workflow, file: Path) -> dict[str, Any]:
 
 def _passes(workflow: Workflow) -> dict[str, Settings]:
     passes = (workflow.get("passes") or {}).items()
-    return {name: _flat(each[0] if isinstance(each, list) else each, "config") for name, each in passes}
+    return {name: flat(each[0] if isinstance(each, list) else each, "config") for name, each in passes}
+
+
+def _is_of_type(settings: Settings, types: Iterable[str]) -> bool:
+    return str(settings.get("type")).lower() in map(str.lower, types)
 
 
 def _quantization_pass(workflow: Workflow, file: Path) -> str:
-    names = [name for name, each in _passes(workflow).items() if str(each.get("type")).lower() == PASS_TYPE.lower()]
+    types = [name for of_kind in PASS_TYPES.values() for name in of_kind]
+    names = [name for name, each in _passes(workflow).items() if _is_of_type(each, types)]
     if len(names) != 1 or engine_setting(workflow, "search_strategy"):
         raise EvalError(
-            f"repair needs one {PASS_TYPE} pass in {file}, and no search. "
+            f"repair needs one quantization pass in {file} ({', '.join(types)}), and no search. "
             "Otherwise give it the two models, --data and --calibration."
         )
     return names[0]
@@ -124,22 +129,24 @@ def _origin(workflow: Workflow, name: str, *, calibrated_by_flags: bool) -> Orig
         return {**deepcopy(workflow), "passes": {**workflow["passes"], name: settings}}
 
     passes = _passes(workflow)
+    is_static = _is_of_type(passes[name], [STATIC_PASS])
     others = [other for other, each in passes.items() if other != name and each.get("type") != "OnnxConversion"]
     warnings = {
         f"The repair leaves out the passes {', '.join(others)}, so the workflow's model may differ from it.": others,
         "The repair was not calibrated through the workflow's data_config, so the workflow's model may differ from "
-        "it.": calibrated_by_flags,
+        "it.": calibrated_by_flags and is_static,
     }
-    calibration = None if calibrated_by_flags else _calibration(workflow, passes[name].get("data_config"))
+    own_images = is_static and not calibrated_by_flags
+    calibration = calibration_of(workflow, passes[name].get("data_config")) if own_images else None
     return Origin(passes[name], calibration, with_settings, [text for text, applies in warnings.items() if applies])
 
 
-def _calibration(workflow: Workflow, config: Any) -> Images:
+def calibration_of(workflow: Workflow, config: Any) -> Images:
     """The images that `image_dataset` and `image_pre_process` give to the pass."""
     if not isinstance(config, dict):
         config = next((each for each in workflow.get("data_configs") or [] if each.get("name") == config), {})
     load, pre_process = (
-        _flat(config.get(f"{part}_config") or {}, "params") for part in ("load_dataset", "pre_process_data")
+        flat(config.get(f"{part}_config") or {}, "params") for part in ("load_dataset", "pre_process_data")
     )
     types = load.pop("type", None), pre_process.pop("type", None)
     if types != ("image_dataset", "image_pre_process") or "data" not in load or pre_process.get("max_samples"):

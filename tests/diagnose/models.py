@@ -5,7 +5,7 @@ import random
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
+from onnxruntime.quantization import QuantType, quant_pre_process, quantize_dynamic, quantize_static
 
 from olive_image_eval.data.digits import DigitsSource
 from tests.runners.onnx.models import save
@@ -90,8 +90,11 @@ def cnn(path, *, unequal=1, outlier=0, batch="batch", **options):
     return net.finish(path, net.node("Flatten", "flatten", x), batch)
 
 
-def transformer(path, width=32, **options):
-    """A vision transformer of two blocks, on 16 patches."""
+def transformer(path, width=32, outlier=0, unused_weight=0, **options):
+    """A vision transformer of two blocks, on 16 patches.
+
+    One input channel of first.down is `outlier` higher than the others, and its weights are `unused_weight`.
+    """
     net = Builder(**options)
     x = net.node("Conv", "patches", "x", net.random(width, 3, 2, 2, inputs=4), strides=[2, 2])
     x = net.node("Transpose", "tokens", net.node("Reshape", "rows", x, np.array([0, width, 16])), perm=[0, 2, 1])
@@ -106,6 +109,10 @@ def transformer(path, width=32, **options):
         y = net.dense(f"{block}.up", net.norm(f"{block}.norm2", x, width), width, 2 * width)
         y = net.node("Mul", f"{block}.swish", y, net.node("Sigmoid", f"{block}.gate", y))
         x = net.node("Add", f"{block}.residual2", x, net.dense(f"{block}.down", y, 2 * width, width))
+    if outlier:
+        net.constants["first.up_bias.1"][0] += outlier
+        net.constants["first.down.1"] *= 20
+        net.constants["first.down.1"][0] = unused_weight
     return net.finish(path, net.node("Flatten", "flatten", net.norm("norm", x, width)))
 
 
@@ -124,6 +131,14 @@ def quantized(source, name="int8.onnx", *, prepare=True, brightness=1, batch=4, 
     if prepare:
         quant_pre_process(source, target, auto_merge=True)
     quantize_static(target if prepare else source, target, _Calibration(brightness, batch), **defaults | options)
+    return target
+
+
+def dynamic(source, name="dynamic.onnx", *, prepare=True, **options):
+    target = source.with_name(name)
+    if prepare:
+        quant_pre_process(source, target, skip_symbolic_shape=True)
+    quantize_dynamic(target if prepare else source, target, **{"per_channel": True, "reduce_range": True} | options)
     return target
 
 

@@ -3,7 +3,7 @@ import shlex
 
 import onnx
 import pytest
-from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
+from onnxruntime.quantization import QuantFormat, QuantType
 from PIL import Image
 
 from olive_image_eval import EvalError, compare, explain, rejudge
@@ -13,6 +13,7 @@ from tests.diagnose.models import DIGITS, cnn, plant, plant_by_seed, quantized, 
 FEW = {**DIGITS, "max_samples": 60, "probe_images": 8, "rule": "point"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("build", [cnn, transformer])
 def test_a_planted_scale_ranks_first(build, tmp_path):
     reference = build(tmp_path / "float.onnx")
@@ -111,11 +112,9 @@ def test_nodes_without_names_go_by_their_output(tmp_path):
 
 def test_what_cannot_be_explained_is_refused_before_any_image_is_read(healthy, tmp_path):
     reference, good = healthy
-    quantize_dynamic(reference, tmp_path / "dynamic.onnx")
     refused = [
         (reference, reference, "not a QDQ model: nothing in it is quantized"),
         (reference, quantized(reference, "ops.onnx", quant_format=QuantFormat.QOperator), "not a QDQ.*QLinearConv"),
-        (reference, tmp_path / "dynamic.onnx", "not a QDQ model.*DynamicQuantizeLinear"),
         (good, reference, "Give the float model first"),
         (transformer(tmp_path / "other.onnx"), good, "does not match.*no Conv.*'conv1'"),
         (cnn(tmp_path / "retrained.onnx", seed=1), good, "does not match.*hold other values"),

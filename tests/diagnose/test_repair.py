@@ -139,7 +139,7 @@ def test_bad_options(unequal, tmp_path, options, reason):
 )
 def test_settings_are_read_off_the_model(healthy, made_with, expected):
     candidate = quantized(healthy[0], "made.onnx", **made_with)
-    settings = starting_settings(split_into_layers(inspect_model(healthy[0]), inspect_model(candidate)))
+    settings = starting_settings(split_into_layers(inspect_model(healthy[0]), inspect_model(candidate)), "static")
     assert expected.items() <= settings.items()
     assert "op_types_to_quantize" not in settings
 
@@ -152,6 +152,7 @@ def test_a_workflow_that_has_not_run(outlier, command, tmp_path):
     assert command("repair", *outlier, config=tmp_path / "workflow.json", out=tmp_path / "repair").exit_code == 2
 
 
+@pytest.mark.heavy
 def test_olive_reproduces_the_repair_of_a_workflow(outlier, command, tmp_path):
     """The last report is that of `compare`, which spares a second start of Olive."""
     gate = {**DIGITS, "max_drop": "3%"}

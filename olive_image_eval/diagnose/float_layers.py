@@ -1,0 +1,57 @@
+"""Which layers to leave in float first, and how to tell the quantizer so."""
+
+from dataclasses import dataclass
+
+from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
+from olive_image_eval.diagnose.settings import Settings
+from olive_image_eval.facts import Layer
+
+UNNAMED_NODES = "Nodes without names cannot be kept in float. Export the model with names."
+
+
+@dataclass(frozen=True)
+class FloatLayer:
+    name: str
+    damage: float
+    nodes: list[str]
+    """What `nodes_to_exclude` must list."""
+
+
+def worst_first(
+    ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, warnings: list[str]
+) -> list[FloatLayer]:
+    """It stops short of a model with no quantized weight left."""
+    weighted = {weight.pair.original.name for layer in layered.layers for weight in layer.weights}
+    worst = []
+    for layer, described in ranking:
+        nodes = _nodes_for_float(layer, layered)
+        if not all(nodes):
+            warnings.append(UNNAMED_NODES)
+        elif weighted := weighted.difference(nodes):
+            worst.append(FloatLayer(layer.name, described.damage, nodes))
+        else:
+            break
+    return worst
+
+
+def in_float(settings: Settings, layers: list[FloatLayer]) -> Settings:
+    names = [*(settings.get("nodes_to_exclude") or []), *(node for layer in layers for node in layer.nodes)]
+    return {**settings, "nodes_to_exclude": list(dict.fromkeys(names))}
+
+
+def _nodes_for_float(layer: QuantizedLayer, layered: LayeredModel) -> list[str]:
+    """In a static model, the readers of the layer's output are among them.
+
+    They would round it again, and ONNX Runtime quantizes a float Conv or Gemm that lies between a DQ and a Q node when
+    it loads the model.
+    """
+    quantized = layered.matching.quantized
+    sources = [each.route.source for each in layer.activations if not each.route.is_dynamic]
+    wanted = {
+        *(weight.pair.quantized.output[0] for weight in layer.weights),
+        *(quantized.consumers[each.name][0].output[0] for each in layer.activations if each.route.is_dynamic),
+        *(quantized.producer[source].output[0] for source in sources if source in quantized.producer),
+        *(reader.output[0] for source in sources for reader in quantized.readers(source)),
+    }
+    chosen = [pair for pair in layered.matching.pairs if pair.quantized.output[0] in wanted]
+    return [node.name for pair in chosen for node in (pair.original, *pair.dropped)]

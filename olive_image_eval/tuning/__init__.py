@@ -1,0 +1,1 @@
+"""Finds the fastest or smallest quantization that passes the gate."""

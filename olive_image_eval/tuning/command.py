@@ -1,0 +1,78 @@
+"""`tune`: from a float model to the fastest or smallest one that passes the gate."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval.api.command_line import pasteable
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.models import PathLike
+from olive_image_eval.api.output import fresh_output, write_run
+from olive_image_eval.api.own_files import OwnFiles
+from olive_image_eval.judge.result import Report
+from olive_image_eval.options.tune import TuneOptions, parse_duration
+from olive_image_eval.tuning.job import Job, plan_job
+from olive_image_eval.tuning.search import Judged, Search
+from olive_image_eval.tuning.trials import Say
+from olive_image_eval.workflow.draft import WORKFLOW_FILE, formatted, write_files
+
+MODEL_FILE = "model.onnx"
+_FILES = OwnFiles("tune", (MODEL_FILE, WORKFLOW_FILE))
+_OUT_OF_TIME = "The budget ended the search. Run it again with a larger --budget: what was made and scored is reused."
+
+
+def tune(
+    model: PathLike, *, data: PathLike | None = None, out: PathLike, target: str = "cpu", **options: Any
+) -> Report:
+    """Quantize `model` in several ways, and publish the fastest or smallest that passes as `out/model.onnx`.
+
+    It takes what `init` takes, the gate's limits, `pick` and `budget`. The report judges the winner, and lists every
+    trial. Unless its exit code is 0, nothing is published. Progress is logged at the level INFO.
+    """
+    source = None if data is None else os.fspath(data)
+    return tune_into(Path(out), os.fspath(model), source, target, options, logging.getLogger(__name__).info)
+
+
+def tune_into(folder: Path, model: str, data: str | None, target: str, options: dict[str, Any], say: Say) -> Report:
+    started = time.monotonic()
+    with fresh_output(folder):
+        _FILES.require_replaceable(folder, [Path(model)])
+        # An earlier winner must not outlive its verdict. Its copy among the trials stays.
+        _FILES.replace(folder, {}, {})
+        parsed = TuneOptions.parse(options)
+        job = plan_job(model, data, target, folder, options)
+        write_files(job.draft.scripts, folder)
+        for note in job.draft.notes:
+            say(note)
+        search = Search(job, parsed.pick, started + parse_duration(parsed.budget), say)
+        best = search.run()
+        warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if search.trials.out_of_time else [])]
+        best.records.facts.warnings = list(dict.fromkeys([*best.records.facts.warnings, *warnings]))
+        report = _publish(job, best, search) if best.report.exit_code == 0 else _withhold(best, search)
+        write_run(folder, report, best.records, csv=parsed.csv)
+        return report
+
+
+def _publish(job: Job, best: Judged, search: Search) -> Report:
+    workflow = formatted(job.with_passes(job.conversion | best.trial.passes))
+    _FILES.replace(job.folder, {MODEL_FILE: best.trial.file.path.read_bytes(), WORKFLOW_FILE: workflow.encode()}, {})
+    best.records.facts.models[1].path = str(job.folder / MODEL_FILE)
+    report = gate(best.records, best.limits)
+    report.picked, report.trials = best.trial.name, search.table(published=best.trial)
+    report.summary = f"Published {best.trial.name}, of {len(search.trials.made)} tried. {report.summary}"
+    command = pasteable(["run"], {"config": WORKFLOW_FILE})
+    report.next_steps.insert(
+        0, f"The model is {job.folder / MODEL_FILE}. In that folder, this makes it again:\n{command}"
+    )
+    return report
+
+
+def _withhold(best: Judged, search: Search) -> Report:
+    report = gate(best.records, best.limits)
+    report.trials = search.table(published=None)
+    better = "faster" if search.goal == "fastest" else "smaller"
+    reason = f"no model is clearly {better} than the float one" if search.found_no_gain else "no model passed"
+    report.summary = f"Nothing was published: {reason}. The likeliest was {best.trial.name}. {report.summary}"
+    return report

@@ -1,0 +1,86 @@
+"""What the calibration images say of a trial. Nothing here sees the judged images' results."""
+
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.measure import measure
+from olive_image_eval.data.source import Entry, content_hash
+from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.evaluation.images import Images
+from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
+from olive_image_eval.records import Records
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tasks import task_of
+from olive_image_eval.tuning.job import Job
+
+_CHANGES_PER_LOSS = 3
+"""In a usable model most changed answers cancel out, or were wrong before."""
+_HOPELESS_MARGIN = 0.1
+
+
+class Screen:
+    def __init__(self, job: Job, reference: ModelFile, judged: Records) -> None:
+        """Of `judged`, the reference's run, only the images' hashes, the classes and the task are read."""
+        self._reference, run = reference, judged.facts
+        self.images = _not_judged(job.calibration, {digest.tobytes() for digest in judged.image_hashes})
+        quick: dict[str, Any] = {"no_latency": True, "no_thumbnails": True, "real_labels": None, "slice_by": []}
+        self._options = job.options.model_copy(update={**quick, "task": run.task.name, "subset_argmax": False})
+        self._no_latency = job.options.no_latency
+        if not self._has_usable_labels(job.judged):
+            names = run.labels.class_names if run.task.name == "zero-shot" else None
+            self._options = self._options.model_copy(update={"labels": names, "label_map": None})
+            self.images = _unlabelled(self.images)
+        needs = task_of(run).needs
+        asked = {name: getattr(job.options, name) for name in job.options.asked_for() if name in needs}
+        self._least = {name: value for name, value in asked.items() if needs[name] == ("reference",)}
+        if "min_agreement" in needs and "min_agreement" not in asked:
+            self._least["min_agreement"] = 1 - _CHANGES_PER_LOSS * asked.get("max_drop", DEFAULT_MAX_DROP)
+
+    def measure(self, models: dict[str, ModelFile], *, timed: bool = False) -> Records:
+        options = self._options.model_copy(update={"no_latency": self._no_latency or not timed})
+        return measure({"float": self._reference, **models}, None, options, None, images=self.images)
+
+    def is_doubtful(self, records: Records) -> bool:
+        """It may well fail, so its worst layers are worth leaving in float."""
+        return self._misses(records, 0, "point")
+
+    def is_hopeless(self, records: Records) -> bool:
+        return self._misses(records, _HOPELESS_MARGIN, "interval")
+
+    def _misses(self, records: Records, margin: float, rule: str) -> bool:
+        if not self._least:
+            return False
+        limits = Limits.parse({name: max(0, least - margin) for name, least in self._least.items()} | {"rule": rule})
+        checks = gate(records, limits).candidates[0].checks
+        return any(check.verdict == "fail" and check.name in (*self._least, "finite_scores") for check in checks)
+
+    def _has_usable_labels(self, judged: Images) -> bool:
+        """They only give the chart a drop, so they are used where they cannot be misread and never required."""
+        names = self.images.source.class_names
+        with suppress(EvalError):
+            matched_by = self.measure({"again": self._reference}).facts.labels.matched_by
+            return matched_by == "name" or list(names or ()) == list(judged.source.class_names or ())
+        return False
+
+
+def _not_judged(calibration: Images, judged: set[bytes]) -> Images:
+    contents = zip(calibration.selection, calibration.source.read(calibration.selection), strict=True)
+    apart = [
+        at for at, each in contents if not isinstance(each, InvalidImageError) and content_hash(each) not in judged
+    ]
+    if not apart:
+        raise EvalError(
+            "Every calibration image is also judged, so a choice made on them would flatter the winner. Give other "
+            "images, or leave --calibration and --calibration-split out to have some reserved."
+        )
+    return replace(calibration, selection=apart)
+
+
+def _unlabelled(images: Images) -> Images:
+    source = copy(images.source)
+    source.entries = [Entry(entry.id, ()) for entry in source.entries]
+    source.class_names, source.lists_all_labels, source.picked_class_column = None, False, None
+    return replace(images, source=source)

@@ -1,0 +1,170 @@
+"""From the trials to the winner: choose the order without the judged images, then test in that order."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.measure import measure
+from olive_image_eval.errors import EvalError
+from olive_image_eval.judge.device_checks import check_device
+from olive_image_eval.judge.preconditions import DEVICE_LIMITS
+from olive_image_eval.judge.result import Check, Report, TuneTrial
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.options.tune import Goal
+from olive_image_eval.records import Records
+from olive_image_eval.runners.onnx.providers import reference_target
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.tuning.job import Job
+from olive_image_eval.tuning.screening import Screen
+from olive_image_eval.tuning.sequence import last_to_pass
+from olive_image_eval.tuning.store import ModelStore
+from olive_image_eval.tuning.trials import Say, Trial, Trials
+
+# Of the time that is left at each stage. The rest is for timing and for the verdicts.
+_SHARE_FOR_SETTINGS = 0.45
+_SHARE_FOR_FLOAT_LAYERS = 0.45
+_SMALLER = 0.99
+_OUTCOMES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive", "error": "no verdict"}
+
+
+@dataclass(frozen=True)
+class Judged:
+    trial: Trial
+    records: Records
+    limits: Limits
+    report: Report
+
+
+class Search:
+    def __init__(self, job: Job, goal: Goal, deadline: float, say: Say) -> None:
+        self._job, self.goal, self._deadline, self._say = job, goal, deadline, say
+        self._untimed = job.options.model_copy(update={"no_latency": True, **dict.fromkeys(DEVICE_LIMITS)})
+        self._store = ModelStore(job)
+        self.trials = Trials(job, self._store, Screen(job, self._store.reference, self._score_reference()), say)
+        self._order: list[Trial] = []
+        self._judged: dict[str, Judged] = {}
+
+    def run(self) -> Judged:
+        """The winner or, where there is none, the one model that was judged."""
+        trials = self.trials
+        trials.try_settings(self._after(_SHARE_FOR_SETTINGS))
+        trials.time([*trials.made.values()])
+        if self.goal == "fastest" and not any(trial.figures.speedup for trial in trials.made.values()):
+            self.goal = "smallest"
+            trials.warnings.append("A simulator's speed is not the device's, so the smallest model was looked for.")
+        settings, deadline = len(trials.made), self._after(_SHARE_FOR_FLOAT_LAYERS)
+        for base in trials.in_order(self._gainful(), self.goal):
+            if base.doubtful:
+                trials.try_float_layers(base, deadline)
+        if repairs := [*trials.made.values()][settings:]:
+            trials.time([*(each for each in self._gainful() if not each.hopeless and each not in repairs), *repairs])
+        self._order = trials.in_order([each for each in self._gainful() if not each.hopeless], self.goal)
+        if not self._order:
+            return self._judge(self._least_bad(), self._with_gain())
+        limits = self._job.options
+        winner = last_to_pass(self._in_time(), lambda trial: self._judge(trial, limits).report.verdict == "pass")
+        return self._judged[(winner or self._order[0]).name]
+
+    @property
+    def found_no_gain(self) -> bool:
+        """No model is faster, or smaller, than the reference."""
+        floor = self._with_gain(Limits())
+        return all(self._device_misses(trial, floor, *DEVICE_LIMITS) for trial in self.trials.made.values())
+
+    def table(self, published: Trial | None) -> list[TuneTrial]:
+        rows = []
+        for name, trial in self.trials.made.items():
+            figures = self._judged[name].report.candidates[0] if name in self._judged else trial.figures
+            rows.append(
+                TuneTrial(
+                    name=name,
+                    settings=trial.passes,
+                    size_mb=figures.size_mb,
+                    latency_ms=figures.latency.median_ms if figures.latency else None,
+                    drop=figures.drop.estimate if figures.drop else None,
+                    agreement=figures.agreement,
+                    judged=name in self._judged,
+                    outcome="published" if trial is published else self._outcome(trial),
+                )
+            )
+        rest = self.trials.not_made.items()
+        return [*rows, *(TuneTrial(name=name, settings=passes, outcome=reason) for name, (passes, reason) in rest)]
+
+    def _outcome(self, trial: Trial) -> str:
+        if trial.name in self._judged:
+            return _OUTCOMES[self._judged[trial.name].report.verdict or "error"]
+        if trial.hopeless:
+            return "dropped on calibration images"
+        better = "faster" if self.goal == "fastest" else "smaller"
+        if self._device_misses(trial, self._with_gain(Limits()), *DEVICE_LIMITS):
+            return f"not clearly {better} than float"
+        if misses := self._device_misses(trial, self._job.options):
+            return f"dropped for {misses[0].name}"
+        return "not reached" if trial in self._order else f"not {better} than a closer model"
+
+    def _score_reference(self) -> Records:
+        """It fills the cache. Held against itself, it also shows what is wrong with the set-up before any work."""
+        job, options = self._job, self._untimed
+        self._say(f"Scoring the float model on {len(job.judged.selection):,} images")
+        model = OnnxModel(self._store.reference, reference_target(options), options.batch_size)
+        records = measure({"float": model}, None, options, None, images=job.judged)
+        facts = records.facts.model_copy(update={"models": records.facts.models * 2})
+        if (
+            itself := gate(replace(records, facts=facts, predictions=records.predictions * 2), options)
+        ).verdict == "error":
+            raise EvalError(" ".join([itself.summary, *itself.next_steps]))
+        return records
+
+    def _after(self, share: float) -> float:
+        return time.monotonic() + share * (self._deadline - time.monotonic())
+
+    def _with_gain(self, limits: Limits | None = None) -> Limits:
+        """The limits, and that the model be better than the reference at what is looked for."""
+        limits = limits or self._job.options
+        if self.goal == "fastest":
+            return limits.model_copy(update={"min_speedup": max(1.0, limits.min_speedup or 0)})
+        size = _SMALLER * self._store.reference.size_bytes / 1e6
+        return limits.model_copy(update={"max_size_mb": min(size, limits.max_size_mb or size)})
+
+    def _device_misses(self, trial: Trial, limits: Limits, *only: str) -> list[Check]:
+        checks = check_device(trial.figures, trial.figures.speedup, limits)
+        return [check for check in checks if check.verdict != "pass" and (not only or check.name in only)]
+
+    def _gainful(self) -> list[Trial]:
+        return [trial for trial in self.trials.made.values() if not self._device_misses(trial, self._with_gain())]
+
+    def _least_bad(self) -> Trial:
+        """Its verdict says why nothing can be published. It is a single test, so a pass would count all the same."""
+        made = [*self.trials.made.values()]
+        if gainful := self._gainful():
+            return min(gainful, key=lambda each: each.distance)
+        if self.goal == "smallest":
+            return min(made, key=lambda each: (each.hopeless, each.file.size_bytes))
+        return min(made, key=lambda each: (each.hopeless, -each.figures.speedup.low if each.figures.speedup else 0))
+
+    def _in_time(self) -> Iterator[Trial]:
+        """The first is judged whatever the time, and each further one only if it should end within the budget."""
+        for trial in self._order:
+            start = time.monotonic()
+            yield trial
+            if trial is not self._order[-1] and 2 * time.monotonic() - start > self._deadline:
+                self.trials.out_of_time = True
+                return
+
+    def _judge(self, trial: Trial, limits: Limits) -> Judged:
+        job = self._job
+        self._say(f"Judging {trial.name}")
+        records = measure(
+            {"float": self._store.reference, trial.name: trial.file},
+            job.data,
+            job.options.model_copy(update={"no_latency": True}),
+            self._untimed,
+            images=job.judged,
+            calibration_hashes=job.calibration_hashes,
+        )
+        # The timing that the order was built on is the one that is judged, so noise cannot end the sequence.
+        for model, timing in zip(records.facts.models, trial.timings, strict=True):
+            model.timing = timing
+        self._judged[trial.name] = Judged(trial, records, limits, gate(records, limits))
+        return self._judged[trial.name]

@@ -1,0 +1,57 @@
+"""The fixed-sequence test: it chooses among any number of models, and keeps the error rate of a single verdict.
+
+A model beyond the limit can be chosen only if the first such model of the sequence passes, and that is one test at 5%.
+This holds for every order that was settled without the judged images.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from olive_image_eval.facts import Timing
+from olive_image_eval.judge.latency import speedup
+from olive_image_eval.options.tune import Goal
+
+Candidate = TypeVar("Candidate")
+
+_SAME_SIZE = 0.01
+"""A scale for each channel adds less than this, and is not worth giving up."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What is known of a model without the judged images."""
+
+    name: str
+    distance: float
+    """Of its scores from the reference's, on the calibration images."""
+    size_bytes: int
+    timing: Timing | None = None
+    """Taken in the same rounds as the others'."""
+
+
+def order_of_testing(models: Iterable[Standing], goal: Goal) -> list[Standing]:
+    """The closest first, since the test ends at the first that does not pass. Each further one beats the one before."""
+    order: list[Standing] = []
+    for model in sorted(models, key=lambda each: each.distance):
+        if not order or _beats(model, order[-1], goal):
+            order.append(model)
+    return order
+
+
+def last_to_pass(order: Iterable[Candidate], passes: Callable[[Candidate], bool]) -> Candidate | None:
+    """Nothing after the first that does not pass is tested."""
+    winner = None
+    for candidate in order:
+        if not passes(candidate):
+            break
+        winner = candidate
+    return winner
+
+
+def _beats(model: Standing, other: Standing, goal: Goal) -> bool:
+    gain = speedup(other.timing, model.timing) if model.timing and other.timing else None
+    faster = 0 if gain is None else (gain.low > 1) - (gain.high < 1)
+    ratio = model.size_bytes / other.size_bytes
+    smaller = (ratio < 1 - _SAME_SIZE) - (ratio > 1 + _SAME_SIZE)
+    return ((faster, smaller) if goal == "fastest" else (smaller, faster)) > (0, 0)

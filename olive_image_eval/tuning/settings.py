@@ -1,0 +1,57 @@
+"""The settings that are worth trying on each target, cheap and likely ones first."""
+
+from typing import Any
+
+from olive_image_eval.workflow.targets import TARGETS
+
+Passes = dict[str, dict[str, Any]]
+"""As in a workflow, from the float ONNX model on."""
+
+QUANTIZE = "quantize"
+PERCENTILE = "percentile"
+
+_CHANGES: dict[str, dict[str, Any]] = {
+    "static": {},
+    # The mean of the images' extremes ignores outliers much as percentiles do, in no more time or memory than MinMax.
+    "averaged ranges": {"extra_options": {"CalibMovingAverage": True}},
+    "8-bit weights": {"reduce_range": False},
+    "8-bit activations": {"activation_type": "uint8"},
+    PERCENTILE: {"calibrate_method": "Percentile"},
+    "per tensor": {"per_channel": False, "reduce_range": False},
+    "16-bit activations": {"activation_type": "uint16", "reduce_range": False},
+}
+"""Each is applied to the target's static pass."""
+
+_NAMES = {
+    "cpu": (
+        "static",
+        "dynamic",
+        "averaged ranges",
+        "8-bit weights",
+        PERCENTILE,
+        "per tensor",
+        "16-bit activations",
+        "float16",
+    ),
+    "openvino": ("static", "float16", "averaged ranges", "8-bit weights", PERCENTILE, "per tensor"),
+    "qnn": ("static", "8-bit activations", "averaged ranges", PERCENTILE),
+    "tensorrt": ("static", "float16", "averaged ranges", PERCENTILE),
+}
+
+
+def settings_for(target: str, fixed: Passes) -> dict[str, Passes]:
+    """By name. `fixed` is what `init` writes for this model: it comes first, and on other targets it is all."""
+    own = TARGETS[target].passes
+    named = {name: _passes(name, own) for name in _NAMES.get(target, ())}
+    named = named or {"float16" if own == TARGETS["cuda"].passes else "static": own}
+    return dict(sorted(named.items(), key=lambda each: each[1] != fixed))
+
+
+def _passes(name: str, own: Passes) -> Passes:
+    if name == "float16":
+        return TARGETS["cuda"].passes
+    if name == "dynamic":
+        return TARGETS["cpu"].transformer_passes or {}
+    settings, changes = own[QUANTIZE], _CHANGES[name]
+    extra = {**settings.get("extra_options", {}), **changes.get("extra_options", {})}
+    return {**own, QUANTIZE: {**settings, **changes, **({"extra_options": extra} if extra else {})}}

@@ -1,0 +1,63 @@
+"""The trials' models. Each is kept under a hash of all that decides it, so that a second run makes none again."""
+
+import hashlib
+import json
+import re
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+from olive_image_eval.errors import EvalError
+from olive_image_eval.installs import needing
+from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.tuning.job import TRIALS_FOLDER, Job
+from olive_image_eval.tuning.settings import Passes
+
+_MODEL = "model.onnx"
+
+
+class ModelStore:
+    def __init__(self, job: Job) -> None:
+        """An input that is no ONNX model is exported in every run, since its weights may have changed."""
+        with needing("`tune`"):
+            from olive_image_eval.plugin import passes
+        self._job, self._run_passes, self._folder = job, passes.run_passes, job.folder / TRIALS_FOLDER
+        if not job.conversion:
+            self.reference = inspect_model((job.folder / job.draft.workflow["input_model"]["model_path"]).resolve())
+            return
+        path = passes.export(job.with_passes(job.conversion), job.folder, self._scratch(), job.judged, job.options)
+        self.reference = self._keep(path, self._place("float", inspect_model(path).sha256))
+
+    def model(self, name: str, passes: Passes) -> ModelFile:
+        job = self._job
+        workflow = job.with_passes(passes)
+        decisive = [
+            self.reference.sha256,
+            {section: workflow[section] for section in ("passes", "systems", "data_configs")},
+            [digest.hex() for digest in job.calibration_hashes],
+            job.calibration.preprocessing.facts.fingerprint,
+            [version("olive-ai"), ort.__version__],
+        ]
+        place = self._place(name, hashlib.sha256(json.dumps(decisive).encode()).hexdigest())
+        if (place / _MODEL).exists():
+            return inspect_model(place / _MODEL)
+        path = self._run_passes(workflow, job.folder, self.reference.path, self._scratch())
+        if not path.is_relative_to(self._folder / "unfinished") or len(inspect_model(path).files) > 1:
+            raise EvalError("Olive wrote no model of one file. tune takes none that stays over 2 GB.")
+        return self._keep(path, place)
+
+    def _place(self, name: str, digest: str) -> Path:
+        return self._folder / f"{re.sub(r'[^a-z0-9]+', '-', name)}-{digest[:12]}"
+
+    def _scratch(self) -> Path:
+        """Empty, whatever a killed run left in it."""
+        shutil.rmtree(self._folder / "unfinished", ignore_errors=True)
+        return self._folder / "unfinished"
+
+    def _keep(self, path: Path, place: Path) -> ModelFile:
+        """Renaming is atomic, so a model in its place is whole."""
+        shutil.rmtree(place, ignore_errors=True)
+        path.parent.rename(place)
+        self._scratch()
+        return inspect_model(place / path.name)

@@ -1,0 +1,133 @@
+"""Makes the trials, and puts those that are worth judging in order. All of it happens on the calibration images."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.gate import gate
+from olive_image_eval.diagnose.closeness import score_distance
+from olive_image_eval.diagnose.damage import rank_layers
+from olive_image_eval.diagnose.float_layers import FloatLayer, in_float, worst_first
+from olive_image_eval.diagnose.layers import split_into_layers
+from olive_image_eval.diagnose.preparation import as_olive_prepares
+from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, percentile_fits_memory
+from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import Timing
+from olive_image_eval.judge.result import CandidateResult
+from olive_image_eval.options.tune import Goal
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tuning.job import Job
+from olive_image_eval.tuning.screening import Screen
+from olive_image_eval.tuning.sequence import Standing, order_of_testing
+from olive_image_eval.tuning.settings import PERCENTILE, QUANTIZE, Passes
+from olive_image_eval.tuning.store import ModelStore
+
+Say = Callable[[str], None]
+"""Told each step as it begins."""
+
+_DAMAGE_REMOVED = (0.3, 0.6, 0.9)
+
+
+@dataclass(eq=False)
+class Trial:
+    """A model that was made, and runs."""
+
+    name: str
+    passes: Passes
+    file: ModelFile
+    figures: CandidateResult
+    distance: float
+    doubtful: bool
+    hopeless: bool
+    timings: tuple[Timing | None, Timing | None] = (None, None)
+    """The reference's and its own, from the same rounds."""
+
+
+class Trials:
+    def __init__(self, job: Job, store: ModelStore, screen: Screen, say: Say) -> None:
+        self._job, self._store, self._screen, self._say = job, store, screen, say
+        self.made: dict[str, Trial] = {}
+        self.not_made: dict[str, tuple[Passes, str]] = {}
+        """With the reason."""
+        self.warnings: list[str] = []
+        self.out_of_time = False
+
+    def try_settings(self, deadline: float) -> None:
+        """The first that works is made whatever the time."""
+        for name, passes in self._job.settings.items():
+            images = len(self._job.calibration.selection)
+            if self.made and self._is_late(deadline):
+                self.not_made[name] = passes, "not tried: out of time"
+            elif name == PERCENTILE and not percentile_fits_memory(self._store.reference, images):
+                self.not_made[name] = passes, "not tried: too little memory"
+                self.warnings.append(NO_MEMORY_FOR_PERCENTILE)
+            else:
+                self._try(name, passes)
+        if not self.made:
+            raise EvalError(f"No setting gave a model that runs. {self.warnings[0]}")
+
+    def try_float_layers(self, base: Trial, deadline: float) -> None:
+        """More and more of its worst layers stay in float, until the model is no longer doubtful."""
+        if [*base.passes] != [QUANTIZE] or self._is_late(deadline):
+            return
+        self._say(f"Finding the worst layers of {base.name}")
+        try:
+            worst = self._worst_layers(base.file)
+        except EvalError as error:
+            self.warnings.append(f"No layer of {base.name} could be left in float. {error}")
+            return
+        for count in dict.fromkeys(_counts(worst)):
+            name = f"{base.name}, {count} {'layers' if count > 1 else 'layer'} in float"
+            if self._is_late(deadline):
+                return
+            trial = self._try(name, {QUANTIZE: in_float(base.passes[QUANTIZE], worst[:count])})
+            if trial is None or not trial.doubtful:
+                return
+
+    def time(self, trials: list[Trial]) -> None:
+        """All in the same rounds, or their speeds could not be compared."""
+        if not self._job.options.no_latency:
+            self._say(f"Timing {len(trials) + 1} models")
+        records = self._screen.measure({trial.name: trial.file for trial in trials}, timed=True)
+        of_reference, *timings = (model.timing for model in records.facts.models)
+        for trial, figures, timing in zip(trials, gate(records, None).candidates, timings, strict=True):
+            trial.figures, trial.timings = figures, (of_reference, timing)
+
+    def in_order(self, trials: list[Trial], goal: Goal) -> list[Trial]:
+        standings = [Standing(each.name, each.distance, each.file.size_bytes, each.timings[1]) for each in trials]
+        return [self.made[each.name] for each in order_of_testing(standings, goal)]
+
+    def _is_late(self, deadline: float) -> bool:
+        is_late = time.monotonic() > deadline
+        self.out_of_time |= is_late
+        return is_late
+
+    def _try(self, name: str, passes: Passes) -> Trial | None:
+        self._say(f"Trying {name}")
+        try:
+            file = self._store.model(name, passes)
+            records = self._screen.measure({name: file})
+        except EvalError as error:
+            self.not_made[name] = passes, "could not be made or run"
+            self.warnings.append(f"The setting {name} could not be tried. {error}")
+            return None
+        (figures,) = gate(records, None).candidates
+        doubtful, hopeless = self._screen.is_doubtful(records), self._screen.is_hopeless(records)
+        self.made[name] = Trial(name, passes, file, figures, score_distance(records, 1), doubtful, hopeless)
+        return self.made[name]
+
+    def _worst_layers(self, model: ModelFile) -> list[FloatLayer]:
+        reference, run = self._store.reference, self._screen.measure({"trial": model}).facts
+        layered = split_into_layers(reference, model, lambda original: [as_olive_prepares(original)])
+        with progress_bar("Probing layers") as progress:
+            ranking = rank_layers(layered, reference, model, self._screen.images, run, self._job.options, progress)
+        return worst_first(ranking, layered, self.warnings)
+
+
+def _counts(worst: list[FloatLayer]) -> Iterator[int]:
+    """The fewest layers that cause each share of the damage."""
+    totals = list(accumulate(layer.damage for layer in worst))
+    for share in _DAMAGE_REMOVED if worst else ():
+        yield next((count for count, total in enumerate(totals, 1) if total >= share), len(worst))

@@ -1,0 +1,140 @@
+"""`tune` on small networks. They are too small to be timed, so a test that needs speeds gives them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from olive_image_eval import EvalError
+from olive_image_eval.cli.main import app
+from olive_image_eval.facts import Timing
+from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.storage import read_records
+from olive_image_eval.tuning import screening
+from olive_image_eval.tuning.command import tune
+from olive_image_eval.tuning.settings import settings_for
+from olive_image_eval.workflow.targets import TARGETS
+from tests.diagnose.models import DIGITS, cnn
+
+pytestmark = pytest.mark.heavy
+
+OPTIONS = {**DIGITS, "calibration_split": "train", "calibration_samples": 40, "max_drop": "3%"}
+SMALLEST = {**OPTIONS, "pick": "smallest", "no_latency": True}
+FIRST_ONLY = {**SMALLEST, "budget": "0.001s"}
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return cnn(tmp_path_factory.mktemp("plain") / "float.onnx")
+
+
+@pytest.fixture
+def speeds(monkeypatch):
+    """Gives each model the milliseconds that a function of its name returns."""
+
+    def install(milliseconds):
+        real = screening.Screen.measure
+
+        def measure(self, models, *, timed=False):
+            records = real(self, models)
+            for model in records.facts.models if timed else ():
+                blocks = [[milliseconds(model.name)]] * 6
+                model.timing = Timing(provider="cpu", batch_size=1, threads=1, startup_ms=0, blocks_ms=blocks)
+            return records
+
+        monkeypatch.setattr(screening.Screen, "measure", measure)
+
+    return install
+
+
+def outcomes(report):
+    return {trial.name: trial.outcome for trial in report.trials}
+
+
+def test_an_outlier_stays_in_float_and_olive_makes_the_same_model(tmp_path, speeds, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cnn(tmp_path / "float.onnx", outlier=1000)
+    slow = {"float": 10, "dynamic": 9, "float16": 20, "16-bit activations": 15}
+    speeds(lambda name: slow.get(name, 6 if "in float" in name else 5))
+    report = tune("float.onnx", **OPTIONS, latency_seconds=0.01, out="tuned")
+    out, found = tmp_path / "tuned", outcomes(report)
+    assert (report.exit_code, report.candidates[0].name) == (0, report.picked)
+    assert report.picked.endswith("1 layer in float")
+    assert (found[report.picked], found["dynamic"]) == ("published", "passed")
+    assert (found["static"], found["float16"]) == ("dropped on calibration images", "not clearly faster than float")
+    assert [trial.name for trial in report.trials if trial.judged] == ["dynamic", report.picked]
+    assert inspect_model(out / "model.onnx").sha256 == report.run.models[1].sha256
+    assert report.run.models[0].cached == report.samples.evaluated
+
+    assert CliRunner().invoke(app, ["run", "--config", "tuned/workflow.json"]).exit_code == 0
+    ours, olives = read_records(out), read_records(out / "output/report")
+    assert ours.ids == olives.ids
+    assert np.array_equal(ours.predictions[1], olives.predictions[1])
+
+
+def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds):
+    speeds(lambda name: 10 if name == "float" else 11)
+    report = tune(plain, **OPTIONS, budget="0.001s", out=tmp_path)
+    assert (report.exit_code, report.picked) == (3, None)
+    assert [check.name for check in report.candidates[0].checks if check.verdict != "pass"] == ["min_speedup"]
+    assert not (tmp_path / "model.onnx").exists()
+
+
+def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the_winner(plain, tmp_path):
+    first = tune(plain, **FIRST_ONLY, no_cache=True, out=tmp_path)
+    assert first.exit_code == 0
+    assert set(outcomes(first).values()) == {"published", "not tried: out of time"}
+    assert any("--budget" in warning for warning in first.warnings)
+    (made,) = tmp_path.glob("trials/static-*/model.onnx")
+    written = made.stat().st_mtime_ns
+    (tmp_path / "trials/unfinished/quantize").mkdir(parents=True)
+
+    second = tune(plain, **FIRST_ONLY, no_cache=True, min_agreement="100%", out=tmp_path)
+    assert (second.exit_code, second.picked, made.stat().st_mtime_ns) == (3, None, written)
+    assert [model.cached for model in second.run.models] == [second.samples.evaluated] * 2
+    assert not any((tmp_path / name).exists() for name in ("model.onnx", "workflow.json"))
+
+    tune(plain, **FIRST_ONLY | {"calibration_samples": 41}, out=tmp_path)
+    assert len([*tmp_path.glob("trials/static-*")]) == 2
+
+
+def test_a_pytorch_model_is_exported_first(tmp_path):
+    report = tune("demo", pick="smallest", no_latency=True, budget="0.001s", out=tmp_path)
+    assert report.exit_code == 0
+    assert [*json.loads((tmp_path / "workflow.json").read_text())["passes"]] == ["convert", "quantize"]
+
+
+def test_the_users_files_are_left_alone(plain, tmp_path):
+    model = shutil.copy(plain, tmp_path / "model.onnx")
+    for given, reason in ((model, "is an input"), (plain, "is not as tune left it")):
+        with pytest.raises(EvalError, match=reason):
+            tune(given, **FIRST_ONLY, out=tmp_path)
+    assert model.read_bytes() == plain.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"pick": "fastest"}, "--no-latency"),
+        ({"provider": "cuda"}, "--target chooses it"),
+        ({"budget": "soon"}, "--budget"),
+        ({"target": "abacus"}, "none of cpu"),
+        ({"preprocess": "decode|value_range(0, 1e-6)"}, "does not work on this data"),
+        ({"calibration_split": "test"}, "also judged"),
+    ],
+)
+def test_what_is_wrong_is_said_before_any_trial(plain, tmp_path, options, reason):
+    with pytest.raises(EvalError, match=reason):
+        tune(plain, **SMALLEST | options, out=tmp_path)
+    assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "error"
+    assert not (tmp_path / "trials").exists()
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_target_starts_from_the_setting_of_init(name):
+    for fixed in filter(None, (TARGETS[name].passes, TARGETS[name].transformer_passes)):
+        tried = list(settings_for(name, fixed).values())
+        assert tried[0] == fixed
+        assert all(tried.count(each) == 1 for each in tried)

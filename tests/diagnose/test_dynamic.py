@@ -69,10 +69,10 @@ def test_a_dynamic_convolution(unequal):
     assert (worst.name, worst.weight_damage > 0.9) == ("conv2", True)
 
 
-def test_saturation_of_a_dynamic_product(healthy):
-    full_range = dynamic(healthy[0], reduce_range=False, op_types_to_quantize=["MatMul"])
-    (head,) = explain(healthy[0], full_range, **FEW).layers
-    assert any("VNNI" in cause for cause in head.causes) == int8_saturates()
+def test_saturation_of_a_dynamic_product(tmp_path):
+    reference = transformer(tmp_path / "float.onnx")
+    worst = explain(reference, dynamic(reference, reduce_range=False), **FEW).layers[0]
+    assert any("VNNI" in cause for cause in worst.causes) == int8_saturates()
 
 
 @pytest.mark.parametrize("models", ["ruined", "unequal"])
@@ -104,8 +104,9 @@ def test_a_weight_only_repair_is_what_its_quantizer_makes(coarse, form, tmp_path
     assert np.array_equal(*(read_records(tmp_path / name).predictions[-1] for name in ("repair", "again")))
 
 
-def test_a_transformer_is_repaired_through_its_workflow(ruined, command, tmp_path):
-    pytest.importorskip("olive")
+@pytest.mark.heavy
+def test_a_transformer_is_repaired_through_its_workflow(ruined, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     command("init", ruined[0], **DIGITS, max_drop="3%", out=tmp_path)
     workflow = json.loads((tmp_path / "workflow.json").read_text())
     workflow["evaluators"]["gate"]["no_latency"] = True

@@ -85,7 +85,7 @@ def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds):
 def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the_winner(plain, tmp_path):
     first = tune(plain, **FIRST_ONLY, no_cache=True, out=tmp_path)
     assert first.exit_code == 0
-    assert set(outcomes(first).values()) == {"published", "not tried: out of time"}
+    assert set(outcomes(first).values()) == {"published", "not tried: out of time"}, first.warnings
     assert any("--budget" in warning for warning in first.warnings)
     (made,) = tmp_path.glob("trials/static-*/model.onnx")
     written = made.stat().st_mtime_ns

@@ -103,6 +103,11 @@ class ModelFacts(Facts):
     """Predictions that came from the cache."""
     explain_command: str | None = None
     """For a candidate that `explain` can take: the command, ready to paste."""
+    given_as: str | None = None
+    """What names it in a command. Null for a Python object."""
+    scheme: Literal["static", "dynamic", "weight-only", "float16"] | None = None
+    per_channel: bool = False
+    """How a candidate was made smaller, as far as its graph tells."""
     output: Output | None = None
     """The one that was judged."""
     preprocess: PreprocessFacts | None = None
@@ -117,6 +122,8 @@ class SkippedImage(Facts):
 
 class DataFacts(Facts):
     source: str
+    given_as: str | None = None
+    """What `--data` was. Null for a Python object."""
     split: str | None = None
     available: int
     """Images in the split."""
@@ -179,6 +186,13 @@ class Layer(Facts):
     """Known causes that were recognised, each with its cure."""
 
 
+class NewLabel(Facts):
+    """What a person said of a changed image: its classes, or only which it is not."""
+
+    labels: list[int] = []
+    ruled_out: list[int] = []
+
+
 class TaskFacts(Facts):
     name: str = "classification"
     settings: dict[str, Any] = {}
@@ -204,6 +218,10 @@ class RunFacts(Facts):
     """The accuracy that a stored reference may have lost by other preprocessing, which was not declared."""
     seconds: dict[str, float] = {}
     """Where the time of the scoring went, summed over threads."""
+    new_labels: dict[str, NewLabel] = {}
+    """From `--new-labels`, by the `image_sha256` of to-label.csv."""
+    command: str | None = None
+    """A command that repeats the run, where its models and data are files."""
     early_stop: bool = False
     """The records are in seeded order, and only an anytime-valid test may judge them."""
     warnings: list[str] = []

@@ -3,15 +3,41 @@
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from olive_image_eval.facts import RunFacts
 from olive_image_eval.options.base import flag
+from olive_image_eval.options.run import CompareOptions
 
 
 def pasteable(words: list[str], options: Mapping[str, Any]) -> str:
-    line = ["olive-image-eval", *words, *(word for name, value in options.items() for word in _flags(name, value))]
-    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
+    return " ".join(filter(None, [_joined(["olive-image-eval", *words]), flags(options)]))
+
+
+def flags(options: Mapping[str, Any]) -> str:
+    return _joined([word for name, value in options.items() for word in _flags(name, value)])
+
+
+def repeating(run: RunFacts) -> str | None:
+    """The command that judges the same models on the same images again."""
+    models = [model.given_as for model in run.models if model.given_as]
+    if len(models) < len(run.models) or run.data.given_as is None:
+        return None
+    options = {name: value for name, value in run.options.items() if name in CompareOptions.model_fields}
+    return pasteable(
+        ["compare" if len(models) > 1 else "evaluate", *models], {"data": run.data.given_as, **options, **run.limits}
+    )
+
+
+def invocation() -> str:
+    return _joined([Path(sys.argv[0]).name, *sys.argv[1:]])
+
+
+def _joined(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def _flags(name: str, value: object) -> Iterator[str]:

@@ -8,15 +8,18 @@ from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
+from olive_image_eval.api.new_labels import add_new_labels
+from olive_image_eval.diagnose.scheme import can_explain, scheme_of
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.evaluation.run import Progress, run_models
 from olive_image_eval.evaluation.stored_run import StoredRun
+from olive_image_eval.facts import ModelFacts
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.options.run import ImageOptions, MeasureOptions
+from olive_image_eval.options.run import CalibrationOptions, ImageOptions, MeasureOptions
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.runners.base import Model
-from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
 
@@ -46,8 +49,8 @@ def measure(
     if calibration := open_calibration(data, options):
         calibrated.update(content_hashes(calibration, range(len(calibration.entries))))
     notes = []
-    for model in stored:
-        images, note = model.shared_with(images)
+    for earlier in stored:
+        images, note = earlier.shared_with(images)
         notes += note
     with progress_bar("Scoring") as progress:
         records = run_models(models, images, options, limits, progress)
@@ -55,8 +58,18 @@ def measure(
             records.facts.baseline_handicap = _handicap(baseline, records, images, options, progress)
     records.facts.warnings += [*notes, *(note for model in stored for note in model.relabelled(records))]
     records.facts.data.calibration_overlap = sum(digest.tobytes() in calibrated for digest in records.image_hashes)
-    if isinstance(data, str | os.PathLike):
-        _offer_explain(records, list(models.values()), os.fspath(data), options)
+    add_new_labels(records, options.new_labels, same_models=False)
+    records.facts.data.given_as = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    for each, model, facts in zip(given.values(), models.values(), records.facts.models, strict=True):
+        facts.given_as = (
+            os.fspath(each)
+            if isinstance(each, str | os.PathLike)
+            else facts.path
+            if isinstance(each, ModelFile)
+            else None
+        )
+        if isinstance(model, OnnxModel) and limits and facts is not records.facts.models[0]:
+            _describe_candidate(facts, model.file, next(iter(models.values())), records.facts.data.given_as, options)
     return records
 
 
@@ -94,9 +107,18 @@ def _handicap(
     return 1 - ((then and then.top1) or 0)
 
 
-def _offer_explain(records: Records, models: list[Model], data: str, options: MeasureOptions) -> None:
-    names = {*ImageOptions.model_fields, "output_name"} - {"num_parts", "part_index"}
-    same_images = {"data": data, **options.model_dump(include=names, exclude_defaults=True)}
-    for model, facts in zip(models[1:], records.facts.models[1:], strict=True):
-        if isinstance(models[0], OnnxModel) and isinstance(model, OnnxModel) and model.file.is_qdq:
-            facts.explain_command = pasteable(["explain", models[0].identity.path, facts.path], same_images)
+def _describe_candidate(
+    facts: ModelFacts, file: ModelFile, reference: Model, data: str | None, options: MeasureOptions
+) -> None:
+    """What the advice needs, should it fail."""
+    scheme = scheme_of(file)
+    facts.scheme, facts.per_channel = scheme.kind, scheme.per_channel
+    if data is not None and isinstance(reference, OnnxModel) and can_explain(file):
+        names = {*ImageOptions.model_fields, *CalibrationOptions.model_fields, "output_name"} - {
+            "num_parts",
+            "part_index",
+        }
+        same_images = {"data": data, **options.model_dump(include=names, exclude_defaults=True)}
+        facts.explain_command = pasteable(
+            ["explain", reference.identity.path, facts.path], {**same_images, "out": "explained"}
+        )

@@ -4,10 +4,13 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from olive_image_eval.api.command_line import invocation
+from olive_image_eval.api.to_label import PAGE_FILE, ask_for_labels
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.advice import LABEL_MAP_FILE
 from olive_image_eval.judge.result import Report, error_report
@@ -29,6 +32,7 @@ _SIGNATURES = {
     "report.md": b"Image evaluation:",
     "junit.xml": b'name="olive-image-eval"',
     "report.html": b" Image evaluation</title>",
+    PAGE_FILE: b" Label the changes</title>",
     CSV_FILE: b'"id","model","label","label_name"',
 }
 """What the start of each of our files holds. Other tools write a junit.xml or a report.json too."""
@@ -97,7 +101,7 @@ def _clear(folder: Path) -> None:
             (folder / PREVIOUS).mkdir(exist_ok=True)
             (folder / RECORDS_FILE).replace(folder / PREVIOUS / RECORDS_FILE)
         # Removing works on a full disk, where writing the new files would not.
-        for name in (*_RENDERED, CSV_FILE, REPORT_FILE):
+        for name in (*_RENDERED, CSV_FILE, PAGE_FILE, REPORT_FILE):
             if _is_ours(folder / name):
                 (folder / name).unlink()
     except OSError as error:
@@ -140,6 +144,11 @@ def write_reports(folder: Path, report: Report, records: Records | None, *, csv:
         # The byte-order mark makes Excel read the names as UTF-8.
         with replacing(folder / CSV_FILE) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
             write_csv(records, file)
+    if records is None:
+        report.time, report.command = datetime.now(UTC).isoformat(timespec="seconds"), invocation()
+    elif report.label_changes and report.verdict != "error":
+        _require_ours(folder, [PAGE_FILE])
+        ask_for_labels(folder, report, records)
     if report.suggested_label_map:
         with replacing(folder / LABEL_MAP_FILE) as scratch:
             scratch.write_text(json.dumps(report.suggested_label_map, indent=1) + "\n", encoding="utf-8")

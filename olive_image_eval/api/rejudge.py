@@ -8,6 +8,7 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
+from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.api.output import (
     as_folder,
     claimed,
@@ -19,6 +20,7 @@ from olive_image_eval.api.output import (
 )
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.merge import merge_parts
+from olive_image_eval.facts import RunFacts
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
@@ -36,7 +38,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
         raise EvalError("report needs the output folder of a run.")
     if target and target.resolve() not in [source.resolve() for source in sources]:
         with fresh_output(target):
-            report, records, parsed = _judge_stored(sources, options)
+            report, records, parsed, _ = _judge_stored(sources, options)
             write_run(target, report, records, csv=parsed.csv)
         return report
     if len(sources) > 1 or sources[0].is_file():
@@ -44,19 +46,26 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
     if not holds_report(sources[0]):
         read_records(sources[0])  # Refuses a folder that is not ours, before anything is written to it.
     with claimed(sources[0]), showing_errors(sources[0]):
-        report, records, parsed = _judge_stored(sources, options)
-        if parsed.no_thumbnails:
-            write_records(replace(read_records(sources[0]), thumbnails={}), sources[0] / RECORDS_FILE)
+        report, records, parsed, own = _judge_stored(sources, options)
+        if parsed.no_thumbnails or parsed.new_labels:
+            kept = {
+                "limits": own.limits | ({"label_changes": True} if parsed.new_labels else {}),
+                "spellings": own.spellings,
+            }
+            write_records(replace(records, facts=records.facts.model_copy(update=kept)), sources[0] / RECORDS_FILE)
         write_reports(sources[0], report, records, csv=parsed.csv)
     return report
 
 
-def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report, Records, ReportOptions]:
+def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report, Records, ReportOptions, RunFacts]:
+    """The last is the run's facts as they were stored."""
     parts = [(folder, read_records(folder)) for folder in folders]
     records = parts[0][1]
     if len(parts) > 1 or records.facts.data.num_parts > 1:
         records = merge_parts(parts)
+    stored = records.facts.model_copy()
     parsed = ReportOptions.parse({**records.facts.limits, **records.facts.spellings, **options})
     if parsed.no_thumbnails:
         records = replace(records, thumbnails={})
-    return gate(records, parsed), records, parsed
+    add_new_labels(records, parsed.new_labels, same_models=True)
+    return gate(records, parsed), records, parsed, stored

@@ -18,6 +18,7 @@ _PANELS = {
     "Label": "Labels",
     "Runtime": "Provider",
     "Picture": "Output",
+    "Labelling": "Gate",
     "TaskLimits": "Task",
     "Reference": "Preprocess",
 }

@@ -84,7 +84,7 @@ class EarlyStop:
     def _evidence(self, since: int = 0) -> dict[int, Evidence]:
         records = self.collector.since(since)
         self.plan.task.decide(records, self.limits)
-        return {model: Evidence.of(records, model, "anytime", self.limits.slice_by) for model in self._counts}
+        return {model: Evidence.of(records, model, self.limits) for model in self._counts}
 
     def _rates_are_settled(self) -> bool:
         verdicts = []
@@ -93,7 +93,7 @@ class EarlyStop:
             for kind in counts:
                 counts[kind] += self.plan.task.outcomes(kind.counts, new)
             decided = [
-                decide_limit(kind, limit, counts[kind], "anytime") if counts[kind].total else "inconclusive"
+                decide_limit(kind, limit, counts[kind], "anytime", new.alpha) if counts[kind].total else "inconclusive"
                 for kind, limit in self._rates.items()
             ]
             verdicts.append(worst(list(decided)))

@@ -7,7 +7,7 @@ import numpy as np
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.conditions import conditions, difference
 from olive_image_eval.evaluation.skipping import SkippedImages
-from olive_image_eval.evaluation.thumbnails import MOST_THUMBNAILS
+from olive_image_eval.evaluation.thumbnails import with_few_thumbnails
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
@@ -32,15 +32,16 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
     width = max(part.labels.shape[1] for part in ordered)
     labels = [np.pad(p.labels, ((0, 0), (0, width - p.labels.shape[1])), constant_values=NO_CLASS) for p in ordered]
     thumbnails = [thumbnail for part in ordered for thumbnail in part.thumbnails.items()]
-    return Records(
+    merged = Records(
         facts=_merged_facts([part.facts for part in ordered], data_sha256(hashes)),
         ids=[image_id for part in ordered for image_id in part.ids],
         image_hashes=hashes,
         labels=np.concatenate(labels),
         predictions=[np.concatenate(of_model) for of_model in zip(*(p.predictions for p in ordered), strict=True)],
-        thumbnails=dict(thumbnails[:: len(thumbnails) // MOST_THUMBNAILS + 1]),
+        thumbnails=dict(thumbnails),
         columns={name: np.concatenate([part.columns[name] for part in ordered]) for name in ordered[0].columns},
     )
+    return with_few_thumbnails(merged)
 
 
 def _require_one_whole_run(parts: list[tuple[Path, Records]]) -> None:
@@ -67,6 +68,7 @@ def _merged_facts(runs: list[RunFacts], sha256: str) -> RunFacts:
     facts.data.num_parts = 1
     facts.data.sha256 = sha256
     facts.data.calibration_overlap = sum(run.data.calibration_overlap for run in runs)
+    facts.new_labels = {image: label for run in runs for image, label in run.new_labels.items()}
     facts.baseline_handicap = max(run.baseline_handicap for run in runs)
     facts.seconds = {what: sum(run.seconds.get(what, 0) for run in runs) for what in facts.seconds}
     facts.options.pop("num_parts", None)

@@ -40,7 +40,7 @@ def _about_images(records: Records, limits: Limits) -> Iterator[str]:
     if copies := total - len(set(records.content.tolist())):
         count = "Under --rule point each counts." if limits.rule == "point" else "Each picture counts once."
         yield f"{copies:,} of the {total:,} images are copies of others. {count}"
-    if 0 < labelled < total:
+    if 0 < labelled < total and not limits.label_changes:
         yield f"Only {labelled:,} of {total:,} images have a label: accuracy counts those, agreement counts all."
 
 

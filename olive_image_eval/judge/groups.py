@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import some
 from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import ALPHA, Interval, Outcomes, drop_interval, sign_test
-from olive_image_eval.judge.limits import SMALL_DROP, Method, against, decide
+from olive_image_eval.judge.intervals import ALPHA, Interval, Outcomes, drop_interval, sign_test, z_for
+from olive_image_eval.judge.limits import SMALL_DROP, against, decide
 from olive_image_eval.judge.result import Check, SliceFigures, Verdict
 
 GUARDED_DROP = 0.25
@@ -91,16 +90,12 @@ def describe(groups: Sequence[Group]) -> str:
 
 
 def check_groups(
-    option: str,
-    limit: float | Literal["none"] | None,
-    groups: Sequence[Group],
-    method: Method,
-    *,
-    labelled: bool = True,
+    option: str, limit: float | Literal["none"] | None, groups: Sequence[Group], evidence: Evidence
 ) -> Check | None:
     """`option` is max_class_drop or max_slice_drop. The default guard makes a check only when it fails."""
-    if limit == "none":
+    if limit == "none" or not groups:
         return None
+    labelled = evidence.has_labels or evidence.of_changes is not None
     guarded, noun = GUARDED_DROP if labelled else GUARDED_CHANGE, option.split("_")[1]
     collapsed = [group for group in beyond_chance(groups) if group.drop > max(guarded, limit or 0)]
     # A stricter limit than the guard's must not let through what the guard would fail.
@@ -112,17 +107,17 @@ def check_groups(
         worst = collapsed[0]
         bound = guarded if limit is None else limit
         return Check(name=option, subject=worst.name, verdict="fail", limit=bound, estimate=worst.drop, summary=summary)
-    return None if limit is None else _check_every(option, noun, limit, groups, method)
+    return None if limit is None else _check_every(option, noun, limit, groups, evidence)
 
 
-def _check_every(option: str, noun: str, limit: float, groups: Sequence[Group], method: Method) -> Check:
+def _check_every(option: str, noun: str, limit: float, groups: Sequence[Group], evidence: Evidence) -> Check:
     """To pass, all must hold, which needs no correction. To fail, one is enough, so there the 5% are shared."""
-    strict = NormalDist().inv_cdf(1 - ALPHA / len(groups))
+    method, strict = evidence.method, z_for(evidence.alpha / len(groups))
 
     def judged(group: Group) -> tuple[Verdict, Interval, Group]:
         if not group.counted.total:
             return "inconclusive", Interval(estimate=0, low=-1, high=1), group
-        interval = SMALL_DROP.interval(group.counted, method)
+        interval = SMALL_DROP.interval(group.counted, method, evidence.alpha)
         verdict = decide(option, limit, interval, method)
         may_be_luck = verdict == "fail" and method != "point" and drop_interval(group.counted, strict).low <= limit
         return "inconclusive" if may_be_luck else verdict, interval, group

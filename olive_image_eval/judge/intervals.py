@@ -20,6 +20,10 @@ LARGEST_RATIO = 1000.0
 """Where the search for a ratio's upper bound ends; JSON has no infinity."""
 
 
+def z_for(alpha: float) -> float:
+    return NormalDist().inv_cdf(1 - alpha)
+
+
 class Interval(Facts):
     estimate: float
     low: float
@@ -102,31 +106,31 @@ def drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
     return _score_interval((b - c) / n, -1, 1, variance, n, z)
 
 
-def exact_share_interval(outcomes: Outcomes) -> Interval:
+def exact_share_interval(outcomes: Outcomes, z: float = Z) -> Interval:
     """Clopper and Pearson's interval, which holds for the fewest images. Parts of an image count against it."""
     right, wrong = outcomes.right_after, outcomes.lost + outcomes.both_wrong
-    low, high = 1 - _most_likely(ceil(wrong), floor(right)), _most_likely(ceil(right), floor(wrong))
+    low, high = 1 - _most_likely(ceil(wrong), floor(right), z), _most_likely(ceil(right), floor(wrong), z)
     return Interval(estimate=right / outcomes.total, low=low, high=high)
 
 
 @lru_cache(maxsize=4096)
-def _most_likely(hits: int, misses: int) -> float:
-    """The largest chance of a hit under which so few hits are not rarer than ALPHA."""
-    n = hits + misses
+def _most_likely(hits: int, misses: int, z: float) -> float:
+    """The largest chance of a hit under which so few hits are not rarer than z standard errors."""
+    n, alpha = hits + misses, NormalDist().cdf(-z)
     # Fewer hits than these add nothing that a float could hold.
     counts = np.arange(max(0, hits - 50 - 6 * isqrt(n)), hits + 1)
     log_ways = np.array([lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) for k in counts.tolist()])
 
     def is_rejected(p: float) -> bool:
-        return bool(np.exp(log_ways + counts * log(p) + (n - counts) * log1p(-p)).sum() < ALPHA)
+        return bool(np.exp(log_ways + counts * log(p) + (n - counts) * log1p(-p)).sum() < alpha)
 
     return boundary(is_rejected, hits / n, 1) if misses else 1
 
 
-def small_drop_interval(outcomes: Outcomes) -> Interval:
+def small_drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
     """Tango's interval is too short on a few dozen images, so it reaches at least as far as an exact one would."""
-    interval, net, n = drop_interval(outcomes), outcomes.lost - outcomes.gained, outcomes.total
-    exact = _most_likely(ceil(max(net, 0)), floor(n - max(net, 0))) + min(net, 0) / n
+    interval, net, n = drop_interval(outcomes, z), outcomes.lost - outcomes.gained, outcomes.total
+    exact = _most_likely(ceil(max(net, 0)), floor(n - max(net, 0)), z) + min(net, 0) / n
     return Interval(estimate=interval.estimate, low=interval.low, high=max(interval.high, exact))
 
 

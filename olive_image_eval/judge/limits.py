@@ -2,33 +2,37 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
+
+import numpy as np
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge import intervals, sequential
-from olive_image_eval.judge.intervals import Interval, Outcomes
+from olive_image_eval.judge.intervals import ALPHA, Interval, Outcomes, z_for
 from olive_image_eval.judge.result import Check, Verdict
 from olive_image_eval.options.limits import Limits
 
 Method = Literal["interval", "point", "anytime"]
 MOST_IMAGES_SUGGESTED = 10_000_000
+_UNLUCKY = z_for(0.1)
 
 
 @dataclass(frozen=True)
 class Statistic:
-    fixed_sample: Callable[[Outcomes], Interval]
-    anytime: Callable[[Outcomes], Interval]
+    fixed_sample: Callable[[Outcomes, float], Interval]
+    anytime: Callable[[Outcomes, float], Interval]
+    margins: Callable[[float], sequential.Margins]
 
-    def interval(self, outcomes: Outcomes, method: Method) -> Interval:
-        return self.anytime(outcomes) if method == "anytime" else self.fixed_sample(outcomes)
+    def interval(self, outcomes: Outcomes, method: Method, alpha: float = ALPHA) -> Interval:
+        return self.anytime(outcomes, alpha) if method == "anytime" else self.fixed_sample(outcomes, z_for(alpha))
 
 
-DROP = Statistic(intervals.drop_interval, sequential.drop_interval)
-SMALL_DROP = Statistic(intervals.small_drop_interval, sequential.drop_interval)
-EXACT_SHARE = Statistic(intervals.exact_share_interval, sequential.share_interval)
-RATIO = Statistic(intervals.ratio_interval, sequential.ratio_interval)
-SHARE = Statistic(intervals.share_interval, sequential.share_interval)
+DROP = Statistic(intervals.drop_interval, sequential.drop_interval, sequential.drop_margins)
+SMALL_DROP = replace(DROP, fixed_sample=intervals.small_drop_interval)
+RATIO = Statistic(intervals.ratio_interval, sequential.ratio_interval, sequential.ratio_margins)
+SHARE = Statistic(intervals.share_interval, sequential.share_interval, sequential.share_margins)
+EXACT_SHARE = replace(SHARE, fixed_sample=intervals.exact_share_interval)
 
 
 @dataclass(frozen=True)
@@ -57,22 +61,28 @@ def decide(name: str, limit: float, interval: Interval, method: Method) -> Verdi
     return "pass" if all(kept) else "inconclusive" if any(kept) else "fail"
 
 
-def decide_limit(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> Verdict:
-    return decide(kind.name, limit, kind.statistic.interval(outcomes, method), method)
+def decide_limit(kind: Rate, limit: float, outcomes: Outcomes, method: Method, alpha: float = ALPHA) -> Verdict:
+    return decide(kind.name, limit, kind.statistic.interval(outcomes, method, alpha), method)
 
 
-def images_needed(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> int | None:
-    """The sample size at which the same rates would give a pass or a fail."""
+def images_needed(kind: Rate, limit: float, outcomes: Outcomes, method: Method, alpha: float = ALPHA) -> int | None:
+    """The size of a sample that gives a pass or a fail 9 times in 10, if these rates are the true ones."""
+    estimate = kind.statistic.interval(outcomes, "point").estimate
+    shares, margins = np.array(astuple(outcomes)) / outcomes.total, np.array(kind.statistic.margins(estimate))
+    # What one standard error of luck towards the limit does to the counts, per root of an image.
+    luck = np.sign(limit - estimate) * shares * margins / (np.sqrt(shares @ margins**2) or 1)
+    wanted = decide(kind.name, limit, Interval(estimate=estimate, low=estimate, high=estimate), "point")
 
     def is_settled(total: int) -> bool:
-        return decide_limit(kind, limit, outcomes.scaled_to(total), method) != "inconclusive"
+        unlucky = np.maximum(0, shares * total + _UNLUCKY * luck * np.sqrt(total))
+        return decide_limit(kind, limit, Outcomes(*unlucky.tolist()), method, alpha) == wanted
 
-    needed = bisect_left(range(MOST_IMAGES_SUGGESTED), True, lo=int(outcomes.total), key=is_settled)
+    needed = bisect_left(range(MOST_IMAGES_SUGGESTED), True, lo=max(1, int(outcomes.total)), key=is_settled)
     return needed if needed < MOST_IMAGES_SUGGESTED else None
 
 
-def check_rate(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> Check:
-    interval = kind.statistic.interval(outcomes, method)
+def check_rate(kind: Rate, limit: float, outcomes: Outcomes, method: Method, alpha: float = ALPHA) -> Check:
+    interval = kind.statistic.interval(outcomes, method, alpha)
     verdict = decide(kind.name, limit, interval, method)
     is_drop = kind.statistic is DROP
     unit = " points" if is_drop else "%"
@@ -84,7 +94,7 @@ def check_rate(kind: Rate, limit: float, outcomes: Outcomes, method: Method) -> 
         limit=limit,
         **interval.model_dump(),
         summary=f"{kind.title} is {interval.estimate * 100:.2f}{unit}{spread}; {against(kind.name, verdict, allowed)}.",
-        images_needed=images_needed(kind, limit, outcomes, method)
+        images_needed=images_needed(kind, limit, outcomes, method, alpha)
         if verdict == "inconclusive" and kind.statistic is not EXACT_SHARE
         else None,
     )

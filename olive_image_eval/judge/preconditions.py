@@ -26,6 +26,8 @@ def require_observed(limits: Limits, models: list[ModelFacts]) -> None:
         refuse(limits, ["min_speedup"], NO_REFERENCE)
     for model in models[1:] or models:
         if model.size_bytes is None:
+            if limits.pick == "smallest":
+                raise EvalError(f"--pick smallest cannot be measured: the size of {model.name} was not recorded.")
             refuse(limits, ["max_size_mb"], f"{model.name} ran elsewhere, and its size was not recorded")
         if not model.placement.observed:
             refuse(limits, ["max_fallback"], f"{model.name} ran elsewhere, and its placement was not recorded")
@@ -34,6 +36,8 @@ def require_observed(limits: Limits, models: list[ModelFacts]) -> None:
 def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
     for model in models[1:] or models:
         if model.timing is None:
+            if limits.pick == "fastest":
+                raise EvalError(f"--pick fastest cannot be measured: {model.name} was not timed in this run.")
             refuse(limits, TIMING_LIMITS, f"{model.name} was not timed in this run")
     if any(model.timing is None or model.timing.elsewhere for model in models):
         refuse(limits, ["min_speedup"], "the reference was not timed beside the candidate")

@@ -34,7 +34,7 @@ class Check(Facts):
     summary: str
     """What was found, as a sentence."""
     images_needed: int | None = None
-    """About how many images would settle an inconclusive check, if the rates stayed as they are."""
+    """About how many images would settle an inconclusive check 9 times in 10, if these rates are the true ones."""
 
 
 class ClassChange(Facts):
@@ -125,6 +125,8 @@ class ModelResult(TaskFigures):
     classes: list[ClassFigures] = []
     """Those that were judged. An image counts under its first label."""
     slices: list[SliceFigures] = []
+    answers: dict[int, int] = {}
+    """Images per predicted class, most frequent first. Only where no image has a label."""
     checks: list[Check] = []
     verdict: Verdict | None = None
 
@@ -135,6 +137,8 @@ class CandidateResult(ModelResult, TaskChanges):
     agreement: float | None = None
     """The share of all images, labelled or not, with the reference's top-1 answer."""
     drop: Interval | None = None
+    drop_bounds: list[float] | None = None
+    """Under `--label-changes`, the estimate if all missing labels favour the candidate, and if none does."""
     top5_drop: Interval | None = None
     speedup: Speedup | None
     changes: Changes | None = None
@@ -149,6 +153,14 @@ class Samples(Facts):
     """The evaluated images, with copies counted once."""
     selected: int = 0
     """More than were evaluated and skipped in a part, or after an early stop."""
+
+
+class LabelChanges(Facts):
+    """Counts of pictures, over all candidates."""
+
+    changed: int
+    labelled: int
+    missing: int
 
 
 class Report(Facts):
@@ -170,6 +182,12 @@ class Report(Facts):
     reference: ModelResult | None = None
     """The only model of `evaluate`. Null if an error came before any record."""
     candidates: list[CandidateResult] = []
+    alpha: float = 0.05
+    """The risk at each end of an interval. `--pick` divides it among the candidates."""
+    label_changes: LabelChanges | None = None
+    time: str | None = None
+    command: str | None = None
+    """For an error that came before any record: when it was, and the command that met it."""
     picked: str | None = None
     """The name of the candidate to ship, under `--pick` and from `tune`."""
     trials: list[TuneTrial] = []

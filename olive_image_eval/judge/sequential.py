@@ -20,34 +20,49 @@ Margins = tuple[float, float, float, float]
 """For each cell of `Outcomes`, a quantity whose mean is 0 if the value is true, and positive if the truth is higher."""
 
 
-def share_interval(outcomes: Outcomes) -> Interval:
-    return _interval(outcomes, outcomes.right_after / outcomes.total, 0, 1, lambda p: (1 - p, -p, 1 - p, -p))
+def share_margins(share: float) -> Margins:
+    return 1 - share, -share, 1 - share, -share
 
 
-def drop_interval(outcomes: Outcomes) -> Interval:
-    estimate = (outcomes.lost - outcomes.gained) / outcomes.total
-    return _interval(outcomes, estimate, -1, 1, lambda d: (-d, 1 - d, -1 - d, -d))
+def drop_margins(drop: float) -> Margins:
+    return -drop, 1 - drop, -1 - drop, -drop
 
 
-def ratio_interval(outcomes: Outcomes) -> Interval:
-    estimate = intervals.ratio_interval(outcomes).estimate
-    return _interval(outcomes, estimate, 0, LARGEST_RATIO, lambda r: (1 - r, -r, 1, 0))
+def ratio_margins(ratio: float) -> Margins:
+    return 1 - ratio, -ratio, 1, 0
+
+
+def share_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    return _interval(outcomes, outcomes.right_after / outcomes.total, 0, 1, share_margins, alpha)
+
+
+def drop_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    return _interval(outcomes, (outcomes.lost - outcomes.gained) / outcomes.total, -1, 1, drop_margins, alpha)
+
+
+def ratio_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    return _interval(outcomes, intervals.ratio_interval(outcomes).estimate, 0, LARGEST_RATIO, ratio_margins, alpha)
 
 
 def _interval(
-    outcomes: Outcomes, estimate: float, lowest: float, highest: float, margins: Callable[[float], Margins]
+    outcomes: Outcomes,
+    estimate: float,
+    lowest: float,
+    highest: float,
+    margins: Callable[[float], Margins],
+    alpha: float,
 ) -> Interval:
     counts = astuple(outcomes)
-    low = boundary(lambda value: _bet_wins(counts, list(margins(value))), estimate, lowest)
-    high = boundary(lambda value: _bet_wins(counts, [-margin for margin in margins(value)]), estimate, highest)
+    low = boundary(lambda value: _bet_wins(counts, list(margins(value)), alpha), estimate, lowest)
+    high = boundary(lambda value: _bet_wins(counts, [-margin for margin in margins(value)], alpha), estimate, highest)
     return Interval(estimate=estimate, low=low, high=high)
 
 
-def _bet_wins(counts: tuple[float, ...], margins: list[float]) -> bool:
+def _bet_wins(counts: tuple[float, ...], margins: list[float], alpha: float) -> bool:
     worst = -min(margins)
     log_wealths = [
         sum(count * log1p(stake * margin / worst) for count, margin in zip(counts, margins, strict=True))
         for stake in STAKES
     ]
     richest = max(log_wealths)
-    return richest + log(sum(exp(wealth - richest) for wealth in log_wealths) / len(STAKES)) >= -log(ALPHA)
+    return richest + log(sum(exp(wealth - richest) for wealth in log_wealths) / len(STAKES)) >= -log(alpha)

@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from olive_image_eval.errors import EvalError, suggest
 
+LARGEST_BARE_DROP = 0.2
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
@@ -30,11 +32,27 @@ def parse_share(value: object) -> float:
     return share
 
 
+def parse_drop(value: object) -> float:
+    text = str(value).strip()
+    if not text.endswith("%") and parse_number(text) > LARGEST_BARE_DROP:
+        raise ValueError(
+            f"{text} would allow a drop of {float(text) * 100:g} points. "
+            f"If you mean {float(text):g}%, write {float(text):g}%; a drop above 20 points needs the % sign"
+        )
+    return parse_share(value)
+
+
+def as_list(value: object) -> object:
+    """An option that may be repeated also takes one value."""
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
 def _path_as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 Share = Annotated[float, BeforeValidator(parse_share)]
+Drop = Annotated[float, BeforeValidator(parse_drop)]
 PathText = Annotated[str, BeforeValidator(_path_as_text)]
 """A path or a Hub id. It stays text, as the user typed it, and the Python API may pass a `Path`."""
 

@@ -5,37 +5,22 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from olive_image_eval.options.base import Share, parse_number, parse_share
+from olive_image_eval.options.base import Drop, Share, as_list, parse_drop, parse_number
 from olive_image_eval.options.task import TaskLimits
 
 DEFAULT_MAX_DROP = 0.01
-LARGEST_BARE_DROP = 0.2
 _LARGEST_PLAIN_DROP = 0.05
 
 
-def _parse_drop(value: object) -> float:
-    text = str(value).strip()
-    if not text.endswith("%") and parse_number(text) > LARGEST_BARE_DROP:
-        raise ValueError(
-            f"{text} would allow a drop of {float(text) * 100:g} points. "
-            f"If you mean {float(text):g}%, write {float(text):g}%; a drop above 20 points needs the % sign"
-        )
-    return parse_share(value)
-
-
 def _parse_group_drop(value: object) -> float | str:
-    return "none" if str(value).strip().lower() == "none" else _parse_drop(value)
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return "none" if str(value).strip().lower() == "none" else parse_drop(value)
 
 
 def _parse_named(value: object) -> object:
-    """NAME=95% once or in a list, or an object."""
-    listed = _as_list(value)
-    if isinstance(listed, list) and all(isinstance(item, str) and "=" in item for item in listed):
-        listed = dict(item.rsplit("=", 1) for item in listed)
+    """NAME=95% once or in a list, or an object. A share alone has the empty name."""
+    listed = [value] if isinstance(value, int | float) else as_list(value)
+    if isinstance(listed, list):
+        listed = dict(str(item).rpartition("=")[::2] for item in listed)
     return {str(name).strip(): share for name, share in listed.items()} if isinstance(listed, dict) else value
 
 
@@ -46,7 +31,6 @@ def _is_easily_misread(name: str, text: str) -> bool:
     return parse_number(text) > _LARGEST_PLAIN_DROP if name.endswith("_drop") else parse_number(text) == 1
 
 
-Drop = Annotated[float, BeforeValidator(_parse_drop)]
 GroupDrop = Annotated[float | Literal["none"], BeforeValidator(_parse_group_drop)]
 
 
@@ -62,7 +46,7 @@ class Limits(TaskLimits):
     min_recall: Annotated[dict[str, Share], BeforeValidator(_parse_named)] = Field(
         {}, description="Least recall of a class, as NAME=95%. Repeatable."
     )
-    slice_by: Annotated[list[str], BeforeValidator(_as_list)] = Field(
+    slice_by: Annotated[list[str], BeforeValidator(as_list)] = Field(
         [], description="A column of the data, such as camera, whose values are judged apart. Repeatable."
     )
     max_slice_drop: GroupDrop | None = Field(None, description="Largest loss in any slice. Default: as for classes.")
@@ -71,6 +55,12 @@ class Limits(TaskLimits):
     max_size_mb: float | None = Field(None, gt=0, description="Largest size, with external weights (10^6 bytes).")
     max_fallback: Share | None = Field(
         None, description="Largest share of nodes left to the CPU. Default: any, but no Conv, Gemm or MatMul."
+    )
+    pick: Literal["fastest", "smallest"] | None = Field(
+        None, description="Choose the candidate to ship, and exit 0 if there is one. They share the 5% risk."
+    )
+    label_changes: bool = Field(
+        False, description="Judge the drop on unlabelled images too, from labels for only the changed ones."
     )
     rule: Literal["interval", "point"] = Field(
         "interval", description="Hold the confidence interval against each limit, or the estimate alone."

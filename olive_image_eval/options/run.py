@@ -1,10 +1,10 @@
 """How a run reads, scores and stores, and all options of `compare` together."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from olive_image_eval.options.base import Options, PathText, parse_share
+from olive_image_eval.options.base import Options, PathText, as_list, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
@@ -70,6 +70,17 @@ class CacheOptions(Options):
     cache_size_mb: float = Field(1000, gt=0, description="Beyond this size, the models unused longest are dropped.")
 
 
+class LabellingOptions(Options):
+    new_labels: Annotated[list[PathText], BeforeValidator(as_list)] = Field(
+        [], description="A filled-in to-label.csv, or an output folder that has kept some. Implies --label-changes."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_imply_the_method(cls, values: Any) -> Any:
+        return {**values, "label_changes": True} if values.get("new_labels") and issubclass(cls, Limits) else values
+
+
 class PictureOptions(Options):
     no_thumbnails: bool = Field(False, description="Keep pictures out of the output folder, for private data.")
 
@@ -82,12 +93,19 @@ class ImageOptions(TaskOptions, ReferenceOptions, PreprocessOptions, LabelOption
     """All that decides which tensors and labels the models meet."""
 
 
-class ReportOptions(OutputOptions, Limits):
+class ReportOptions(LabellingOptions, OutputOptions, Limits):
     """All that can be changed without inference."""
 
 
 class MeasureOptions(
-    PictureOptions, CacheOptions, RunOptions, LatencyOptions, RuntimeOptions, CalibrationOptions, ImageOptions
+    LabellingOptions,
+    PictureOptions,
+    CacheOptions,
+    RunOptions,
+    LatencyOptions,
+    RuntimeOptions,
+    CalibrationOptions,
+    ImageOptions,
 ):
     """All that decides the records."""
 

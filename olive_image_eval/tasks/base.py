@@ -96,10 +96,10 @@ class Task(ABC):
 
     def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
         for kind, limit in self.rates(limits, paired=evidence.paired, labelled=evidence.has_labels).items():
-            yield check_rate(kind, limit, self.outcomes(kind.counts, evidence), evidence.method)
+            yield check_rate(kind, limit, self.outcomes(kind.counts, evidence), evidence.method, evidence.alpha)
         for option, groups in self.groups(evidence).items() if evidence.paired else ():
             limit = getattr(limits, option)
-            if check := check_groups(option, limit, groups, evidence.method, labelled=evidence.has_labels):
+            if check := check_groups(option, limit, groups, evidence):
                 yield check
 
     def doubt(self, reference: Evidence) -> Doubt | None:

@@ -1,5 +1,6 @@
 """One class for each image: the one with the highest score."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,8 @@ from olive_image_eval.facts import Output
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.groups import Group, Marks, slice_figures
 from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import DROP, RATIO, SHARE, Rate
+from olive_image_eval.judge.limits import DROP, RATIO, SHARE, Rate, check_rate
+from olive_image_eval.judge.preconditions import refuse
 from olive_image_eval.judge.result import Check
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
@@ -20,6 +22,7 @@ from olive_image_eval.tasks.answers import per_class, ranking
 from olive_image_eval.tasks.answers.agreement import check_rarer_answers, wrong_in_different_ways
 from olive_image_eval.tasks.answers.changes import calibration_error, describe_changes
 from olive_image_eval.tasks.answers.doubts import doubt_labels
+from olive_image_eval.tasks.answers.label_changes import BIASED_LIMITS, Bounds
 from olive_image_eval.tasks.base import Doubt, Reader, Task
 from olive_image_eval.tasks.outputs import class_scores
 
@@ -95,7 +98,12 @@ class Classification(Task):
             figures["calibration_error"] = calibration_error(answers[sample], evidence.labels[sample])
             figures["classes"] = per_class.class_figures(self.marks(evidence), classes, self.run.labels.num_outputs)
             for name, counts in (("top1", top1), ("top5", top5)):
-                figures |= {name: counts.right_after / counts.total, f"{name}_interval": SHARE.interval(counts, method)}
+                figures |= {
+                    name: counts.right_after / counts.total,
+                    f"{name}_interval": SHARE.interval(counts, method, evidence.alpha),
+                }
+        else:
+            figures["answers"] = dict(Counter(answers["top_k"][self.is_answered(answers), 0].tolist()).most_common())
         if evidence.paired:
             figures["agreement"] = same.right_after / same.total
             figures["changes"] = describe_changes(
@@ -103,17 +111,31 @@ class Classification(Task):
             )
         if evidence.paired and top1.total:
             figures |= {"lost": round(top1.lost), "gained": round(top1.gained)}
-            figures |= {"drop": DROP.interval(top1, method), "top5_drop": DROP.interval(top5, method)}
+            figures |= {
+                "drop": DROP.interval(top1, method, evidence.alpha),
+                "top5_drop": DROP.interval(top5, method, evidence.alpha),
+            }
+        if evidence.paired and evidence.of_changes:
+            figures |= Bounds.of(evidence, *evidence.of_changes).figures()
         return figures
 
     def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
+        if limits.label_changes:
+            refuse(
+                limits,
+                BIASED_LIMITS,
+                "under --label-changes only changed images have labels, which are a biased sample",
+            )
+            if not paired or self.run.early_stop:
+                raise EvalError("--label-changes needs a reference and a candidate, and cannot stop early.")
+            labelled = True
         super().require_judgeable(limits, paired=paired, labelled=labelled)
         for name in limits.min_recall:
             per_class.find_class(name, self.run.labels)
         if paired and not labelled and limits.min_agreement is None:
             raise EvalError(
-                "No image has a label, so accuracy cannot be compared. Give labelled data, or say how often the "
-                "candidate must give the reference's answer, for example --min-agreement 95%."
+                "No image has a label, so accuracy cannot be compared. Use --label-changes and label only the images "
+                "on which the models differ, or say how often they must agree, for example --min-agreement 95%."
             )
 
     def rates(self, limits: Limits, *, paired: bool, labelled: bool) -> dict[Rate, float]:
@@ -123,10 +145,18 @@ class Classification(Task):
         return {kind: value for kind, value in values.items() if value is not None}
 
     def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
-        yield from super().checks(evidence, limits)
+        if evidence.of_changes:
+            (drop, limit), *others = self.rates(limits, paired=True, labelled=True).items()
+            yield from Bounds.of(evidence, *evidence.of_changes).checks(
+                drop, limit, limits, self.run.labels.class_names
+            )
+            for kind, least in others:
+                yield check_rate(kind, least, self.outcomes(kind.counts, evidence), evidence.method, evidence.alpha)
+        else:
+            yield from super().checks(evidence, limits)
         if limits.min_recall:
             classes = self.groups(evidence)["max_class_drop"]
-            yield from per_class.check_recalls(limits.min_recall, classes, self.run.labels, evidence.method)
+            yield from per_class.check_recalls(limits.min_recall, classes, self.run.labels, evidence)
         if limits.min_agreement is not None and (check := check_rarer_answers(evidence, limits.min_agreement)):
             yield check
 

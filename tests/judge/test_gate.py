@@ -24,7 +24,7 @@ def test_the_numbers_of_a_comparison(world):
     assert (report.samples.evaluated, report.reference.top1, candidate["top1"]) == (500, 0.794, 0.78)
     assert (candidate["lost"], candidate["gained"], candidate["agreement"]) == (14, 7, 0.958)
     assert candidate["drop"] == pytest.approx({"estimate": 0.014, "low": -0.0011, "high": 0.0305}, abs=5e-5)
-    assert "would settle it, as a fail" in report.next_steps[0]
+    assert candidate["checks"][0]["images_needed"] > 10_000
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import numpy as np
 
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts
+from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.groups import Group, Marks
-from olive_image_eval.judge.limits import EXACT_SHARE, Method, Rate, check_rate
+from olive_image_eval.judge.limits import EXACT_SHARE, Rate, check_rate
 from olive_image_eval.judge.result import Check, ClassFigures
 
 
@@ -29,6 +30,8 @@ def class_figures(marks: Marks, classes: Sequence[Group], count: int) -> list[Cl
 
 def find_class(name: str, labels: LabelFacts) -> int:
     """By the data's name for it, by the model's, or by its number; in any letter case where that is clear."""
+    if not name:
+        raise EvalError("--min-recall needs the class, as NAME=95%.")
     if name in labels.mapping:
         return labels.mapping[name]
     names = [*labels.mapping.items(), *((each, label) for label, each in enumerate(labels.class_names))]
@@ -47,12 +50,15 @@ def find_class(name: str, labels: LabelFacts) -> int:
 
 
 def check_recalls(
-    limits: Mapping[str, float], classes: Sequence[Group], labels: LabelFacts, method: Method
+    limits: Mapping[str, float], classes: Sequence[Group], labels: LabelFacts, evidence: Evidence
 ) -> Iterator[Check]:
+    method = evidence.method
     counts = {group.key[1]: group.counted for group in classes if group.counted.total}
     for name, limit in limits.items():
         if outcomes := counts.get(find_class(name, labels)):
-            check = check_rate(Rate("min_recall", f"Recall of {name!r}", EXACT_SHARE, "top1"), limit, outcomes, method)
+            check = check_rate(
+                Rate("min_recall", f"Recall of {name!r}", EXACT_SHARE, "top1"), limit, outcomes, method, evidence.alpha
+            )
             yield check.model_copy(update={"subject": name})
         elif method == "anytime":
             summary = f"No image of {name!r} was judged before the run ended."

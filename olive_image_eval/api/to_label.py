@@ -1,0 +1,44 @@
+"""The files that ask for the labels of the changed images."""
+
+import csv
+from pathlib import Path
+
+from olive_image_eval.api.command_line import pasteable
+from olive_image_eval.api.new_labels import COLUMNS, read_filled
+from olive_image_eval.errors import EvalError
+from olive_image_eval.judge.evidence import short_hash
+from olive_image_eval.judge.result import Report
+from olive_image_eval.records import Records
+from olive_image_eval.report.labelling import render_label_page, write_to_label
+from olive_image_eval.storage import replacing
+from olive_image_eval.tasks.answers.label_changes import changed_rows
+from olive_image_eval.tasks.answers.ranking import NEITHER
+
+LIST_FILE, PAGE_FILE = "to-label.csv", "label.html"
+
+
+def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
+    """Writes the page and the list, and adds the step that follows to the report."""
+    _, rows = changed_rows(records)
+    with replacing(folder / PAGE_FILE) as scratch:
+        scratch.write_text(render_label_page(records, rows), encoding="utf-8", newline="\n")
+    _write_list(folder / LIST_FILE, records, rows, report)
+    if rows and any(each.verdict == "inconclusive" for each in report.candidates) and report.next_steps:
+        command = pasteable(["report", str(folder)], {"new_labels": folder / LIST_FILE})
+        report.next_steps[0] = (
+            f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
+            f"{folder / LIST_FILE}; or fill that in. Then:\n{command}"
+        )
+
+
+def _write_list(path: Path, records: Records, rows: list[int], report: Report) -> None:
+    """Somebody may have filled in the list that is there, and none of that work may be lost."""
+    try:
+        filled = [row for _, row in read_filled(path)] if path.exists() else []
+    except EvalError:
+        report.warnings.append(f"{path} cannot be read as a list of labels, so it was left as it is.")
+        return
+    answered = {row["image_sha256"] for row in filled if row["label"].lower() != NEITHER}
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        write_to_label(records, [row for row in rows if short_hash(records.image_hashes[row]) not in answered], file)
+        csv.DictWriter(file, COLUMNS, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(filled)

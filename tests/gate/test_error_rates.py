@@ -1,0 +1,105 @@
+"""How often the rules on classes, slices and labels err, by seeded simulation. Run with -s to see the rates."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+
+from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.groups import Group, Marks, check_groups
+from olive_image_eval.judge.intervals import Outcomes
+from olive_image_eval.judge.limits import EXACT_SHARE, Rate, decide_limit, images_needed
+from olive_image_eval.tasks.answers.label_order import better_order
+from olive_image_eval.tasks.classification import RATES
+
+RUNS = 4000
+
+
+def evidence(labels):
+    rows = np.arange(len(labels))
+    return Evidence(None, None, True, labels[:, None], "interval", rows, rows < 0, {})
+
+
+def share_that(verdict, judge, draws):
+    return sum(count for cells, count in Counter(map(tuple, draws.tolist())).items() if judge(cells) == verdict) / len(
+        draws
+    )
+
+
+@pytest.mark.parametrize("option", ["max_class_drop", "max_slice_drop"])
+@pytest.mark.parametrize("images", [1, 5, 50, 300])
+def test_a_group_on_its_limit_rarely_passes(option, images):
+    """Alone, which is the worst case: with 10 or 1,000 groups, the others must pass too."""
+    labelled, rates = evidence(np.zeros(1, np.int32)), {}
+    # The limits just above those that a flawless group can keep are where an interval is weakest.
+    for limit in (0.01, 0.052, 0.06, 0.1, 0.25, 0.36, 0.46, 0.74, 0.96):
+
+        @cache
+        def judge(cells, limit=limit):
+            return check_groups(
+                option, limit, [Group((None, 0), "a", Outcomes(*cells), Outcomes(*cells))], labelled
+            ).verdict
+
+        for gained in (0, 0.015):
+            shares = [1 - limit - 2 * gained, limit + gained, gained, 0]
+            rates[limit, gained] = share_that("pass", judge, np.random.default_rng(1).multinomial(images, shares, RUNS))
+    print(f"{option} on {images} images: at most {max(rates.values()):.1%} false passes")
+    assert max(rates.values()) <= 0.08
+
+
+@pytest.mark.parametrize("images", [1, 5, 50, 300])
+def test_a_recall_on_its_limit_rarely_passes(images):
+    """Exactly, since a simulation of a rate just under 5% would cross it by luck."""
+    from scipy.stats import binom
+
+    recall, rates = Rate("min_recall", "", EXACT_SHARE, "top1"), []
+    for limit in (0.04, 0.5, 0.54, 0.9, 0.94, 0.95, 0.99):
+        passing = [
+            k
+            for k in range(images + 1)
+            if decide_limit(recall, limit, Outcomes(k, 0, 0, images - k), "interval") == "pass"
+        ]
+        rates.append(binom.pmf(passing, images, limit).sum())
+    print(f"min_recall on {images} images: at most {max(rates):.1%} false passes")
+    assert max(rates) <= 0.05
+
+
+def healthy_answers(rng, classes, per_class):
+    """The reference is right on 80%. It takes some classes for a neighbour mostly, mutually or always."""
+    labels = np.repeat(np.arange(classes), per_class).astype(np.int32)
+    right = np.full(classes, 0.8)
+    right[[0, 2, 3, 4]] = 0.3, 0.35, 0.35, 0
+    rival = np.where(rng.random(len(labels)) < 0.6, labels ^ 1, rng.integers(classes, size=len(labels)))
+    rival = np.where(labels < 5, labels ^ 1, rival)
+    before = np.where(rng.random(len(labels)) < right[labels], labels, rival)
+    # 8% of the answers are drawn again, and the candidate is half a point worse.
+    again = np.where(rng.random(len(labels)) < right[labels] * 0.92, labels, rival)
+    return labels, before, np.where(rng.random(len(labels)) < 0.08, again, before)
+
+
+@pytest.mark.parametrize(("classes", "runs"), [(10, 1000), (1000, 100)])
+@pytest.mark.parametrize("per_class", [1, 5, 50])
+def test_the_default_rules_rarely_stop_a_healthy_model(classes, runs, per_class):
+    rng, alarms = np.random.default_rng(2), 0
+    for _ in range(runs):
+        labels, before, after = healthy_answers(rng, classes, per_class)
+        marks = Marks(evidence(labels), before == labels, after == labels, labels >= 0)
+        guard = check_groups("max_class_drop", None, marks.by_class(labels, range(classes)), marks.evidence)
+        apart = ((before != after) & ~marks.before & ~marks.after).mean() > 0.5
+        alarms += bool(guard or better_order(labels, before) or apart)
+    print(f"{classes} classes of {per_class}: {alarms} false alarms in {runs}")
+    assert alarms < runs / 100
+
+
+@pytest.mark.parametrize(
+    ("rate", "limit", "cells", "verdict"),
+    [(0, 0.01, (400, 10, 10, 80), "pass"), (0, 0.01, (383, 14, 5, 98), "fail"), (0, 0.02, (190, 1, 0, 9), "pass"),
+     (2, 0.98, (400, 10, 8, 82), "pass"), (3, 0.78, (400, 0, 0, 100), "pass")],
+)  # fmt: skip
+def test_the_images_needed_settle_it_nine_times_in_ten(rate, limit, cells, verdict):
+    needed = images_needed(RATES[rate], limit, Outcomes(*cells), "interval")
+    draws = np.random.default_rng(3).multinomial(needed, np.array(cells) / sum(cells), 600)
+    share = share_that(verdict, lambda drawn: decide_limit(RATES[rate], limit, Outcomes(*drawn), "interval"), draws)
+    print(f"{needed} images: {share:.1%}")
+    assert 0.86 < share < 0.95

@@ -8,18 +8,20 @@ from olive_image_eval.errors import EvalError
 if TYPE_CHECKING:
     from olive_image_eval.api.compare import compare, evaluate
     from olive_image_eval.api.explain import explain
+    from olive_image_eval.api.export import export
     from olive_image_eval.api.rejudge import rejudge
     from olive_image_eval.api.repair import repair
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
 
 __version__ = "0.2.0"
-__all__ = ["EvalError", "compare", "evaluate", "explain", "pipeline", "register_op", "rejudge", "repair"]
+__all__ = ["EvalError", "compare", "evaluate", "explain", "export", "pipeline", "register_op", "rejudge", "repair"]
 
 _MODULES = {
     "compare": "api.compare",
     "evaluate": "api.compare",
     "explain": "api.explain",
+    "export": "api.export",
     "pipeline": "preprocess.pipeline",
     "register_op": "preprocess.registry",
     "rejudge": "api.rejudge",

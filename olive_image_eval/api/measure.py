@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.elsewhere import match_outputs, with_kit_preprocessing
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
 from olive_image_eval.api.new_labels import add_new_labels
@@ -39,8 +40,9 @@ def measure(
     and a run may stop early. `images` replaces the selection that `options` would make of `data`.
     """
     models = load_models(given, options)
-    options = _inheriting(options, next(iter(models.values())))
+    options = _inheriting(with_kit_preprocessing(models.values(), options), next(iter(models.values())))
     images = images or choose_images(data, options)
+    models = match_outputs(models, images, options)
     stored = [model for model in models.values() if isinstance(model, StoredRun)]
     for name in (*(model.identity.path for model in models.values()), images.source.description):
         if any("\ud800" <= character <= "\udfff" for character in name):

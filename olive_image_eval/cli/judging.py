@@ -10,9 +10,7 @@ from olive_image_eval.options.run import CompareOptions, ReportOptions
 
 Data = Annotated[
     str,
-    typer.Option(
-        metavar="SRC", help="Class folders, a Hub dataset, Parquet, a tar, a CSV list, a .rec or SequenceFiles."
-    ),
+    typer.Option(metavar="SRC", help="Class folders, an archive, a list, a Hub dataset, Parquet, .npz, .rec and more."),
 ]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for the records and the reports.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print report.json instead of the summary.")]
@@ -20,8 +18,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print report.json instead 
 
 @with_flags(CompareOptions)
 def compare(
-    reference: Annotated[Path, typer.Argument(help="The float ONNX model, or the output folder of an earlier run.")],
-    candidates: Annotated[list[Path], typer.Argument(help="The ONNX models to judge.")],
+    reference: Annotated[Path, typer.Argument(help="An ONNX model, outputs from a device, or an earlier run.")],
+    candidates: Annotated[list[Path], typer.Argument(help="The models to judge, in the same forms.")],
     *,
     data: Data,
     out: Out = None,
@@ -39,7 +37,7 @@ def compare(
 
 @with_flags(CompareOptions)
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="The ONNX model.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX model, or outputs from a device.")],
     *,
     data: Data,
     out: Out = None,

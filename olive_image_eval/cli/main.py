@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from olive_image_eval import __version__
-from olive_image_eval.cli import diagnosing, judging, machine, workflows
+from olive_image_eval.cli import diagnosing, judging, kit, machine, workflows
 from olive_image_eval.cli.flags import Command
 from olive_image_eval.errors import EvalError
 
@@ -73,6 +73,7 @@ for _command in (
     judging.compare,
     judging.evaluate,
     judging.report,
+    kit.export,
     diagnosing.explain,
     diagnosing.repair,
     machine.doctor,

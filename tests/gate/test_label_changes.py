@@ -96,7 +96,8 @@ def test_the_next_candidate_is_asked_only_what_is_new(bench, first, source):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("id,label\n600.png,cta\n", "Did you mean 'cat'"), ("id,label\n600.png,crane\n", "not one class"), ("id,label\nx.png,cat\n", "none of its images"),
+    [("id,label\n600.png,cta\n", "Did you mean 'cat'"), ("id,label\n600.png,crane\n", "not one class"),
+     ("id,label\nx.png,cat\n", "none of its images"),
      ("id,label\n600.png,cat\n600.png,dog\n", "line 3"), ("600.png,cat\n", "no heading")],
 )  # fmt: skip
 def test_unclear_labels_are_refused(bench, first, text, message):

@@ -1,6 +1,8 @@
 """One run, from models and images to records."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -28,6 +30,7 @@ from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.runners.base import Batch, Model
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.runners.onnx.timing import reference_timing_warning
+from olive_image_eval.runners.ranges import require_one_range
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +38,8 @@ Progress = Callable[[int, int], None]
 """Told the images done and their total."""
 
 _IMAGES_TIMED = 8
+_SECONDS_BETWEEN_PROGRESS = 0.1
+"""Drawing the bar takes the thread that reads the images longer than a shard does."""
 
 
 def run_models(
@@ -54,6 +59,8 @@ def run_models(
             if isinstance(model, StoredRun):
                 model.require_comparable(run, facts)
         run.limits = limits.as_written() if limits else {}
+        opened = zip(run.models, backend.setup.models, strict=True)
+        require_one_range({facts.name: each for facts, each in opened if facts.preprocess is None})
         untimed_because = _untimed_because(in_order, run, no_latency=options.no_latency)
         if limits:
             _refuse_or_warn(plan, images, in_order, limits, untimed_because)
@@ -123,9 +130,13 @@ def _score(
 ) -> Records:
     positions = partition(images.selection, options.num_parts, options.part_index)
     collector = Collector(plan, len(positions), pictures=not options.no_thumbnails)
+    told_at = -math.inf
 
     def advance() -> None:
-        progress(len(collector) + len(collector.skipped.images), len(positions))
+        nonlocal told_at
+        if time.monotonic() - told_at > _SECONDS_BETWEEN_PROGRESS:
+            told_at = time.monotonic()
+            progress(len(collector) + len(collector.skipped.images), len(positions))
 
     if options.early_stop and limits:
         EarlyStop(plan, images, limits, feed, collector, advance).score()

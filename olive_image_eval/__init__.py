@@ -13,9 +13,21 @@ if TYPE_CHECKING:
     from olive_image_eval.api.repair import repair
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
+    from olive_image_eval.tuning.command import tune
 
 __version__ = "0.2.0"
-__all__ = ["EvalError", "compare", "evaluate", "explain", "export", "pipeline", "register_op", "rejudge", "repair"]
+__all__ = [
+    "EvalError",
+    "compare",
+    "evaluate",
+    "explain",
+    "export",
+    "pipeline",
+    "register_op",
+    "rejudge",
+    "repair",
+    "tune",
+]
 
 _MODULES = {
     "compare": "api.compare",
@@ -26,6 +38,7 @@ _MODULES = {
     "register_op": "preprocess.registry",
     "rejudge": "api.rejudge",
     "repair": "api.repair",
+    "tune": "tuning.command",
 }
 
 

@@ -186,6 +186,20 @@ class Layer(Facts):
     """Known causes that were recognised, each with its cure."""
 
 
+class TuneTrial(Facts):
+    """One quantization that `tune` tried."""
+
+    name: str
+    settings: dict[str, Any]
+    size_mb: float | None = None
+    latency_ms: float | None = None
+    drop: float | None = None
+    agreement: float | None = None
+    judged: bool = False
+    """The drop and the agreement are from the judged images, not from the calibration images."""
+    outcome: str = ""
+
+
 class NewLabel(Facts):
     """What a person said of a changed image: its classes, or only which it is not."""
 
@@ -225,5 +239,7 @@ class RunFacts(Facts):
     early_stop: bool = False
     """The records are in seeded order, and only an anytime-valid test may judge them."""
     warnings: list[str] = []
+    trials: list[TuneTrial] = []
+    """Only `tune` fills it."""
     layers: list[Layer] = []
     """Worst first. Only `explain` fills it."""

@@ -53,7 +53,7 @@ def gate(records: Records, limits: Limits | None) -> Report:
     report = Report(verdict=None, exit_code=0, summary="", warnings=warnings, samples=samples, method=method)
     report.limits, report.layers, report.run, run.command = run.limits, run.layers, run, repeating(run)
     evidence = [Evidence.of(records, model, given) for model in range(len(run.models))]
-    report.alpha = evidence[0].alpha
+    report.alpha, report.trials = evidence[0].alpha, run.trials
     if records.ids:
         report.warnings += task.cautions(evidence[0], given)
         report.reference = ModelResult(**_figures(task, run.models[0], evidence[0]))

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from olive_image_eval import __version__
-from olive_image_eval.cli import diagnosing, judging, kit, machine, workflows
+from olive_image_eval.cli import diagnosing, judging, kit, machine, tuning, workflows
 from olive_image_eval.cli.flags import Command
 from olive_image_eval.errors import EvalError
 
@@ -70,6 +70,7 @@ def _exiting(command: Command) -> Command:
 for _command in (
     workflows.init,
     workflows.run,
+    tuning.tune,
     judging.compare,
     judging.evaluate,
     judging.report,

@@ -1,10 +1,11 @@
 """The report: what `compare` returns and `report.json` holds. Accuracies and drops are fractions."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, WrittenLimits
+from olive_image_eval.facts import TuneTrial as TuneTrial
 from olive_image_eval.judge.figures import TaskChanges, TaskFigures
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Latency, Speedup
@@ -88,20 +89,6 @@ class SliceFigures(Facts):
     gained: int | None = None
     drop: Interval | None = None
     beyond_chance: bool = False
-
-
-class TuneTrial(Facts):
-    """One quantization that `tune` tried."""
-
-    name: str
-    settings: dict[str, Any]
-    size_mb: float | None = None
-    latency_ms: float | None = None
-    drop: float | None = None
-    agreement: float | None = None
-    judged: bool = False
-    """The drop and the agreement are from the judged images, not from the calibration images."""
-    outcome: str = ""
 
 
 class ModelResult(TaskFigures):

@@ -28,7 +28,7 @@ def rank_scores(scores: NDArray[Any], subset: Sequence[int] | None = None) -> Pr
     classes = np.arange(scores.shape[1]) if subset is None else np.sort(subset)
     probabilities = _as_probabilities(scores[finite])[:, classes]
     scores = scores[finite][:, classes]
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :TOP_K]
+    best = _best(scores)
     best_scores = np.take_along_axis(scores, best, axis=1)
     total = np.maximum(probabilities.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
 
@@ -40,6 +40,16 @@ def rank_scores(scores: NDArray[Any], subset: Sequence[int] | None = None) -> Pr
     predictions["probabilities"][finite, :places] = np.take_along_axis(probabilities, best, axis=1) / total
     predictions["tied"][finite] = (best_scores[:, 1:2] == best_scores[:, :1]).any(axis=1)
     return predictions
+
+
+def _best(scores: NDArray[np.float32]) -> NDArray[np.intp]:
+    """The places of each row's highest scores. Taking them one by one is far faster than sorting a thousand."""
+    left, rows = scores.copy(), np.arange(len(scores))
+    best = np.empty((len(scores), min(TOP_K, scores.shape[1])), np.intp)
+    for place in range(best.shape[1]):
+        best[:, place] = left.argmax(axis=1)
+        left[rows, best[:, place]] = -np.inf
+    return best
 
 
 def _as_probabilities(scores: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -70,7 +70,10 @@ def test_it_compares_in_under_500_mb_and_names_what_it_lacks(tmp_path, monkeypat
     for command, extra in [
         ("run", "olive"),
         ("compare model.onnx model.onnx --data timm/mini-imagenet --out hub", "datasets"),
-        ("compare model.onnx model.onnx --data images --min-agreement 1 --preprocess mxnet --out cv", "opencv"),
+        (
+            "compare model.onnx model.onnx --data images --preprocess mxnet((3,224,224),256)",
+            "opencv",
+        ),
     ]:
         line = f'pip install "{installs.SLIM}[{extra}]"'
         assert line in slim.run(f"olive-image-eval {command}", cwd=tmp_path / "work", expect=2)

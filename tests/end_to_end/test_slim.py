@@ -71,7 +71,7 @@ def test_it_compares_in_under_500_mb_and_names_what_it_lacks(tmp_path, monkeypat
         ("run", "olive"),
         ("compare model.onnx model.onnx --data timm/mini-imagenet --out hub", "datasets"),
         (
-            "compare model.onnx model.onnx --data images --preprocess mxnet((3,224,224),256)",
+            "compare model.onnx model.onnx --data images --min-agreement 1 --preprocess mxnet((3,224,224),256)",
             "opencv",
         ),
     ]:

@@ -26,6 +26,7 @@ _SLICE = "slice:"
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
+_BYTES_PER_GROUP = 2**23
 
 
 @contextmanager
@@ -45,10 +46,11 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_records(records: Records, path: Path) -> None:
     metadata = {_FORMAT_KEY: str(FORMAT), _FACTS_KEY: records.facts.model_dump_json()}
     schema = _table(records, 0, slice(0)).schema.with_metadata(metadata)
+    rows = max(1, min(_ROWS_PER_GROUP, _BYTES_PER_GROUP // records.predictions[0].itemsize))
     with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for model in range(len(records.predictions)):
-            for start in range(0, len(records.ids), _ROWS_PER_GROUP):
-                writer.write_table(_table(records, model, slice(start, start + _ROWS_PER_GROUP)))
+            for start in range(0, len(records.ids), rows):
+                writer.write_table(_table(records, model, slice(start, start + rows)))
 
 
 def _table(records: Records, model: int, rows: slice) -> pa.Table:
@@ -59,7 +61,7 @@ def _table(records: Records, model: int, rows: slice) -> pa.Table:
         {
             "model": _texts([records.facts.models[model].name] * len(ids)),
             "id": _texts(ids),
-            "label": pa.array(labels[:, 0], mask=labels[:, 0] == NO_CLASS),
+            "label": pa.array(labels[:, 0], mask=labels[:, 0] < 0),
             "labels": _lists(labels, labels != NO_CLASS),
             **{
                 name: pa.array(values) if values.ndim == 1 else _lists(values, filled)
@@ -104,7 +106,7 @@ def read_records(run: Path) -> Records:
             if int(metadata[_FORMAT_KEY]) > FORMAT:
                 raise EvalError(f"{path} was written by a later olive-image-eval. Upgrade to read it.")
             facts = RunFacts.model_validate_json(metadata[_FACTS_KEY])
-            return _from_table(_from_format_1(facts) if int(metadata[_FORMAT_KEY]) == 1 else facts, file.read())
+            return _from_file(_from_format_1(facts) if int(metadata[_FORMAT_KEY]) == 1 else facts, file)
     except (OSError, KeyError, ValueError, ValidationError, pa.ArrowException) as error:
         raise EvalError(f"{path} is damaged or was edited ({error}). Run the comparison again.") from error
 
@@ -119,7 +121,10 @@ def _from_format_1(facts: RunFacts) -> RunFacts:
     return facts
 
 
-def _from_table(facts: RunFacts, table: pa.Table) -> Records:
+def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
+    task = task_of(facts)
+    fields = list(task.record.names or ())
+    table = file.read([name for name in file.schema_arrow.names if name not in fields])
     count = len(table) // len(facts.models)
     blocks = [table.slice(model * count, count) for model in range(len(facts.models))]
     images = blocks[0]
@@ -133,7 +138,7 @@ def _from_table(facts: RunFacts, table: pa.Table) -> Records:
         ids=ids,
         image_hashes=np.frombuffer(digests, np.uint8).reshape(count, 32),
         labels=label_table(images["labels"].to_pylist()),
-        predictions=[_predictions(block, task_of(facts).blank(count)) for block in blocks],
+        predictions=list(_predictions(file, task.blank(len(table))).reshape(len(blocks), count)),
         thumbnails={image: jpeg for image, jpeg in zip(ids, images["thumbnail"].to_pylist(), strict=True) if jpeg},
         columns={
             name.removeprefix(_SLICE): np.array(images[name].to_pylist(), object)
@@ -143,12 +148,17 @@ def _from_table(facts: RunFacts, table: pa.Table) -> Records:
     )
 
 
-def _predictions(block: pa.Table, blank: Predictions) -> Predictions:
-    for name in blank.dtype.names or ():
-        column = block[name].combine_chunks()
-        if blank[name].ndim == 1:
-            blank[name] = column.to_numpy(zero_copy_only=False)
-        else:
-            filled = np.arange(blank[name].shape[1]) < column.value_lengths().to_numpy()[:, None]
-            blank[name][filled] = column.flatten().to_numpy()
+def _predictions(file: pq.ParquetFile, blank: Predictions) -> Predictions:
+    """All models' records. They are read a group of rows at a time, since embeddings would not fit in memory twice."""
+    start, names = 0, list(blank.dtype.names or ())
+    for group in range(file.num_row_groups):
+        table = file.read_row_group(group, names, use_threads=False)
+        block, start = blank[start : start + len(table)], start + len(table)
+        for name in names:
+            column = table[name].combine_chunks()
+            if block[name].ndim == 1:
+                block[name] = column.to_numpy(zero_copy_only=False)
+            else:
+                filled = np.arange(block[name].shape[1]) < column.value_lengths().to_numpy()[:, None]
+                block[name][filled] = column.flatten().to_numpy(zero_copy_only=False)
     return blank

@@ -8,18 +8,22 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.data.labels import resolve_labels
+from olive_image_eval.data.labels import LabelSpace, resolve_labels
+from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
+from olive_image_eval.evaluation.prompts import Prompts, takes_texts
 from olive_image_eval.evaluation.scorer import Setup
 from olive_image_eval.evaluation.stored_run import StoredRun
-from olive_image_eval.facts import DataFacts, ModelFacts, Output, RunFacts, TaskFacts
+from olive_image_eval.evaluation.task_choice import choose_task, doubt_classification
+from olive_image_eval.facts import DataFacts, LabelFacts, ModelFacts, Output, RunFacts, TaskFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
-from olive_image_eval.records import Labels, label_table
+from olive_image_eval.records import NONE_APPLIES, Labels, label_table
 from olive_image_eval.runners.base import Model, Opened
 from olive_image_eval.tasks import TASKS
 from olive_image_eval.tasks.base import Reader, Task
+from olive_image_eval.tasks.zero_shot import LOGITS, ZeroShot
 
 MOST_SLICES = 1000
 
@@ -43,23 +47,29 @@ def plan_run(
     slice_by: list[str],
 ) -> Plan:
     """`own` is how the reference sees the images, where that differs."""
-    task_facts = TaskFacts()
-    kind = TASKS[task_facts.name]
     asked = [(options.output_name, "--output-name")] * len(models)
     if len(models) > 1:
         asked[0] = options.reference_output_name or options.output_name, "--reference-output-name"
-    outputs = [
-        opened.outputs[0]
-        if isinstance(model, StoredRun)
-        else kind.choose_output(opened.outputs, name, model.identity.path, option)
-        for model, opened, (name, option) in zip(models.values(), setup.models, asked, strict=True)
+    offered = [
+        [each for each in opened.outputs if name in (None, each.name)]
+        for opened, (name, _) in zip(setup.models, asked, strict=True)
     ]
-    sizes = [math.prod(output.shape or ()) for output in outputs]
-    if len(set(sizes)) > 1:
-        counts = ", ".join(f"{name} has {size:,}" for name, size in zip(models, sizes, strict=True))
-        raise EvalError(f"The models have different classes ({counts}). Check the files, or --output-name.")
-    names = images.preprocessing.class_names or next(filter(None, (each.class_names for each in setup.models)), None)
-    space = resolve_labels(images.source, options, num_outputs=sizes[0], model_class_names=names)
+    task_name, notes = choose_task(list(models.values()), offered, images, options)
+    prompts = Prompts(models.values(), images, options) if task_name == "zero-shot" else None
+    outputs = [
+        _choose_output(task_name, model, opened, prompts, *of_model)
+        for model, opened, of_model in zip(models.values(), setup.models, asked, strict=True)
+    ]
+    if prompts and not prompts.are_the_users_inputs:
+        space = prompts.space
+    else:
+        space = _label_space(task_name, dict(zip(models, outputs, strict=True)), setup, images, options)
+    if task_name == "classification" and not options.task:
+        notes += doubt_classification(outputs[0], space.facts)
+    read = zip(models.values(), outputs, strict=True)
+    encoders = [model for model, output in read if output.name != LOGITS and not isinstance(model, StoredRun)]
+    if prompts and any(map(takes_texts, encoders)):
+        notes.append("Only the graph's image encoder is judged: its text encoder is not given the prompts.")
     of_models = [
         f"{name}: {each}" for name, opened in zip(models, setup.models, strict=True) for each in opened.warnings
     ]
@@ -69,21 +79,66 @@ def plan_run(
         models=list(map(_model_facts, models, models.values(), setup.models, outputs)),
         data=_data_facts(images, options),
         labels=space.facts,
-        task=task_facts,
+        task=TaskFacts(name=task_name, settings=prompts.settings() if prompts else {}),
         preprocess=images.preprocessing.facts,
         environment=setup.environment,
         options=options.model_dump(mode="json", exclude_defaults=True, exclude=set(Limits.model_fields)),
         limits={},
         early_stop=options.early_stop,
-        warnings=[*images.source.warnings, *images.preprocessing.warnings, *space.warnings, *of_models],
+        warnings=[*notes, *images.source.warnings, *images.preprocessing.warnings, *space.warnings, *of_models],
     )
     if own:
         run.models[0].preprocess = own.preprocessing.facts
         run.data.seeded_pixels |= own.preprocessing.is_random
-    task = kind(run)
-    labels = label_table([space.labels_of(entry) for entry in images.source.entries])
+    task = ZeroShot(run, prompts.features()) if prompts and encoders else TASKS[task_name](run)
+    empty = (NONE_APPLIES,) if task_name == "multilabel" and images.source.lists_all_labels else ()
+    labels = label_table([space.labels_of(entry) or empty for entry in images.source.entries])
     columns = {name: _column(images, name) for name in slice_by}
     return Plan(task, [(output.name, task.reader(output)) for output in outputs], labels, columns)
+
+
+def _choose_output(
+    task: str, model: Model, opened: Opened, prompts: Prompts | None, asked: str | None, option: str
+) -> Output:
+    if isinstance(model, StoredRun):
+        return opened.outputs[0]
+    if prompts and prompts.are_encoded_by(model):
+        asked = asked or next((each.name for each in opened.outputs if each.name == LOGITS), None)
+    elif prompts and asked == LOGITS:
+        raise EvalError(f"{option}: {LOGITS} needs the prompts in the graph, and they do not fit. Leave it out.")
+    return TASKS[task].choose_output(opened.outputs, asked, model.identity.path, option)
+
+
+def _label_space(
+    task: str, outputs: dict[str, Output], setup: Setup, images: Images, options: MeasureOptions
+) -> LabelSpace:
+    if task == "embedding":
+        if len({tuple(size for size in each.shape or () if size > 1) for each in outputs.values()}) > 1:
+            shapes = ", ".join(f"{name} gives {each.shape}" for name, each in outputs.items())
+            raise EvalError(f"The models' features differ in shape ({shapes}). Check the files, or --output-name.")
+        return _classes_of_data(images.source, math.prod(next(iter(outputs.values())).shape or ()))
+    sizes = [2 if task == "binary" else math.prod(output.shape or ()) for output in outputs.values()]
+    if len(set(sizes)) > 1:
+        counts = ", ".join(f"{name} has {size:,}" for name, size in zip(outputs, sizes, strict=True))
+        raise EvalError(f"The models have different classes ({counts}). Check the files, or --output-name.")
+    names = images.preprocessing.class_names or next(filter(None, (each.class_names for each in setup.models)), None)
+    if task == "binary" and names and len(names) == 1:
+        names = None  # The name of the one score does not say which of the data's classes lacks it.
+    return resolve_labels(images.source, options, num_outputs=sizes[0], model_class_names=names)
+
+
+def _classes_of_data(source: Source, size: int) -> LabelSpace:
+    """Features have no classes to match the labels to: those only say which images belong together."""
+    used = sorted({label for entry in source.entries for label in entry.labels})
+    names = [source.class_names[label] if source.class_names else str(label) for label in used]
+    facts = LabelFacts(
+        origin="the data's own classes" if used else "the data has no labels",
+        matched_by="name" if used else None,
+        mapping={name: at for at, name in enumerate(names)},
+        num_outputs=size,
+        class_names=names,
+    )
+    return LabelSpace(facts, [], {label: at for at, label in enumerate(used)})
 
 
 def _column(images: Images, name: str) -> NDArray[np.object_]:

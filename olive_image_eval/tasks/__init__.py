@@ -3,10 +3,18 @@
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.tasks.base import Task
+from olive_image_eval.tasks.binary import Binary
 from olive_image_eval.tasks.classification import Classification
+from olive_image_eval.tasks.embedding import Embedding
+from olive_image_eval.tasks.multilabel import Multilabel
+from olive_image_eval.tasks.zero_shot import ZeroShot
 
 TASKS: dict[str, type[Task]] = {
     "classification": Classification,
+    "binary": Binary,
+    "multilabel": Multilabel,
+    "embedding": Embedding,
+    "zero-shot": ZeroShot,
 }
 
 

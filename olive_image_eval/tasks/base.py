@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output, RunFacts
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.groups import Group, check_groups
@@ -15,6 +16,7 @@ from olive_image_eval.judge.intervals import Outcomes
 from olive_image_eval.judge.limits import Rate, check_rate
 from olive_image_eval.judge.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
 from olive_image_eval.judge.result import Check
+from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Labels, Predictions, Records
 
@@ -37,6 +39,8 @@ class Task(ABC):
 
     needs: ClassVar[dict[str, tuple[str, ...]]]
     """Its limits, each with what it needs of "labels" and "reference"."""
+    stops_early: ClassVar[bool] = True
+    """It has an anytime-valid test."""
     record: np.dtype[Any]
     """The structured type of one model's record for one image. Each field is a number or a row of numbers."""
 
@@ -75,12 +79,18 @@ class Task(ABC):
 
     def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
         foreign = set(limits.asked_for()) - {*self.needs, *DEVICE_LIMITS}
-        refuse(limits, foreign, f"the task {self.run.task.name} has no such figure")
+        task = self.run.task.name
+        refuse(limits, foreign, f"the task {task} has no such figure; check --task")
+        if limits.threshold is not None and "threshold" not in self.needs:
+            raise EvalError(f"The task {task} has no --threshold. Leave it out, or give --task binary or multilabel.")
+        if self.run.early_stop and not self.stops_early:
+            raise EvalError(f"The task {task} needs a fixed set of images. Replace --early-stop with --max-samples.")
         if not paired:
             refuse(limits, [name for name, needs in self.needs.items() if "reference" in needs], NO_REFERENCE)
         if not labelled:
             names = [name for name, needs in self.needs.items() if "labels" in needs]
-            refuse(limits, names, "no image has a label; give labelled data, or gate on --min-agreement")
+            instead = next(name for name, needs in self.needs.items() if needs == ("reference",))
+            refuse(limits, names, f"no image has a label; give labelled data, or gate on {flag(instead)}")
 
     def rates(self, limits: Limits, *, paired: bool, labelled: bool) -> dict[Rate, float]:
         """The limits in force that are judged from counts. A run can stop early on those alone."""

@@ -1,0 +1,112 @@
+"""The features of a zero-shot task's texts: from a file, or from a model and then cached."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olive_image_eval.data.files import user_path
+from olive_image_eval.errors import EvalError
+from olive_image_eval.evaluation.cache import cache_folder
+from olive_image_eval.installs import needing
+from olive_image_eval.options.run import CacheOptions
+from olive_image_eval.preprocess.model_config.files import read_json, split_revision
+from olive_image_eval.storage import replacing
+from olive_image_eval.tasks.neighbours import directions
+from olive_image_eval.tasks.zero_shot import TextFeatures
+
+_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt")
+
+
+def read_text_features(file: str) -> tuple[TextFeatures, list[str] | None]:
+    """The features, and the names of their classes if the file has them."""
+    try:
+        loaded = np.load(user_path(file))
+        arrays = {"text_embeds": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except _UNREADABLE as error:
+        reason = getattr(error, "strerror", None) or "no .npy or .npz file of plain arrays"
+        raise EvalError(f"--text-features: cannot read {file} ({reason}). Save it with numpy.save.") from None
+    tables = [each for each in arrays.values() if each.ndim == 2 and each.dtype.kind == "f"]
+    vectors = arrays.get("text_embeds", tables[0] if len(tables) == 1 else np.empty(0))
+    if not any(vectors is each for each in tables) or len(vectors) < 2:
+        held = ", ".join(f"{each.dtype} {each.shape}" for each in arrays.values())
+        raise EvalError(f"--text-features: {file} holds {held}. Save one array of floats, with a row for each class.")
+    if not (np.isfinite(vectors).all() and vectors.any(axis=1).all()):
+        raise EvalError(f"--text-features: {file} has a row of zeros, or a NaN or an infinity. Compute it again.")
+    names = next((each.astype(str).tolist() for each in arrays.values() if each.dtype.kind in "US" and each.ndim), None)
+    if names is not None and np.shape(names) != vectors.shape[:1]:
+        raise EvalError(f"--text-features: {file} has {len(vectors):,} rows, and not a name for each. Save it again.")
+    return TextFeatures(vectors), names
+
+
+def has_text_side(model: str) -> bool:
+    return "text_config" in (read_json(model, "config.json") or {})
+
+
+@dataclass(frozen=True)
+class TextModel:
+    spec: str
+    """A folder, or a Hub id with or without its revision."""
+
+    def __post_init__(self) -> None:
+        try:
+            is_whole = has_text_side(self.spec)
+        except EvalError as error:
+            raise EvalError(str(error).replace("--preprocess", "--text-model", 1)) from None
+        if not is_whole:
+            raise EvalError(f"--text-model: {self.spec} is no model with an image and a text side, such as CLIP.")
+
+    @cached_property
+    def _place(self) -> tuple[str, str | None]:
+        """The folder, or the Hub id with the commit whose configuration was read."""
+        if (path := user_path(self.spec)).exists():
+            return str(path if path.is_dir() else path.parent), None
+        from huggingface_hub import try_to_load_from_cache
+
+        name, revision = split_revision(self.spec.removeprefix("hf-hub:").removeprefix("hf_hub:"))
+        return name, Path(str(try_to_load_from_cache(name, "config.json", revision=revision))).parent.name
+
+    @cached_property
+    def identity(self) -> str:
+        """The same on every machine, which the features' last digits are not."""
+        folder, commit = self._place
+        digest = hashlib.sha256()
+        for path in [] if commit else sorted(Path(folder).iterdir()):
+            if path.suffix in _MODEL_FILES:
+                with path.open("rb") as file:
+                    hashlib.file_digest(file, lambda: digest)
+        return commit or digest.hexdigest()
+
+    def tokens(self, texts: Sequence[str], length: int | None) -> dict[str, NDArray[Any]]:
+        with needing("--text-model"):
+            from olive_image_eval.evaluation.text_encoder import tokenize
+
+        return tokenize(*self._place, texts, length)
+
+    def features(self, prompts: Sequence[Sequence[str]], options: CacheOptions) -> TextFeatures:
+        """`prompts` has the texts of each class, whose directions are averaged."""
+        key = hashlib.sha256(json.dumps([self.identity, prompts]).encode()).hexdigest()
+        path = cache_folder(options) / f"texts-{key[:32]}.npz"
+        if not options.no_cache:
+            with suppress(*_UNREADABLE, KeyError), np.load(path) as cached:
+                return TextFeatures(cached["vectors"], float(cached["scale"]), float(cached["bias"]))
+        with needing("--text-model"):
+            from olive_image_eval.evaluation.text_encoder import encode
+
+        found = encode(*self._place, [text for of_class in prompts for text in of_class])
+        vectors = directions(found.vectors).reshape(len(prompts), len(prompts[0]), -1).mean(axis=1).astype(np.float32)
+        if not options.no_cache:
+            with suppress(OSError, EvalError):  # A cache only saves time.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(path) as scratch, scratch.open("wb") as file:
+                    np.savez(file, vectors=vectors, scale=found.scale, bias=found.bias)
+        return TextFeatures(vectors, found.scale, found.bias)

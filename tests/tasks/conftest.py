@@ -1,0 +1,1 @@
+from tests.gate.conftest import _pool, bench  # noqa: F401

@@ -41,10 +41,11 @@ def init(
         raise EvalError(f"Give a model, or --from and an Olive workflow. {_MODELS}")
     else:
         draft = draft_workflow(model, data, target or "cpu", out, options)
-    write_files(draft.files, out)
+    files: dict[str, str | bytes] = {**draft.files, **draft.arrays}
+    write_files(files, out)
     # Plain `olive run` would publish a search's winner without a verdict.
     command = "olive run" if recipe is None else "olive-image-eval run"
-    print(f"Wrote {', '.join(draft.files)} in {printable(str(out.absolute()))}")
+    print(f"Wrote {', '.join(files)} in {printable(str(out.absolute()))}")
     for note in draft.notes:
         print(f"- {printable(note)}")
     print(f"Next, from that folder: {command} --config {WORKFLOW_FILE}")

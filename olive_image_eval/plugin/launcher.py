@@ -132,7 +132,7 @@ def _add_content_to_cache_keys(workflow: Workflow, config: dict[str, Any]) -> bo
     for data_config in workflow.get("data_configs", []):
         if data_config["name"] in used:
             dataset = our_dataset(deepcopy(data_config))
-            if dataset is None:
+            if dataset is None or any(values_named("constant_inputs", data_config)):
                 return False
             data_config["pre_process_data_config"]["content_sha256"] = dataset.content_sha256()
     return all(isinstance(name, str) for name in used)

@@ -9,7 +9,9 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.result import CandidateResult, Report
 from olive_image_eval.workflow.file import MEASURED
 
-_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "breaks")
+_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "drop", "breaks")
+_FIGURES = ("top1", "top5", "precision", "recall", "auc", "map", "f1", "neighbour_accuracy")
+_INSTEAD_OF_TOP1 = ("map", "neighbour_accuracy")
 
 
 def measurements(report: Report) -> dict[str, float]:
@@ -18,7 +20,7 @@ def measurements(report: Report) -> dict[str, float]:
     if model is None or report.run is None:
         return {}
     facts = report.run.models[-1]
-    values = {"top1": model.top1, "top5": model.top5, "size_bytes": facts.size_bytes}
+    values = {**{name: getattr(model, name) for name in _FIGURES}, "size_bytes": facts.size_bytes}
     if model.latency and facts.timing:
         values |= {
             "latency_ms": model.latency.median_ms,
@@ -28,7 +30,9 @@ def measurements(report: Report) -> dict[str, float]:
     if isinstance(model, CandidateResult):
         values |= {
             "agreement": model.agreement,
-            "top1_drop": model.drop.estimate if model.drop else None,
+            "cosine": model.cosine.mean if model.cosine else None,
+            "neighbour_overlap": model.neighbour_overlap,
+            "drop" if model.top1 is None else "top1_drop": model.drop.estimate if model.drop else None,
             "speedup": model.speedup.estimate if model.speedup else None,
         }
     return {name: value for name, value in values.items() if value is not None}
@@ -43,6 +47,8 @@ def olive_result(values: dict[str, float], metrics: list[Any], *, is_input_model
     for metric in metrics:
         for sub_type in metric.sub_types:
             name = MEASURED[str(metric.type), str(sub_type.name)]
+            if name == "top1":
+                name = next((each for each in _INSTEAD_OF_TOP1 if each in values), name)
             if name in values:
                 ranking = {"priority": sub_type.priority, "higher_is_better": sub_type.higher_is_better}
                 result[joint_metric_key(metric.name, sub_type.name)] = {"value": values[name], **ranking}

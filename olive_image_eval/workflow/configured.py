@@ -32,9 +32,12 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
     elif task in FEATURE_TASKS:
         loading, files = loaded_by("pretrained.load_encoder", path, io, revision=revision)
     else:
-        pinned = {"load_kwargs": {"revision": revision}} if revision else {}
+        # transformers loads weights in the type that they were saved in, and the reference must be float32.
+        is_short = config.get("dtype", config.get("torch_dtype")) in ("float16", "bfloat16")
+        arguments = ({"revision": revision} if revision else {}) | ({"torch_dtype": "float32"} if is_short else {})
+        how = {"load_kwargs": arguments} if arguments else {}
         # Without an io_config, Olive exports at 64x64.
-        loading = {"type": "HfModel", "model_path": path, "task": "image-classification", **pinned, "io_config": io}
+        loading = {"type": "HfModel", "model_path": path, "task": "image-classification", **how, "io_config": io}
     attention = _has_attention(config, shape)
     return InputModel(loading, [_INPUT], model, has_attention=attention, files=files, implied=implied, notes=notes)
 

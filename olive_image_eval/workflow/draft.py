@@ -1,7 +1,8 @@
 """A workflow that is ready to be written, with its scripts."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
@@ -19,18 +20,24 @@ class Draft:
     scripts: dict[str, str]
     notes: list[str]
     """What was decided, assumed or changed, for the user to check."""
+    arrays: dict[str, bytes] = field(default_factory=dict)
+    """The .npz files that the workflow names."""
 
     @property
     def files(self) -> dict[str, str]:
-        """The content of each file, by name."""
+        """The content of each text file, by name."""
         return {WORKFLOW_FILE: formatted(self.workflow), **self.scripts}
 
 
-def is_taken(path: Path, content: str) -> bool:
-    return path.exists() and (path.is_dir() or path.read_bytes() != content.encode())
+def is_taken(path: Path, content: str | bytes) -> bool:
+    return path.exists() and (path.is_dir() or path.read_bytes() != _encoded(content))
 
 
-def write_files(files: dict[str, str], folder: Path) -> None:
+def _encoded(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def write_files(files: Mapping[str, str | bytes], folder: Path) -> None:
     for name, content in files.items():
         if is_taken(folder / name, content):
             raise EvalError(f"{folder / name} exists and differs. Choose another --out, or move that file away.")
@@ -40,7 +47,7 @@ def write_files(files: dict[str, str], folder: Path) -> None:
         raise EvalError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --out.") from error
     for name, content in files.items():
         with replacing(folder / name) as scratch:
-            scratch.write_bytes(content.encode())
+            scratch.write_bytes(_encoded(content))
 
 
 def formatted(value: object, indent: str = "") -> str:

@@ -1,7 +1,7 @@
 """Our two parts of any workflow: the evaluator, and the data config that calibrates."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,12 @@ from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
+from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.workflow.draft import USER_SCRIPT
 from olive_image_eval.workflow.file import EVALUATOR
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.paths import relocated
+from olive_image_eval.workflow.texts import TEXT_INPUTS, TEXTS_FILE, tokenized_texts
 
 _LARGEST_RESERVED_SHARE = 0.2
 _AS_WHEN_JUDGED = ("preprocess", "ignore_exif", "skip_invalid")
@@ -29,23 +31,29 @@ class Gating:
     calibration: dict[str, Any] | None
     """The options of `image_dataset`, if the passes need images."""
     notes: list[str]
+    constants: tuple[str, ...] = ()
+    """The names of the inputs that a file fills, and not the preprocessing."""
+    arrays: dict[str, bytes] = field(default_factory=dict)
+    """That file, if the user gave none."""
 
     def data_config(self, name: str, fed: InputModel) -> dict[str, Any]:
         """Gives the calibration images as the model `fed` takes them."""
+        names = [each for each in fed.input_names if each not in self.constants]
         pre_process = {
             "type": "image_pre_process",
             **{option: value for option, value in self.evaluator.items() if option in _AS_WHEN_JUDGED},
-            "input_name": fed.input_names[0] if len(fed.input_names) == 1 else fed.input_names,
+            "input_name": names[0] if len(names) == 1 else names,
             **({} if fed.layout == "CHW" else {"layout": fed.layout}),
             "ignore_labels": True,
         }
         batching = {"batch_size": fed.fixed_batch, "round_batch": True} if (fed.fixed_batch or 1) > 1 else {}
+        constants = {"constant_inputs": self.evaluator.get("constant_inputs", TEXTS_FILE)} if self.constants else {}
         return {
             "name": name,
             "user_script": self.evaluator["user_script"],
             "load_dataset_config": {"type": "image_dataset", **(self.calibration or {})},
             "pre_process_data_config": pre_process,
-            "dataloader_config": {"type": "image_dataloader", **batching},
+            "dataloader_config": {"type": "image_dataloader", **batching, **constants},
         }
 
 
@@ -87,7 +95,14 @@ def plan_gating(
         notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
     if parsed.preprocess is None:
         notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
-    return Gating({"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}, load, notes)
+    evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
+    if parsed.constant_inputs:
+        return Gating(evaluator, load, notes, tuple(read_npz(parsed.constant_inputs)))
+    if not (calibrates and start.text_shape):
+        return Gating(evaluator, load, notes)
+    texts = tokenized_texts(parsed.text_model or parsed.preprocess, start.text_shape)
+    notes.append(f"The text side is calibrated on {TEXTS_FILE}, prompts for ImageNet. --constant-inputs gives others.")
+    return Gating(evaluator, load, notes, TEXT_INPUTS, {TEXTS_FILE: texts})
 
 
 def _evaluator_options(options: InitOptions) -> dict[str, Any]:

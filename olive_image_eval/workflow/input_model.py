@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+Shape = tuple[int | str | None, ...]
 LOADER_SCRIPT = "load_model.py"
 FEATURE_TASKS = ("embedding", "zero-shot")
 
@@ -17,10 +18,10 @@ class InputModel:
     has_attention: bool = False
     layout: str = "CHW"
     fixed_batch: int | None = None
-    shape: tuple[int | str | None, ...] | None = None
+    shape: Shape | None = None
     """Of a batch of images, where a recipe or a graph declares it."""
-    other_inputs: tuple[str, ...] = ()
-    """Those that take no image, such as the texts of a CLIP graph."""
+    text_shape: Shape | None = None
+    """Of `input_ids`, if the graph takes texts too."""
     files: dict[str, str] = field(default_factory=dict)
     """The content of the scripts that `config` names."""
     implied: dict[str, Any] = field(default_factory=dict)
@@ -29,7 +30,7 @@ class InputModel:
     """What was decided or assumed, for the user to check."""
 
 
-def layout_of(shape: tuple[int | str | None, ...] | None) -> str:
+def layout_of(shape: Shape | None) -> str:
     return "HWC" if shape and len(shape) == 4 and shape[3] in (1, 3) and shape[1] not in (1, 3) else "CHW"
 
 

@@ -14,7 +14,7 @@ from olive_image_eval.workflow.paths import seen_from
 DEMO = "demo"
 DEMO_PREPROCESSING = "decode|value_range(0, 1)"
 _DEMO_SCRIPT = "digits_model.py"
-_CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors", ".pth.tar")
+_FILE_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors")
 
 
 def describe_input(
@@ -26,12 +26,11 @@ def describe_input(
         return _checkpoint_input(path, architecture, preprocess, folder, task)
     if model == DEMO:
         return _demo_input()
-    if path.is_file() and model.lower().endswith(_CHECKPOINT_SUFFIXES):
-        cure = ", or give its folder" if path.with_name("config.json").exists() else ""
-        raise EvalError(f"{model} holds weights and no network. Name that, as in --architecture resnet50{cure}.")
-    if model.lower().endswith(".onnx") or path.is_file():
+    if model.lower().endswith(".onnx"):
         return onnx_input(model, folder)
-    if not path.is_dir() and (split_revision(model)[0].count("/") != 1 or path.suffix in _CHECKPOINT_SUFFIXES):
+    if path.is_file():
+        return _input_of_any_name(model, folder)
+    if not path.is_dir() and (split_revision(model)[0].count("/") != 1 or path.suffix in _FILE_SUFFIXES):
         raise EvalError(
             f"{model} is no model. Give an .onnx file, a state dict, a model folder, a Hub id (owner/name) or `demo`."
         )
@@ -49,11 +48,23 @@ def _demo_input() -> InputModel:
     return InputModel(config, ["x"], DEMO_PREPROCESSING, files={_DEMO_SCRIPT: script})
 
 
+def _input_of_any_name(model: str, folder: Path) -> InputModel:
+    try:
+        inspect_model(model)
+    except EvalError:
+        cure = ", or give its folder" if Path(model).with_name("config.json").exists() else ""
+        raise EvalError(
+            f"{model} is no ONNX model. If it is a state dict, name its network, as in --architecture resnet50{cure}."
+        ) from None
+    return onnx_input(model, folder)
+
+
 def onnx_input(model: str, folder: Path) -> InputModel:
     file = inspect_model(model)
     if file.quantized:
         raise EvalError(f"{model} is already quantized. Give its float model, or judge it with `compare`.")
     image = next((each for each in file.inputs if len(each.shape or ()) == 4), file.inputs[0])
+    batch = image.shape[0] if image.shape else None
     return InputModel(
         {"type": "ONNXModel", "model_path": seen_from(folder, model)},
         [each.name for each in file.inputs],
@@ -62,7 +73,8 @@ def onnx_input(model: str, folder: Path) -> InputModel:
         has_attention=file.operators.get("Softmax", 0) + file.operators.get("Attention", 0) > 1,
         layout=layout_of(image.shape),
         shape=image.shape,
-        fixed_batch=file.fixed_batch,
+        text_shape=next((each.shape for each in file.inputs if each.name == "input_ids"), None),
+        fixed_batch=batch if isinstance(batch, int) and batch > 0 else None,
     )
 
 

@@ -52,4 +52,4 @@ def draft_workflow(
         "clean_evaluation_cache": True,
         "output_dir": OUTPUT_DIR,
     }
-    return Draft(workflow, {USER_SCRIPT: REGISTRATION, **start.files}, gating.notes)
+    return Draft(workflow, {USER_SCRIPT: REGISTRATION, **start.files}, gating.notes, gating.arrays)

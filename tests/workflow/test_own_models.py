@@ -11,6 +11,7 @@ import timm
 import torch
 import torchvision
 import transformers
+from olive.model import ModelConfig
 from timm.models._hub import save_for_hf
 
 from olive_image_eval.errors import EvalError
@@ -143,6 +144,11 @@ def test_a_revision_reaches_olive(monkeypatch):
     config = described("owner/name@refs/pr/2").config
     assert (config["model_path"], config["load_kwargs"]) == ("owner/name", {"revision": "refs/pr/2"})
     assert asked == ["owner/name@refs/pr/2"]
+
+
+def test_weights_saved_as_bfloat16_are_loaded_as_float32():
+    transformers.ViTForImageClassification(transformers.ViTConfig(**VISION)).bfloat16().save_pretrained("vit")
+    assert ModelConfig.model_validate(described("vit").config).create_model().load_model().dtype == torch.float32
 
 
 def test_dinov2_is_an_embedding_and_gets_no_head():

@@ -79,7 +79,9 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
         notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
     notes += _install_gate(workflow, gating.evaluator, metrics, start)
-    return Draft(workflow, {script: REGISTRATION + (AS_ARRAYS if nncf_notes else "")}, [*notes, *nncf_notes])
+    return Draft(
+        workflow, {script: REGISTRATION + (AS_ARRAYS if nncf_notes else "")}, [*notes, *nncf_notes], gating.arrays
+    )
 
 
 @contextmanager

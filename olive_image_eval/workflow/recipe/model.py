@@ -59,13 +59,13 @@ def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
     shape = tuple(shapes[name]) if name in shapes else None
     return InputModel(
         settings,
-        [name],
+        io["input_names"],
         own_preprocessing,
         layout=layout_of(shape),
         # A free batch takes this size as well as any, and a pass may ask for a fixed one.
         fixed_batch=shape[0] if shape else None,
         shape=shape,
-        other_inputs=tuple(each for each in io["input_names"] if each != name),
+        text_shape=tuple(shapes["input_ids"]) if "input_ids" in shapes else None,
     )
 
 

@@ -9,6 +9,7 @@ from olive_image_eval.workflow.file import Workflow, flat, values_named
 from olive_image_eval.workflow.gating import Gating
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.targets import CALIBRATION
+from olive_image_eval.workflow.texts import TEXT_INPUTS
 
 Settings = dict[str, Any]
 AS_ARRAYS = '''
@@ -66,8 +67,9 @@ def _after_pass(fed: InputModel, settings: Settings) -> InputModel:
         sizes = dict(zip(settings.get("dim_param") or [], settings.get("dim_value") or [], strict=False))
         shapes = dict(zip(settings.get("input_name") or [], settings.get("input_shape") or [], strict=False))
         io = fed.config.get("io_config") or {}
-        batch = (io.get("dynamic_axes") or {}).get(fed.input_names[0], {}).get("0") or (fed.shape or [None])[0]
-        return replace(fed, fixed_batch=shapes.get(fed.input_names[0], [sizes.get(batch, fed.fixed_batch)])[0])
+        image = next(name for name in fed.input_names if name not in TEXT_INPUTS)
+        batch = (io.get("dynamic_axes") or {}).get(image, {}).get("0") or (fed.shape or [None])[0]
+        return replace(fed, fixed_batch=shapes.get(image, [sizes.get(batch, fed.fixed_batch)])[0])
     return fed
 
 

@@ -22,6 +22,7 @@ class InputModel:
     """Of a batch of images, where a recipe or a graph declares it."""
     text_shape: Shape | None = None
     """Of `input_ids`, if the graph takes texts too."""
+    has_metadata: bool = False
     files: dict[str, str] = field(default_factory=dict)
     """The content of the scripts that `config` names."""
     implied: dict[str, Any] = field(default_factory=dict)

@@ -92,6 +92,17 @@ def test_goals_become_limits_or_are_named_as_dropped(kind, sub_type, goal, limit
     assert any("dropped" in note for note in draft.notes) == (not limits)
 
 
+def test_qnn_preprocessing_never_meets_a_model_with_metadata():
+    def kinds():
+        return [each["type"] for each in converted(recipe("qnn-fixed")).workflow["passes"].values()][:2]
+
+    assert kinds() == ["QNNPreprocess", "DynamicToFixedShape"]
+    model = onnx.load("theirs/float.onnx")
+    onnx.helper.set_model_props(model, {"author": "us"})
+    onnx.save(model, "theirs/float.onnx")
+    assert kinds() == ["DynamicToFixedShape", "OnnxOpVersionConversion"]
+
+
 def test_a_flag_outranks_a_goal_and_a_search_keeps_its_priorities():
     metrics = metric("latency", "avg", 1), metric("accuracy", "accuracy_score", 3, ("max-degradation", 0.05))
     gate = gate_of(with_metrics("search", *metrics, metric("accuracy", "f1_score", 2)), max_drop="2%")

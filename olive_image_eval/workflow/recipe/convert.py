@@ -27,10 +27,10 @@ from olive_image_eval.workflow.recipe.model import recipe_input, require_fitting
 from olive_image_eval.workflow.recipe.passes import (
     AS_ARRAYS,
     adapt_nncf,
+    avoid_qnn_crash,
     each_pass,
     exports_to_onnx,
     feed_passes,
-    prepare_for_qnn_first,
     tuning_on_labels,
 )
 
@@ -72,7 +72,7 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     workflow["input_model"] = start.config
     if replaced:
         notes.append(f"The data configs {', '.join(replaced)} are removed, with their scripts and preprocessing.")
-    notes += prepare_for_qnn_first(workflow)
+    notes += avoid_qnn_crash(workflow, start)
     nncf_notes = adapt_nncf(workflow, script)
     notes += [*feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
     notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.model_config.files import read_json
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
@@ -24,7 +26,10 @@ def recipe_input(section: Settings, task: str | None, preprocess: str | None, fo
         path = str((folder / path).resolve())
     if kind == "onnxmodel":
         file = str(Path(path, settings.get("onnx_file_name") or ""))
-        return replace(onnx_input(file, folder), config=settings)
+        start = onnx_input(file, folder)
+        return replace(
+            start, config=settings, has_metadata=bool(onnx.load(file, load_external_data=False).metadata_props)
+        )
     if kind == "hfmodel":
         return _hf_input(settings, path, task, preprocess)
     if kind != "pytorchmodel":

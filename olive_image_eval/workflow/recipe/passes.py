@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from olive_image_eval.workflow.file import Workflow, flat, values_named
 from olive_image_eval.workflow.gating import Gating
 from olive_image_eval.workflow.input_model import InputModel
-from olive_image_eval.workflow.targets import CALIBRATION
+from olive_image_eval.workflow.targets import CALIBRATION, TARGETS
 from olive_image_eval.workflow.texts import TEXT_INPUTS
 
 Settings = dict[str, Any]
@@ -27,18 +26,23 @@ def each_pass(workflow: Workflow) -> Iterator[tuple[str, dict[str, Any]]]:
             yield name, each
 
 
-def prepare_for_qnn_first(workflow: Workflow) -> list[str]:
+def avoid_qnn_crash(workflow: Workflow, start: InputModel) -> list[str]:
     """ONNX Runtime's QNN preprocessing crashes on a model with metadata, and fixing shapes adds Olive's version."""
     kinds = {name: _kind(settings) for name, settings in each_pass(workflow)}
     order = list(kinds)
-    for index, (first, second) in enumerate(pairwise(kinds)):
-        if (kinds[first], kinds[second]) == ("dynamictofixedshape", "qnnpreprocess"):
-            if any(values_named("channel_last", workflow["passes"][second])):
-                continue  # The fixed shapes would be in the wrong layout.
-            order[index : index + 2] = second, first
-            workflow["passes"] = {name: workflow["passes"][name] for name in order}
-            return [f"The pass {second} runs before {first}, on whose result ONNX Runtime 1.32 would crash."]
-    return []
+    name = next((name for name in order if kinds[name] == "qnnpreprocess"), None)
+    # Neither cure would keep a change of layout as it is meant.
+    if name is None or any(values_named("channel_last", workflow["passes"][name])):
+        return []
+    if start.has_metadata:
+        workflow["passes"][name] = instead = dict(TARGETS["qnn"].passes["opset"])
+        return [f"The pass {name} is an {instead['type']}: QNNPreprocess crashes on a model with metadata."]
+    place = order.index(name)
+    if place == 0 or kinds[order[place - 1]] != "dynamictofixedshape":
+        return []
+    order.insert(place - 1, order.pop(place))
+    workflow["passes"] = {each: workflow["passes"][each] for each in order}
+    return [f"The pass {name} runs before {order[place]}, on whose result it would crash."]
 
 
 def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:

@@ -131,6 +131,8 @@ def small_drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
     """Tango's interval is too short on a few dozen images, so it reaches at least as far as an exact one would."""
     interval, net, n = drop_interval(outcomes, z), outcomes.lost - outcomes.gained, outcomes.total
     exact = _most_likely(ceil(max(net, 0)), floor(n - max(net, 0)), z) + min(net, 0) / n
+    if outcomes.lost + outcomes.gained > n / 2:  # Then each image is nearly a coin between a loss and a gain.
+        exact = max(exact, 2 * _most_likely(ceil((n + net) / 2), floor((n - net) / 2), z) - 1)
     return Interval(estimate=interval.estimate, low=interval.low, high=max(interval.high, exact))
 
 

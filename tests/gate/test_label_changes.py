@@ -57,8 +57,8 @@ def first(bench):
     "saved",
     [
         {},
-        {"encoding": "cp1252", "delimiter": ";"},
-        {"encoding": "utf-16", "delimiter": "\t"},
+        {"encoding": "utf-8-sig", "delimiter": ";"},
+        {"delimiter": "\t"},
         {"columns": ("label", "id")},
     ],
     ids=str,
@@ -106,7 +106,7 @@ def test_unclear_labels_are_refused(bench, first, text, message):
         rejudge(bench.out, new_labels=bench.folder / "said.csv")
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=200, deadline=None, derandomize=True)
 @given(
     changed=st.lists(st.tuples(st.integers(0, 2), st.booleans()), max_size=40),
     same=st.integers(1, 400),

@@ -13,6 +13,7 @@ from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.diagnose.scheme import can_explain, scheme_of
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
+from olive_image_eval.evaluation.prompts import with_text_inputs
 from olive_image_eval.evaluation.run import Progress, run_models
 from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.facts import ModelFacts
@@ -42,7 +43,7 @@ def measure(
     models = load_models(given, options)
     options = _inheriting(with_kit_preprocessing(models.values(), options), next(iter(models.values())))
     images = images or choose_images(data, options)
-    models = match_outputs(models, images, options)
+    models = with_text_inputs(match_outputs(models, images, options), images, options)
     stored = [model for model in models.values() if isinstance(model, StoredRun)]
     for name in (*(model.identity.path for model in models.values()), images.source.description):
         if any("\ud800" <= character <= "\udfff" for character in name):

@@ -1,0 +1,52 @@
+"""Every command of the tutorial and the examples, and every command that one of them prints as its next step."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from olive_image_eval.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "docs" / "tutorial.md", *sorted(ROOT.glob("examples/*/README.md"))]
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def material(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("material")):
+        runpy.run_path(str(ROOT / "examples" / "make_material.py"), run_name="__main__")
+    return folder
+
+
+def run(line):
+    """The exit code and the output. Olive and scripts get a process of their own."""
+    program, *words = shlex.split(line, comments=True)
+    if program == "python" or words[0] == "run":
+        start = [sys.executable] if program == "python" else [sys.executable, "-m", "olive_image_eval"]
+        done = subprocess.run([*start, *words], capture_output=True, text=True)
+        return done.returncode, done.stdout + done.stderr
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.parent.name)
+def test_the_commands_give_the_exit_codes_that_the_page_says(page, material, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(material, tmp_path / "here"))
+    for script in page.parent.glob("*.py"):
+        shutil.copy(script, ".")
+    lines = [line for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) for line in block.splitlines()]
+    assert lines
+    for line in lines:
+        code, output = run(line)
+        assert code == int(line.partition("# exit ")[2] or 0), f"{line}\n{output}"
+        for printed in re.findall(r"^ {4}(olive-image-eval .*)", output, re.MULTILINE):
+            code, said = run(printed)
+            assert code in (0, 3, 4), f"{printed}\n{said}"

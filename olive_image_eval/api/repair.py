@@ -16,6 +16,7 @@ from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.data.selection import draw, reserved
 from olive_image_eval.diagnose.closeness import score_distance
+from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
 from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memory
@@ -69,6 +70,7 @@ def repair_into(
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
+    fed = with_constant_inputs(models["reference"], options)
     layered, kind = split_into_layers(*models.values()), kind_of(models["failing"])
     start = starting_settings(layered, kind, origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
@@ -85,7 +87,7 @@ def repair_into(
             quantizer = (
                 WeightRestorer(models["failing"], layered, Path(scratch))
                 if kind == "weight-only"
-                else Quantizer(models["reference"], start, calibration, Path(scratch))
+                else Quantizer(fed, start, calibration, Path(scratch))
             )
             search = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial)
             del layered, quantizer

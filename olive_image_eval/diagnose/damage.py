@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.diagnose.causes import activation_causes, dynamic_causes, saturation_cause, weight_causes
+from olive_image_eval.diagnose.feeding import feeds_of, with_constant_inputs
 from olive_image_eval.diagnose.graph import Arrays
 from olive_image_eval.diagnose.kernels import Kernels
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
@@ -29,7 +30,6 @@ from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.saturation import saturation_warning
-from olive_image_eval.runners.onnx.tensors import Feeder
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
@@ -54,8 +54,7 @@ def rank_layers(
 ) -> list[tuple[QuantizedLayer, Layer]]:
     """Worst first. `run` has scored the reference, and says which of its outputs counts."""
     sample = replace(images, selection=seeded_order(images.selection, images.seed)).examples(options.probe_images)
-    feeder = Feeder(reference, sample[0])
-    feeds = [feeder.feed([image] * (reference.fixed_batch or 1)) for image in sample]
+    feeds = list(feeds_of(with_constant_inputs(reference, options), sample))
     kernels = Kernels(layered, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
     switchable = SwitchableModel(layered, kernels.tensors.values())
     output, distance = run.models[0].output.name if run.models[0].output else "", _distance_for(run)

@@ -12,6 +12,7 @@ import onnx
 import psutil
 from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_dynamic, quantize_static
 
+from olive_image_eval.diagnose.feeding import feeds_of
 from olive_image_eval.diagnose.graph import Arrays, Graph
 from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
 from olive_image_eval.diagnose.preparation import prepare, silenced
@@ -20,7 +21,6 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.session import ort_errors
-from olive_image_eval.runners.onnx.tensors import Feeder
 
 _TYPES = {f"{sign.lower()}int{bits}": QuantType[f"Q{sign}Int{bits}"] for sign in ("", "U") for bits in (4, 8, 16)}
 _AS_EXTRA_OPTIONS = {
@@ -85,10 +85,8 @@ class Quantizer:
         return split_into_layers(self._reference, model, lambda _: [self._prepared])
 
     def _feeds(self) -> Iterator[Arrays]:
-        feeder = None
-        for _, image in self._calibration.tensors() if self._calibration else ():
-            feeder = feeder or Feeder(self._reference, image)
-            yield feeder.feed([image] * (self._reference.fixed_batch or 1))
+        images = self._calibration.tensors() if self._calibration else ()
+        return feeds_of(self._reference, (image for _, image in images))
 
     def _static_arguments(self, settings: Settings) -> dict[str, Any]:
         method = settings.get("calibrate_method", "MinMax")

@@ -32,13 +32,14 @@ def _duration(value: object) -> str:
 
 
 class TuningOptions(Options):
-    pick: Goal = Field("fastest", description="What to look for among the models that pass.")
     budget: Annotated[str, BeforeValidator(_duration)] = Field(
         "10m", description="Time after which no further step starts, such as 90s or 1h."
     )
 
 
 class TuneOptions(OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, TuningOptions):
+    pick: Goal = Field("fastest", description="What to look for among the models that pass.")
+
     @model_validator(mode="after")
     def _can_choose(self) -> Self:
         if "provider" in self.model_fields_set:

@@ -1,6 +1,7 @@
 """Runs a workflow's passes as Olive's engine would, but without its cache, and without swallowing their errors."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from copy import deepcopy
@@ -57,6 +58,8 @@ def _in_olive(folder: Path) -> Iterator[None]:
     log = logging.getLogger("olive")
     level = log.level
     log.setLevel(logging.CRITICAL)
+    # Olive leaves this set after a run, and our data components would take that run's workflow for the present one.
+    last_run = os.environ.pop("OLIVE_CACHE_DIR", None)
     try:
         with chdir(folder), silenced():
             yield
@@ -67,3 +70,5 @@ def _in_olive(folder: Path) -> Iterator[None]:
         raise EvalError(" ".join([f"Olive stopped: {type(cause).__name__}:", *str(cause).split()[:60]])) from error
     finally:
         log.setLevel(level)
+        if last_run is not None:
+            os.environ["OLIVE_CACHE_DIR"] = last_run

@@ -59,8 +59,9 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
     workflow = formatted(job.with_passes(job.conversion | best.trial.passes))
     _FILES.replace(job.folder, {MODEL_FILE: best.trial.file.path.read_bytes(), WORKFLOW_FILE: workflow.encode()}, {})
     best.records.facts.models[1].path = str(job.folder / MODEL_FILE)
+    best.records.facts.trials = search.table(published=best.trial)
     report = gate(best.records, best.limits)
-    report.picked, report.trials = best.trial.name, search.table(published=best.trial)
+    report.picked = best.trial.name
     report.summary = f"Published {best.trial.name}, of {len(search.trials.made)} tried. {report.summary}"
     command = pasteable(["run"], {"config": WORKFLOW_FILE})
     report.next_steps.insert(
@@ -70,8 +71,8 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
 
 
 def _withhold(best: Judged, search: Search) -> Report:
+    best.records.facts.trials = search.table(published=None)
     report = gate(best.records, best.limits)
-    report.trials = search.table(published=None)
     better = "faster" if search.goal == "fastest" else "smaller"
     reason = f"no model is clearly {better} than the float one" if search.found_no_gain else "no model passed"
     report.summary = f"Nothing was published: {reason}. The likeliest was {best.trial.name}. {report.summary}"

@@ -47,7 +47,7 @@ class Job:
 def plan_job(model: str, data: str | None, target: str, folder: Path, given: dict[str, Any]) -> Job:
     options = TuneOptions.parse(given)
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
-    of_init = {name: value for name, value in given.items() if name in InitOptions.model_fields}
+    of_init = {name: value for name, value in given.items() if name in InitOptions.model_fields and name != "pick"}
     draft = draft_workflow(model, data, target, folder, of_init, always_calibrate=True)
     workflow, hardware = draft.workflow, TARGETS[target.lower()]
     not_for_the_gate = {*InitOptions.model_fields, *TuningOptions.model_fields, *CacheOptions.model_fields}

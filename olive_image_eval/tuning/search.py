@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
+from olive_image_eval.api.models import load_models
 from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import TuneTrial
 from olive_image_eval.judge.device_checks import check_device
 from olive_image_eval.judge.preconditions import DEVICE_LIMITS
-from olive_image_eval.judge.result import Check, Report, TuneTrial
+from olive_image_eval.judge.result import Check, Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.records import Records
-from olive_image_eval.runners.onnx.providers import reference_target
-from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.tuning.job import Job
 from olive_image_eval.tuning.screening import Screen
 from olive_image_eval.tuning.sequence import last_to_pass
@@ -107,7 +107,7 @@ class Search:
         """It fills the cache. Held against itself, it also shows what is wrong with the set-up before any work."""
         job, options = self._job, self._untimed
         self._say(f"Scoring the float model on {len(job.judged.selection):,} images")
-        model = OnnxModel(self._store.reference, reference_target(options), options.batch_size)
+        model = load_models(dict.fromkeys(("float", "candidate"), self._store.reference), options)["float"]
         records = measure({"float": model}, None, options, None, images=job.judged)
         facts = records.facts.model_copy(update={"models": records.facts.models * 2})
         if (

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from olive_image_eval import EvalError
+from olive_image_eval import EvalError, tune
 from olive_image_eval.cli.main import app
 from olive_image_eval.facts import Timing
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.tuning import screening
-from olive_image_eval.tuning.command import tune
 from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn
@@ -98,6 +97,12 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
 
     tune(plain, **FIRST_ONLY | {"calibration_samples": 41}, out=tmp_path)
     assert len([*tmp_path.glob("trials/static-*")]) == 2
+
+
+def test_features_are_tuned_without_labels(plain, tmp_path):
+    options = {name: value for name, value in FIRST_ONLY.items() if name != "max_drop"}
+    report = tune(plain, **options, task="embedding", label_column="none", min_cosine=0.95, out=tmp_path)
+    assert (report.exit_code, report.picked, report.trials[0].agreement) == (0, "static", None)
 
 
 def test_a_pytorch_model_is_exported_first(tmp_path):

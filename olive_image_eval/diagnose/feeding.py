@@ -1,0 +1,31 @@
+"""Images as the inputs of a graph of our own making, which takes what the reference takes."""
+
+from collections.abc import Iterable, Iterator
+
+from olive_image_eval.diagnose.graph import Arrays
+from olive_image_eval.errors import EvalError
+from olive_image_eval.evaluation.prompts import TOKENS
+from olive_image_eval.options.task import TaskOptions
+from olive_image_eval.runners.base import Tensors
+from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.tensors import Feeder
+
+
+def with_constant_inputs(reference: ModelFile, options: TaskOptions) -> ModelFile:
+    """Refuses a graph that only the zero-shot task knows how to feed."""
+    file = reference.with_constants(read_npz(options.constant_inputs)) if options.constant_inputs else reference
+    if any(each.name == TOKENS for each in file.inputs):
+        raise EvalError(
+            f"The layers of a zero-shot graph that encodes its texts itself cannot be probed: {file.path} takes "
+            f"{TOKENS}. Give the texts' tokens with --constant-inputs, or export the image encoder alone."
+        )
+    return file
+
+
+def feeds_of(reference: ModelFile, images: Iterable[Tensors]) -> Iterator[Arrays]:
+    """One for each image. A fixed batch is filled with copies."""
+    feeder = None
+    for image in images:
+        feeder = feeder or Feeder(reference, image)
+        yield feeder.feed([image] * (feeder.fixed_batch or 1))

@@ -2,9 +2,9 @@
 
     python benchmarks/tune.py timm/resnet18.a1_in1k ../shared/imagenet-sample
 
-DATA has the splits `test`, which is judged, and `validation`, which calibrates. Each contender starts with empty caches,
-and its time runs until its model is judged. NNCF takes part if it can be imported. As its manual does, it tunes on the
-images that it is then judged on, so its verdict has no known error rate. Exits 1 unless `tune` publishes a model that is
+DATA has the splits `test`, which is judged, and `validation`, which calibrates. Each contender starts with empty
+caches, and its time runs until its model is judged. NNCF takes part if it can be imported. It tunes on the images that
+it is then judged on, so its verdict has no known error rate. Exits 1 unless `tune` publishes a model that is
 --min-speedup times as fast as float within its budget.
 """
 

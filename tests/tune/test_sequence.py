@@ -47,9 +47,10 @@ def test_nothing_after_the_first_failure_is_tested():
     assert last_to_pass([1, 2], lambda each: each == 2) is None
 
 
+@pytest.mark.heavy
 def test_of_twenty_candidates_on_the_limit_one_is_published_in_at_most_one_run_of_twenty():
     """Each loses 4% of 500 images and gains 1%, under a limit of 3%. Each is faster than the closer ones."""
-    rng, runs, images = np.random.default_rng(17), 1000, 500
+    rng, runs, images = np.random.default_rng(17), 2000, 500
     verdicts = {}
 
     def passes(counts):

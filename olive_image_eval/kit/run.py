@@ -153,14 +153,18 @@ class Inputs:
             raise Refusal(f"The inputs are quantized for {manifest['model']['name']}. Export a kit for this model.")
         self.batch_size = 1
 
-    def fit(self, session: Any) -> dict[str, int]:
+    def fit(self, every_input: list[Any]) -> dict[str, int]:
         """Takes the names and the batch size from the model, and returns the values of its free sizes."""
-        declared = [each for each in session.get_inputs() if each.name not in self._constants]
+        declared = [each for each in every_input if each.name not in self._constants]
         if len(declared) != len(self._varying):
             raise Refusal(
                 f"The model has {len(declared)} inputs, and the kit {len(self._varying)}. Export a kit for it."
             )
-        by_name, sizes = {each.name: each for each in declared}, {}
+        by_name = {each.name: each for each in declared}
+        shapes = [
+            (each.shape, self._constants[each.name].shape) for each in every_input if each.name in self._constants
+        ]
+        sizes = {dim: size for pair in shapes for dim, size in zip(*pair, strict=False) if isinstance(dim, str)}
         for first, ours in zip(declared, self._varying, strict=True):
             wanted = by_name.get(ours["name"], first)
             if self._batched and wanted.shape and isinstance(wanted.shape[0], int):
@@ -196,6 +200,16 @@ def read_raw(name: str, form: dict[str, Any], sha256: str | None = None) -> Any:
     if sha256 and hashlib.sha256(content).hexdigest() != sha256:
         raise Refusal(f"{KIT / name} is not the file that was exported. Copy the kit again.")
     return np.frombuffer(content, np.dtype(form["dtype"]).newbyteorder("<")).reshape(form["shape"])
+
+
+def declared_inputs(model: Path, target: Target) -> list[Any]:
+    """Read on the CPU if the model opens there, which spares the device a second compilation."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level, options.log_severity_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL, 4
+    try:
+        return list(ort.InferenceSession(str(model), options, [CPU]).get_inputs())
+    except Exception:  # Whatever is wrong with the model itself, the target says it again.
+        return list(target.open(model, {}, 1).get_inputs())
 
 
 def describe_model(path: Path, content: bytes, exported: dict[str, Any]) -> dict[str, Any]:
@@ -276,11 +290,8 @@ def run(given: argparse.Namespace) -> dict[str, Any]:
         startups.append((time.perf_counter() - start) * 1000)
         return session
 
-    session = timed_open({})
-    free_sizes, compiles = inputs.fit(session), target.row.get("compiles", True)
-    if free_sizes and compiles:  # Such a provider takes no node until the sizes are fixed.
-        startups.clear()
-        session = timed_open(free_sizes)
+    free_sizes, compiles = inputs.fit(declared_inputs(given.model, target)), target.row.get("compiles", True)
+    session = timed_open(free_sizes if compiles else {})  # Such a provider takes no node until the sizes are fixed.
     placement = target.placement(session)
     # Dynamic quantization takes its range from the whole batch, which is then filled with copies of one image.
     outputs = score(

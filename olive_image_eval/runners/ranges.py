@@ -14,10 +14,9 @@ def require_one_range(fed_alike: Mapping[str, Opened]) -> None:
         scale, dtype = opened.integers_fed
         for other, its in fed_alike.items():
             if its.float_factor is not None and not scale.matches(its.float_factor):
-                low, high = scale.range(dtype)
                 raise EvalError(
-                    f"--preprocess gives the {dtype} integers of {name}, whose graph reads them as {low:.3g} to "
-                    f"{high:.3g}, but {other} takes floats and would get those integers as they are. Give the float "
-                    f"model's own --preprocess: it is quantized for {name} with the scale in its graph. If the two "
-                    "really differ, give the reference's with --reference-preprocess."
+                    f"--preprocess gives the {dtype} integers of {name}, which its graph rescales, but {other} takes "
+                    "floats and would get those integers as they are. Give the float model's own --preprocess, which "
+                    "is quantized for an input that has a scale in the graph. If the two models really differ, give "
+                    "the reference's with --reference-preprocess."
                 )

@@ -74,6 +74,7 @@ class ModelFile:
     stamps: Stamps = field(compare=False)
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
     """Arrays for its other inputs, by name, which are fed unchanged with every batch."""
+    constant_inputs: tuple[ModelInput, ...] = ()
 
     @property
     def fixed_batch(self) -> int | None:
@@ -98,7 +99,8 @@ class ModelFile:
         inputs = tuple(each for each in self.inputs if each.name not in constants)
         if constants and not inputs:
             raise EvalError(f"--constant-inputs fills every input of {self.path}. Leave out the one for the image.")
-        return replace(self, inputs=inputs, constants={**self.constants, **constants})
+        filled = (*self.constant_inputs, *(each for each in self.inputs if each.name in constants))
+        return replace(self, inputs=inputs, constants={**self.constants, **constants}, constant_inputs=filled)
 
 
 def inspect_model(path: str | Path) -> ModelFile:

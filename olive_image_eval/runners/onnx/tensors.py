@@ -62,8 +62,11 @@ class Feeder:
     @property
     def integers_fed(self) -> tuple[Scale, str] | None:
         """The scale and type of a quantized input that gets the preprocessing's values as they are."""
-        unchanged = (each for each in self._model.inputs if self._quantizes.get(each.name) is False)
-        return next(((each.scale, each.dtype) for each in unchanged if each.scale), None)
+        image = self._model.inputs[0]
+        if image.scale:
+            return None if self._quantizes.get(image.name) else (image.scale, image.dtype)
+        # A Cast and a Mul do what a DequantizeLinear does.
+        return (Scale((image.factor,), (0,)), image.dtype) if self.float_factor is None and image.factor != 1 else None
 
     def free_sizes(self, batch_size: int) -> dict[str, int]:
         """The value of each named free size of the inputs, for batches like the example."""
@@ -72,9 +75,10 @@ class Feeder:
             (wanted.shape, (*batch, *self._arranged(array, wanted).shape))
             for wanted, array in zip(self._model.inputs, self._example, strict=True)
         ]
+        shapes += [(each.shape, self._model.constants[each.name].shape) for each in self._model.constant_inputs]
         return {
             dim: size
-            for declared, shape in shapes
+            for declared, shape in reversed(shapes)
             for dim, size in zip(declared or (), shape, strict=False)
             if isinstance(dim, str)
         }

@@ -62,6 +62,13 @@ def test_black_and_white_images_are_not_taken_for_integers(path, tmp_path):
     assert rows(tmp_path.parent / "red")[0]["scores"][0] == pytest.approx(1, abs=0.01)
 
 
+def test_a_cast_and_a_factor_show_another_range_too(path, data, tmp_path):
+    before = [make_node("Cast", ["q"], ["pixels"], to=TensorProto.FLOAT), make_node("Mul", ["pixels", "step"], ["x"])]
+    twin = build(tmp_path / "q.onnx", before, inputs=[("q", TensorProto.UINT8, ["n", 3, 4, 4])], step=np.float32(0.01))
+    with pytest.raises(EvalError, match="takes floats"):
+        compare(build(path), twin, data=data, preprocess=PIXELS, no_latency=True)
+
+
 def test_a_float_model_is_fed_integers_only_if_it_scales_them_itself(path, data, tmp_path):
     options, twin = {"data": data, "preprocess": PIXELS, "no_latency": True}, exported.integer_twin(tmp_path / "q.onnx")
     with pytest.raises(EvalError, match="takes floats"):

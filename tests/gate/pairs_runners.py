@@ -30,7 +30,7 @@ def inverted_before_ranking(bench):
 
 def elsewhere(rows, kept=slice(None)):
     def run(bench, **options):
-        ids = np.array([str(bench.picture(serial)) for serial in range(len(rows))])
+        ids = np.array([bench.picture(serial).name for serial in range(len(rows))])
         np.savez(bench.folder / "board.npz", id=ids[kept], output=np.eye(10)[[row.after for row in rows]][kept])
         reference = bench.classifier("float", [row.before for row in rows])
         return bench.compare(reference, bench.folder / "board.npz", bench.data(rows), **options)

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from olive_image_eval.judge.figures import LabelFigures
 from olive_image_eval.judge.result import CandidateResult, ModelResult, Report, SliceFigures, TuneTrial
+from olive_image_eval.report.overview import task_name
 from olive_image_eval.report.text import MISSING, percent, points, quantity, span
 
 FEW = 3
+_SLICE_MEASURES = {"multilabel": "F1 per image", "embedding": "Neighbour accuracy"}
 _BEYOND_CHANCE = "A star marks a loss beyond chance."
 
 
@@ -27,8 +30,13 @@ class Breakdown:
 
 def brief(report: Report) -> list[Breakdown]:
     """For the terminal and Markdown. Beside a doubt about the set-up, these figures would mislead."""
-    tables = [] if report.verdict == "error" else [worst_classes(report), *slices(report), predictions(report)]
-    return [table for table in [*tables, trials(report)] if table]
+    tables = [worst_classes(report), labels(report, FEW), *slices(report), predictions(report)]
+    return [table for table in [*(tables if report.verdict != "error" else []), trials(report)] if table]
+
+
+def in_full(report: Report) -> list[Breakdown]:
+    """For the page, which has sections of its own for classes and trials."""
+    return [table for table in [labels(report), *slices(report), predictions(report)] if table]
 
 
 def class_name(report: Report, label: int) -> str:
@@ -81,13 +89,32 @@ def worst_classes(report: Report) -> Breakdown | None:
     return _by_model(report, "Worst classes", heading, turns[: max(FEW, len(report.candidates))])
 
 
+def labels(report: Report, most: int | None = None) -> Breakdown | None:
+    """Those of a multi-label model, by their loss of F1. Of the `most` worst, only those that lost are shown."""
+    before = {each.label: each for each in report.reference.labels} if report.reference else {}
+
+    def loss(model: ModelResult, each: LabelFigures) -> float:
+        return (1 if model is report.reference else before[each.label].f1) - each.f1
+
+    def row(model: ModelResult, each: LabelFigures) -> list[str]:
+        measures = ["f1", "recall", "precision", "average_precision"][: len(heading) - 2]
+        pairs = ((getattr(before[each.label], name), getattr(each, name)) for name in measures)
+        cells = [percent(new, 1) if model is report.reference else _shift(old, new) for old, new in pairs]
+        return [class_name(report, each.label), f"{each.images:,}", *cells]
+
+    heading = ["Label", "Images", "F1", "Recall", *([] if most else ["Precision", "Average precision"])]
+    found = sorted(((model, each) for model in report.gated() for each in model.labels), key=lambda x: -loss(*x))
+    rows = [(model, row(model, each)) for model, each in found[:most] if not most or loss(model, each) > 0]
+    return _by_model(report, "Worst labels" if most else "Labels", heading, rows)
+
+
 def slices(report: Report) -> list[Breakdown]:
     """A table for each column that was sliced by."""
     before = {(each.column, each.value): each for each in report.reference.slices} if report.reference else {}
     found = sorted(((model, each) for model in report.gated() for each in model.slices), key=lambda x: _harm(x[1]))
-    tables = []
+    measure, tables = _SLICE_MEASURES.get(task_name(report), "Top-1"), []
     for column in dict.fromkeys(column for column, _ in before):
-        rows = [(model, _slice(before[column, each.value], each)) for model, each in found if each.column == column]
+        rows = [(m, _slice(before[column, each.value], each, measure)) for m, each in found if each.column == column]
         heading = list(rows[0][1]) if rows else []
         tables.append(_by_model(report, f"Slices by {column}", heading, [(m, list(r.values())) for m, r in rows]))
     return [table for table in tables if table]
@@ -97,10 +124,10 @@ def _harm(each: SliceFigures) -> tuple[bool, float, float]:
     return not each.beyond_chance, ((each.gained or 0) - (each.lost or 0)) / max(1, each.images), each.top1 or 0
 
 
-def _slice(before: SliceFigures, after: SliceFigures) -> dict[str, str]:
+def _slice(before: SliceFigures, after: SliceFigures, measure: str) -> dict[str, str]:
     cells = {"Slice": after.value or "(empty)", "Images": f"{after.images:,}"}
     if after.top1 is not None:
-        cells["Top-1"] = percent(after.top1, 1) if after is before else _shift(before.top1, after.top1)
+        cells[measure] = percent(after.top1, 1) if after is before else _shift(before.top1, after.top1)
     if after.drop:
         cells["Drop, points"] = f"{points(after.drop.estimate)} ({span(after.drop)})" + " *" * after.beyond_chance
     elif after.lost is not None:
@@ -110,7 +137,7 @@ def _slice(before: SliceFigures, after: SliceFigures) -> dict[str, str]:
 
 def predictions(report: Report) -> Breakdown | None:
     """What a single model says of images that have no label."""
-    answers = getattr(report.reference, "answers", {}) if report.reference and not report.candidates else {}
+    answers = report.reference.answers if report.reference and not report.candidates else {}
     rows = [
         [class_name(report, label), f"{images:,}", percent(images / report.samples.evaluated, 1)]
         for label, images in answers.items()
@@ -122,19 +149,24 @@ def trials(report: Report) -> Breakdown | None:
     """The one that `tune` picked, then those that it judged, then the rest."""
     if not report.trials:
         return None
-    by_drop = any(trial.drop is not None for trial in report.trials)
+    ordered = ordered_trials(report)
 
-    def row(trial: TuneTrial) -> list[str]:
-        drop = MISSING if trial.drop is None else points(trial.drop)
-        loss = drop if by_drop else percent(trial.agreement, 1)
-        costs = [MISSING if cost is None else quantity(cost) for cost in (trial.latency_ms, trial.size_mb)]
-        return [trial.name, loss if trial.judged or loss == MISSING else f"({loss})", *costs, trial.outcome]
+    def bracketed(trial: TuneTrial, figure: str) -> str:
+        return figure if trial.judged else f"({figure})"
 
-    rows = [row(trial) for trial in ordered_trials(report)]
-    heading = ["Trial", "Drop" if by_drop else "Agreement", "ms", "MB", "Outcome"]
-    notes = ["Drops are in points."] * by_drop
-    notes += ["Figures in brackets are from the calibration images."] * any(row[1][0] == "(" for row in rows)
-    return Breakdown("Trials", heading, rows, note=" ".join(notes))
+    columns = {
+        "Trial": [each.name for each in ordered],
+        "Drop": [MISSING if each.drop is None else bracketed(each, points(each.drop)) for each in ordered],
+        "Agreement": [
+            MISSING if each.agreement is None else bracketed(each, percent(each.agreement, 1)) for each in ordered
+        ],
+        "ms": [MISSING if each.latency_ms is None else quantity(each.latency_ms) for each in ordered],
+        "MB": [MISSING if each.size_mb is None else quantity(each.size_mb) for each in ordered],
+        "Outcome": [each.outcome for each in ordered],
+    }
+    shown = {title: cells for title, cells in columns.items() if title == "Trial" or set(cells) != {MISSING}}
+    note = "Drops are in points. " * ("Drop" in shown) + "Figures in brackets are from the calibration images."
+    return Breakdown("Trials", list(shown), [list(row) for row in zip(*shown.values(), strict=True)], note=note)
 
 
 def ordered_trials(report: Report) -> list[TuneTrial]:

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from olive_image_eval.judge.result import Check, Report
 
@@ -57,7 +59,7 @@ def units(limit: str) -> tuple[int, str]:
 
 def check_axis(check: Check) -> Axis | None:
     """For a check that has an interval to draw against its limit."""
-    if check.low is None or check.high is None:
+    if check.low is None or check.high is None or check.name == "max_size_mb":
         return None
     no_loss = [0.0] if check.name.endswith("_drop") else []
     return Axis.around([check.low, check.high, check.limit, *no_loss], *units(check.name))
@@ -84,10 +86,12 @@ def latency_histograms(report: Report) -> Histograms | None:
         number: np.histogram(np.minimum(times, axis.high), HISTOGRAM_BINS, (axis.low, axis.high))[0]
         for number, times in runs.items()
     }
-    outlines = {number: _outline((each / each.max()).tolist()) for number, each in counts.items()}
+    outlines = {number: outline(each) for number, each in counts.items()}
     return Histograms(axis, outlines, beyond=sum(int((times > axis.high).sum()) for times in runs.values()))
 
 
-def _outline(heights: list[float]) -> str:
+def outline(counts: NDArray[Any]) -> str:
+    """Of a histogram, as an SVG path in a box of 1 by 1."""
+    heights = (counts / counts.max()).tolist()
     steps = "".join(f"V{1 - height:.3f}H{(n + 1) / len(heights):.4f}" for n, height in enumerate(heights))
     return f"M0 1{steps}V1Z"

@@ -4,16 +4,12 @@ from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from olive_image_eval.evaluation.thumbnails import MOST_THUMBNAILS, shared_out, shown_under, worth_showing
-from olive_image_eval.records import NO_CLASS, Records
+from olive_image_eval.records import Records
+from olive_image_eval.report.answers import Answer, answers_of
 from olive_image_eval.tasks import task_of
-
-
-@dataclass(frozen=True)
-class Answer:
-    label: int | None
-    probability: float
-    lost: bool
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,8 @@ class Card:
     labels: list[int]
     shown_under: int
     answers: list[Answer]
-    """By model, the reference first."""
+    lost: list[bool]
+    """Like `answers`, by model, the reference first."""
     jpeg_base64: str
 
 
@@ -37,22 +34,21 @@ class Gallery:
 def gallery(records: Records) -> Gallery | None:
     if not (rows := shared_out(records)):
         return None
-    lost = worth_showing(task_of(records.facts), records.predictions, records.labels) > 0
+    shown = np.array(rows[:MOST_THUMBNAILS])
+    predictions = [model[shown] for model in records.predictions]
+    lost = worth_showing(task_of(records.facts), predictions, records.labels[shown]) > 0
+    answers = zip(*(answers_of(records, model, shown) for model in range(len(predictions))), strict=True)
     classes = shown_under(records.predictions[0], records.labels).tolist()
-    cards = [_card(records, row, classes[row], [False, *lost[:, row].tolist()]) for row in rows[:MOST_THUMBNAILS]]
+    cards = [
+        Card(
+            id=records.ids[row],
+            labels=[label for label in records.labels[row].tolist() if label >= 0],
+            shown_under=classes[row],
+            answers=list(of_models),
+            lost=[False, *by_candidate],
+            jpeg_base64=b64encode(records.thumbnails.get(records.ids[row], b"")).decode(),
+        )
+        for row, of_models, by_candidate in zip(shown.tolist(), answers, lost.T.tolist(), strict=True)
+    ]
     counts = Counter(classes[row] for row in rows)
     return Gallery(cards, len(rows), {card.shown_under: counts[card.shown_under] for card in cards})
-
-
-def _card(records: Records, row: int, under: int, lost: list[bool]) -> Card:
-    best = [(int(model["top_k"][row, 0]), float(model["probabilities"][row, 0])) for model in records.predictions]
-    return Card(
-        id=records.ids[row],
-        labels=[label for label in records.labels[row].tolist() if label != NO_CLASS],
-        shown_under=under,
-        answers=[
-            Answer(None if label == NO_CLASS else label, probability, was_lost)
-            for (label, probability), was_lost in zip(best, lost, strict=False)
-        ],
-        jpeg_base64=b64encode(records.thumbnails.get(records.ids[row], b"")).decode(),
-    )

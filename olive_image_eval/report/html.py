@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from olive_image_eval.judge.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report import breakdowns, charts, measures, overview, provenance, scatter, text
+from olive_image_eval.report import breakdowns, charts, curves, measures, overview, provenance, scatter, text
 from olive_image_eval.report.classes import class_table
 from olive_image_eval.report.gallery import gallery
 
@@ -25,9 +25,12 @@ def render_html(report: Report, records: Records | None) -> str:
     return render_page(
         "report",
         report=report,
+        task=overview.task_name(report),
         models=overview.all_models(report),
         class_name=lambda label: text.shorten(breakdowns.class_name(report, label), LONGEST_CLASS_NAME),
         classes=class_table(report),
+        roc=curves.roc(report),
+        cosines=curves.cosine_histograms(report, records),
         gallery=gallery(records) if records else None,
     )
 
@@ -51,12 +54,12 @@ def _as_shown(value: object) -> object:
 
 
 def _unbroken_flags(words: str) -> Markup:
-    """A browser would break a line between the dashes of a flag and its name."""
-    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(_as_shown(words)))))
+    """A browser would break a line between the dashes of a flag and its name. Nothing is cut: a command must run."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text.visible(words)))))
 
 
 def _prose(sentence: str) -> Markup:
-    return Markup(_CODE.sub(r"<code>\1</code>", str(_unbroken_flags(sentence))))
+    return Markup(_CODE.sub(r"<code>\1</code>", str(_unbroken_flags(text.shorten(sentence, LONGEST_TEXT)))))
 
 
 _ENVIRONMENT = Environment(

@@ -45,7 +45,7 @@ def _model_suite(model: ModelResult, report: Report) -> Element:
             suite,
             "testcase",
             classname=name,
-            name=printable(f"{check.name} {check.subject}") if check.name == "min_recall" else check.name,
+            name=printable(f"{check.name} {check.subject}") if _is_one_of_several(check) else check.name,
             time="0",
         )
         if check.verdict != "pass":
@@ -57,9 +57,15 @@ def _model_suite(model: ModelResult, report: Report) -> Element:
     return suite
 
 
+def _is_one_of_several(check: Check) -> bool:
+    """The subject of any other check is the worst class or slice, which would rename the case from run to run."""
+    return check.subject is not None and check.name in ("min_recall", "max_drop")
+
+
 def _is_let_through(check: Check, report: Report) -> bool:
-    allowed = report.exit_code == 0 or report.limits.get("on_inconclusive") == "allow"
-    return check.verdict == "inconclusive" and allowed
+    """Under --pick the run passes beside candidates that fail."""
+    allowed = check.verdict == "inconclusive" and report.limits.get("on_inconclusive") == "allow"
+    return allowed or report.exit_code == 0
 
 
 def _add_outcome(case: Element, outcome: str, message: str, report: Report) -> None:

@@ -126,7 +126,7 @@ def _layers(report: Report) -> Iterator[str]:
         for layer in report.layers[:LAYERS_SHOWN]
     ]
     if rows:
-        yield "### Worst layers"
+        yield f"### {overview.layers_title(report)}"
         yield _table(["Layer", "Operator", "Share of the error", "Cause"], [":--", ":--", "--:", ":--"], rows)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Speedup
 from olive_image_eval.judge.result import CandidateResult, ModelResult, Report
-from olive_image_eval.report.overview import all_models
+from olive_image_eval.report.overview import all_models, task_name
 from olive_image_eval.report.text import percent, points, quantity, span
 
 _DETAILS = {"Top-5 drop, points", "Mean score shift", "Calibration error", "Tied answers", "NaN or infinite scores"}
@@ -34,12 +34,10 @@ def side_by_side(report: Report, *, detailed: bool = False) -> list[Row]:
     """The measures that at least one model has."""
     # Two accuracies' own ranges overlap even where the paired drop is certain, so a short comparison omits them.
     ranges = detailed or not report.candidates
-    task = report.run.task.name if report.run else ""
+    task = task_name(report)
     columns = [_measures(model, task, ranges=ranges) for model in all_models(report)]
     rows = [Row(title, [column.get(title) for column in columns]) for title in (columns[-1] if columns else [])]
-    # Of two classes, the label is always among the best five.
-    hidden = (set() if detailed else _DETAILS) | ({"Top-5", "Top-5 drop, points"} if task == "binary" else set())
-    return [row for row in rows if any(row.cells) and row.title not in hidden]
+    return [row for row in rows if any(row.cells) and (detailed or row.title not in _DETAILS)]
 
 
 def headline(report: Report) -> list[Row]:
@@ -80,7 +78,7 @@ def _accuracies(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
         "Top-5": _share(model.top5_interval, ranges=ranges),
         "Precision": _plain_share(model.precision),
         "Recall": _plain_share(model.recall),
-        "AUC": _share(model.auc_interval, ranges=ranges),
+        "AUC": _share(model.auc_interval, ranges=ranges) or _plain_share(model.auc),
         "mAP": _share(model.map_interval, ranges=ranges),
         "F1": _share(model.f1_interval, ranges=ranges),
         "Neighbour accuracy": _share(model.neighbour_accuracy_interval, ranges=ranges),
@@ -89,9 +87,11 @@ def _accuracies(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
 
 def _changes(model: CandidateResult, task: str) -> dict[str, Cell | None]:
     crossed, cosine, mean = model.crossed, model.cosine, model.cosine_interval
+    bounds = model.drop_bounds
     shift = model.changes and model.changes.score_shift
     return {
         f"{_DROP_OF.get(task, 'Top-1 drop')}, points": _drop(model.drop),
+        "By missing labels": Cell(" to ".join(map(points, bounds))) if bounds and bounds[0] != bounds[1] else None,
         "Top-5 drop, points": _drop(model.top5_drop),
         "AUC drop, points": _drop(model.auc_drop),
         "F1 drop, points": _drop(model.f1_drop),

@@ -1,6 +1,7 @@
 """What every format says about a report, before any markup."""
 
 from olive_image_eval.facts import Placement
+from olive_image_eval.judge.pace import pace_advice
 from olive_image_eval.judge.result import Check, ModelResult, Report
 from olive_image_eval.report.text import counted
 
@@ -29,6 +30,14 @@ def warnings(report: Report, most: int) -> tuple[list[str], list[str], int]:
     return [warning for warning in report.warnings if warning not in of_run], others[:most], len(others[most:])
 
 
+def task_name(report: Report) -> str:
+    return report.run.task.name if report.run else ""
+
+
+def layers_title(report: Report) -> str:
+    return "Layers to blame" if report.verdict == "fail" else "Layers by share of the output error"
+
+
 def verdict_word(report: Report) -> str:
     return report.verdict or "no verdict"
 
@@ -36,18 +45,22 @@ def verdict_word(report: Report) -> str:
 def sample_note(report: Report) -> str:
     samples = report.samples
     parts = [counted(samples.evaluated, "image")]
-    if samples.labelled < samples.evaluated:
+    if samples.labelled < samples.evaluated and not report.label_changes:
         parts.append(f"{samples.labelled:,} with a label" if samples.labelled else "none with a label")
     if samples.skipped:
         parts.append(f"{samples.skipped:,} more skipped")
-    return f"{', '.join(parts)}."
+    if not (changes := report.label_changes):
+        return f"{', '.join(parts)}."
+    waiting = f"{changes.missing:,} still without a label" if changes.missing else "no label is missing"
+    return f"{', '.join(parts)}. The models differ on {changes.changed:,}; {waiting}."
 
 
 def method_note(report: Report) -> str:
     notes = []
     if report.samples.labelled or report.candidates:
+        ranges = "Ranges of accuracy and likeness" if task_name(report) == "embedding" else "Accuracy ranges"
         stopping = ", valid under early stopping" if report.method == "anytime" else ""
-        notes.append(f"Accuracy ranges end at one-sided 95% bounds{stopping}.")
+        notes.append(f"{ranges} end at one-sided {100 * (1 - report.alpha):.4g}% bounds{stopping}.")
     if report.reference and report.reference.threshold is not None:
         notes.append(f"An answer is yes above {report.reference.threshold:g}.")
     if report.reference and report.reference.gallery:
@@ -84,9 +97,10 @@ def placement_note(placement: Placement) -> str:
 
 
 def time_note(report: Report) -> str:
-    seconds = report.run.seconds if report.run else {}
-    parts = [f"{part.removeprefix('model ')} {spent:,.1f} s" for part, spent in seconds.items()]
-    return f"Time, summed over threads: {', '.join(parts)}." if parts else ""
+    if not report.run or not report.run.seconds:
+        return ""
+    parts = [f"{part.removeprefix('model ')} {spent:,.1f} s" for part, spent in report.run.seconds.items()]
+    return f"Time, summed over threads: {', '.join(parts)}. {pace_advice(report.run) or ''}".strip()
 
 
 def split_step(step: str) -> tuple[str, str]:

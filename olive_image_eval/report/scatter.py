@@ -71,7 +71,8 @@ def trade_offs(report: Report) -> list[Scatter]:
 
 
 def trials(report: Report) -> list[Scatter]:
-    by_drop = any(trial.drop is not None for trial in report.trials)
+    # Calibration images may have no labels, and every trial that was measured belongs on the chart.
+    by_drop = all(trial.drop is not None or trial.agreement is None for trial in report.trials)
     subjects = []
     for number, trial in enumerate(ordered_trials(report), 1):
         loss = trial.drop if by_drop else None if trial.agreement is None else 1 - trial.agreement

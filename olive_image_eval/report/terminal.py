@@ -38,7 +38,7 @@ def render_terminal(report: Report, *, color: bool) -> str:
             for table in breakdowns.brief(report)
         ),
         _titled("Placement", _placement(report)),
-        _titled("Worst layers, by share of the output error", _layers(report)),
+        _titled("Layers by share of the output error", _layers(report)),
         _titled("Warnings", _warnings(report)),
         _titled("Next", _next_steps(report)),
     ]

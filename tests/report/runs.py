@@ -9,9 +9,10 @@ from PIL import Image
 
 from olive_image_eval import facts
 from olive_image_eval.api.gate import gate
-from olive_image_eval.judge.result import error_report
+from olive_image_eval.judge.result import TuneTrial, error_report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Records
+from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.answers.ranking import PREDICTION, TOP_K, is_lost
 
 COMMAND = "olive-image-eval explain models/float.onnx 'models/an int8 candidate.onnx' --data photos --split test"
@@ -120,15 +121,65 @@ def judged(records, **limits):
 
 
 def hostile(text):
-    return judged(
-        build(
-            [(60, 2), (0, 0)],
-            text=text,
-            warnings=[text, f"{'word ' * 14}{text}"],
-            layers=[facts.Layer(name=text, op_type=text, damage=0.5, causes=[text])],
-            data={"skipped": [facts.SkippedImage(id=text, reason=text)]},
-        )
+    records = build(
+        [(60, 2), (0, 0)],
+        text=text,
+        warnings=[text, f"{'word ' * 14}{text}"],
+        layers=[facts.Layer(name=text, op_type=text, damage=0.5, causes=[text])],
+        data={"skipped": [facts.SkippedImage(id=text, reason=text)]},
+        seconds={f"model {text}": 1.0},
     )
+    report, records = judged(replace(records, columns={text: np.array([text] * 500, object)}), slice_by=[text])
+    report.trials = [TuneTrial(name=text, settings={}, drop=0.1, size_mb=1, outcome=text)]
+    return report, records
+
+
+def sliced(records):
+    """The lost images come first, and so fall on the night."""
+    cameras = ["night" if row < 100 else "day" for row in range(len(records.ids))]
+    return replace(records, columns={"camera": np.array(cameras, object)})
+
+
+def collapsed(label=3, **run):
+    """A candidate that takes every image of one class for the next."""
+    records = build([(0, 0)], **run)
+    records.predictions[1]["top_k"][records.labels[:, 0] == label, 0] = label + 1
+    return records
+
+
+def of_task(name, noises=(0.8,), *, labelled=True):
+    """A reference that reads the truth through noise, and a candidate for each amount of further noise."""
+    rng, classes = np.random.default_rng(1), 2 if name == "binary" else 5
+    records = sliced(build([(0, 0)] * len(noises), classes=classes, task=facts.TaskFacts(name=name)))
+    labels = records.labels
+    if name == "binary":
+        signal = 4.0 * labels - 2
+    elif name == "multilabel":
+        labels = np.hstack([labels, np.where(rng.random(labels.shape) < 0.5, (labels + 1) % classes, NO_CLASS)])
+        signal = 5.0 * (labels[:, :, None] == np.arange(classes)).any(axis=1) - 2.5
+    else:
+        signal, records.facts.labels.num_outputs = rng.normal(size=(classes, 16))[labels[:, 0]], 16
+    output = facts.Output("output", signal.shape[1:], "float32")
+    for model in records.facts.models:
+        model.output = output
+    read, before = task_of(records.facts).reader(output), signal + rng.normal(size=signal.shape)
+    predictions = [read(before + noise * rng.normal(size=signal.shape)) for noise in (0, *noises)]
+    labels = labels if labelled else np.full_like(labels, NO_CLASS)
+    return replace(records, labels=labels.astype(np.int32), predictions=predictions)
+
+
+def _tuned():
+    report, records = judged(build([(2, 3)]))
+    report.picked = "int8"
+    report.trials = [
+        TuneTrial(name="minmax", settings={}, size_mb=11.8, latency_ms=9, drop=0.31, agreement=0.6, outcome="dropped"),
+        TuneTrial(name="int8", settings={}, size_mb=11.8, latency_ms=11, drop=-0.002, agreement=0.99, judged=True,
+                  outcome="published"),
+        TuneTrial(name="entropy", settings={}, size_mb=11.8, latency_ms=11, drop=0, agreement=0.97,
+                  outcome="not faster than a closer model"),
+        TuneTrial(name="dynamic", settings={}, outcome="out of time"),
+    ]  # fmt: skip
+    return report, records
 
 
 def _without_answers():
@@ -176,6 +227,17 @@ SHAPES = {
     "skipped": lambda: judged(build(data={"skipped": _SKIPPED}, warnings=["300 images were skipped."])),
     "not finite": lambda: judged(_without_answers()),
     "explained": lambda: judged(build([(60, 2)], layers=LAYERS)),
+    "sliced": lambda: judged(sliced(build([(60, 2), (2, 3)])), slice_by="camera", max_slice_drop="5%"),
+    "sliced evaluate": lambda: judged(sliced(build([])), slice_by="camera", min_recall="class 3=50%"),
+    "collapsed": lambda: judged(collapsed()),
+    "picked": lambda: judged(build([(0, 3), (60, 2)]), pick="fastest"),
+    "to label": lambda: judged(build(labelled=False), label_changes=True),
+    "tuned": _tuned,
+    "binary": lambda: judged(of_task("binary"), max_auc_drop="1%"),
+    "multilabel": lambda: judged(of_task("multilabel"), slice_by="camera"),
+    "multilabel predict": lambda: judged(of_task("multilabel", (), labelled=False)),
+    "embedding": lambda: judged(of_task("embedding"), min_cosine=0.9, slice_by="camera"),
+    "embedding no labels": lambda: judged(of_task("embedding", labelled=False), min_neighbour_overlap="80%"),
     "large": lambda: judged(build([(9000, 900), (4000, 2000), (300, 280)], images=50_000, classes=1000)),
 }  # fmt: skip
 

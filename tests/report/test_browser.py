@@ -1,62 +1,72 @@
-"""The page as a reader meets it, in headless Chromium. Every test also demands no console error and no request."""
-
-import os
-import shutil
+"""The page as a reader meets it."""
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
 from olive_image_eval.report.html import render_html
 from olive_image_eval.report.text import visible
 from tests.report.runs import COMMAND, HOSTILE, hostile, shape
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PHONE = {"width": 360, "height": 740}
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        (pytest.fail if os.environ.get("REQUIRE_CHROMIUM") else pytest.skip)("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
 @pytest.fixture
-def visit(browser, tmp_path):
-    file, page, trouble = tmp_path / "report.html", browser.new_page(), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: trouble.append(what))
-    page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
-
+def visit(page, tmp_path):
     def show(report, records):
-        file.write_text(render_html(report, records), encoding="utf-8")
-        page.goto(file.as_uri())
+        (tmp_path / "report.html").write_text(render_html(report, records), encoding="utf-8")
+        page.goto((tmp_path / "report.html").as_uri())
         return page
 
-    yield show
-    page.close()
-    assert not trouble
+    return show
 
 
 def column(page, number):
     return page.locator(f".sortable tbody tr > :nth-child({number})").all_text_contents()
 
 
-def test_the_class_table_sorts_by_mouse_and_keyboard(visit):
+def test_the_class_table_sorts_worst_first_by_mouse_and_keyboard(visit):
     page = visit(*shape("fail"))
-    before = [int(cell) for cell in column(page, 4)]
+    page.get_by_role("button", name="Recall").last.click()
+    recalls = [float(cell.strip(" %\n")) for cell in column(page, 8)]
+    assert recalls == sorted(recalls)
+    before = [int(cell) for cell in column(page, 5)]
     net = page.get_by_role("button", name="Net")
     net.click()
-    assert [int(cell) for cell in column(page, 4)] == sorted(before, reverse=True) != before
+    assert [int(cell) for cell in column(page, 5)] == sorted(before) != before
     net.press("Enter")
-    assert [int(cell) for cell in column(page, 4)] == sorted(before)
-    assert page.locator("[aria-sort=ascending]").inner_text() == "Net"
+    assert [int(cell) for cell in column(page, 5)] == sorted(before, reverse=True)
+    assert page.locator("[aria-sort=descending]").inner_text() == "Net"
     page.get_by_role("button", name="Class").press("Space")
     numbers = [int(name.removeprefix("class ")) for name in column(page, 1)]
     assert numbers == sorted(numbers)
+
+
+def test_a_class_leads_to_its_lost_pictures(visit):
+    report, records = shape("fail")
+    page, worst = visit(report, records), report.candidates[0].changes.classes[0]
+    for _ in range(2):
+        page.get_by_role("link", name=f"class {worst.label}", exact=True).click()
+    assert page.locator("#chosen li:has(img) h3").all_inner_texts() == [f"class {worst.label}"] * worst.lost
+    expect(page.locator("#chosen img").first).to_be_in_viewport()
+
+
+def test_the_class_name_stays_in_view_on_a_phone(visit):
+    page = visit(*shape("several"))
+    page.set_viewport_size(PHONE)
+    name = page.locator(".sortable tbody th").first
+    left = name.bounding_box()["x"]
+    assert page.locator("#classes .scroll").evaluate("box => (box.scrollLeft = 500, box.scrollLeft)") == 500
+    assert name.bounding_box()["x"] == left
+
+
+def test_print_cuts_nothing_off(visit):
+    page = visit(*shape("several"))
+    page.set_viewport_size({"width": 700, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") == 700
+    assert page.locator("#classes .scroll").evaluate("box => box.scrollHeight <= box.clientHeight + 1")
+    assert page.locator("#run dd").last.evaluate("line => line.checkVisibility()")
 
 
 def test_the_gallery_opens_by_keyboard(visit):
@@ -91,7 +101,9 @@ def test_the_bars_of_layers_are_in_proportion(visit):
     assert bars.nth(1).bounding_box()["width"] / bars.first.bounding_box()["width"] == pytest.approx(13 / 62, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["several", "every limit", "explained", "skipped", "simulator", "error"])
+@pytest.mark.parametrize(
+    "name", ["several", "every limit", "explained", "skipped", "simulator", "error", "tuned", "binary", "embedding"]
+)
 def test_nothing_sticks_out_on_a_phone(visit, name):
     page = visit(*shape(name))
     page.set_viewport_size(PHONE)

@@ -1,10 +1,12 @@
+import math
 import re
+from itertools import combinations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.report import charts
+from olive_image_eval.report import charts, curves, scatter
 from tests.report.runs import build, judged, shape
 
 
@@ -23,9 +25,9 @@ def test_only_checks_with_an_interval_are_drawn():
 
 
 def test_without_labels_agreement_stands_in_for_accuracy():
-    plot = charts.trade_off(shape("no labels")[0])
-    assert plot.title == "Agreement with the reference"
-    assert [point.accuracy.estimate for point in plot.points] == [1, 0.958]
+    plot = scatter.trade_offs(shape("no labels")[0])[0]
+    assert plot.title.startswith("Agreement")
+    assert [dot.y.estimate for dot in plot.dots] == [1, 0.958]
 
 
 def test_a_histogram_peaks_at_its_latency_despite_a_stalled_run():
@@ -36,3 +38,30 @@ def test_a_histogram_peaks_at_its_latency_despite_a_stalled_run():
     assert histograms.beyond == 1
     [peak] = re.findall(r"V0\.000H([\d.]+)", histograms.outlines[0])
     assert float(peak) == pytest.approx(histograms.axis.share(20), abs=1 / charts.HISTOGRAM_BINS)
+
+
+@pytest.mark.parametrize("width", [270, 420, 900])
+def test_models_of_one_size_and_accuracy_keep_their_badges_apart(width):
+    _, by_size = scatter.trade_offs(judged(build([(2, 2)] * 6))[0])
+    assert [dot.x for dot in by_size.dots] == [46.7, *[11.8] * 6]
+    badges = [(by_size.x.share(dot.x) * width + dot.aside[0], dot.aside[1]) for dot in by_size.dots]
+    assert min(math.dist(*pair) for pair in combinations(badges, 2)) >= 20
+
+
+def test_every_measured_trial_is_drawn_against_latency_and_size():
+    report = shape("tuned")[0].model_copy(deep=True)
+    by_latency, by_size = scatter.trials(report)
+    assert [(dot.name, dot.x, dot.y.estimate) for dot in by_latency.dots] == [
+        ("int8", 11, -0.002),
+        ("minmax", 9, 0.31),
+        ("entropy", 11, 0),
+    ]
+    assert (by_size.limit, [dot.x for dot in by_size.dots]) == (0.01, [11.8] * 3)
+    report.trials[0].drop = None
+    assert [dot.y.estimate for dot in scatter.trials(report)[0].dots] == pytest.approx([0.01, 0.4, 0.03])
+
+
+def test_the_dot_on_a_roc_curve_is_where_the_threshold_puts_the_model():
+    report, records = shape("binary")
+    said, truth = records.predictions[1]["top_k"][:, 0], records.labels[:, 0]
+    assert curves.roc(report).at_threshold[1] == pytest.approx((said[truth == 0].mean(), said[truth == 1].mean()))

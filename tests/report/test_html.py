@@ -4,9 +4,11 @@ from dataclasses import replace
 import pytest
 from markupsafe import escape
 
-from olive_image_eval.report import gallery as cards
+from olive_image_eval.judge.result import error_report
+from olive_image_eval.report import provenance
+from olive_image_eval.report.gallery import gallery
 from olive_image_eval.report.html import render_html
-from tests.report.runs import SHAPES, build, judged, shape
+from tests.report.runs import SHAPES, build, collapsed, judged, shape
 
 
 def sections(name):
@@ -27,9 +29,12 @@ def test_every_shape_renders_with_or_without_records(name):
     ("name", "expected"),
     [
         ("explained", "checks next layers models speed classes gallery run"),
-        ("identical", "checks models run"),
+        ("identical", "checks models classes run"),
         ("no labels", "checks next models speed gallery run"),
-        ("evaluate", "models speed run"),
+        ("evaluate", "models speed classes run"),
+        ("predict", "models breakdown gallery run"),
+        ("sliced", "checks checks next models speed breakdown classes gallery run"),
+        ("tuned", "checks models speed trials classes gallery run"),
         ("empty part", "next run"),
         ("error", ""),
     ],
@@ -58,21 +63,45 @@ def test_without_thumbnails_the_gallery_keeps_names_and_answers():
 def test_the_gallery_holds_lost_images_only_and_pictured_ones_first():
     records = build([(200, 7), (3, 50)])
     pictured = records.ids[150:155]
-    gallery = cards.gallery(replace(records, thumbnails=dict.fromkeys(pictured, b"jpeg")))
-    ids = [card.id for card in gallery.cards]
-    assert (gallery.lost, len(ids)) == (200, 120)
+    found = gallery(replace(records, thumbnails=dict.fromkeys(pictured, b"jpeg")))
+    ids = [card.id for card in found.cards]
+    assert (found.lost, len(ids)) == (200, 120)
     assert set(ids) <= set(records.ids[:200])
-    assert (sorted(ids[:5]), sorted(ids[5:8])) == (pictured, records.ids[:3])
-    assert [answer.lost for answer in gallery.cards[0].answers] == [False, True, False]
+    assert sorted(ids[:5]) == pictured
+    assert set(records.ids[:3]) <= set(ids[5:11])
+    assert found.cards[0].lost == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("binary", {"roc", "classes"}), ("multilabel", {"breakdown"}), ("embedding", {"cosines"})]
+)
+def test_each_task_has_its_own_sections(name, own):
+    assert {*own, "gallery"} <= set(sections(name))
+    assert ("Top-1" in render_html(*shape(name))) == (name == "binary")
+
+
+def test_the_limits_are_given_with_their_values_and_defaults():
+    assert provenance.limits(judged(collapsed(), min_recall="class 3=95%", min_speedup=1.5)[0]) == [
+        "--min-recall class 3=95%",
+        "--min-speedup 1.5x",
+        "--max-drop 1% (default)",
+        "--max-class-drop over 25% and beyond chance (default)",
+    ]
+
+
+def test_an_error_page_has_the_time_and_the_whole_command():
+    report = error_report("No such file.")
+    report.time, report.command = "2025-01-02T03:04:05+00:00", f"olive-image-eval compare {'a.onnx ' * 900}"
+    page = render_html(report, None)
+    assert "2025-01-02 03:04 UTC" in page
+    assert report.command in page
 
 
 def test_only_a_loss_beyond_chance_is_marked():
     assert "More than chance explains" not in render_html(*shape("inconclusive"))
-    records = build([(0, 0)])
-    records.predictions[1]["top_k"][records.labels[:, 0] == 3, 0] = 4
-    page = render_html(*judged(records))
+    page = render_html(*shape("collapsed"))
     assert page.count("More than chance explains") == 1
-    assert '<th scope="row">class 3</th>' in page
+    assert re.search(r'<th scope="row">.*?(class \d+)', page[page.index('id="classes"') :])[1] == "class 3"
 
 
 def test_simulators_and_other_devices_are_named():

@@ -2,6 +2,7 @@ import csv
 import io
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from olive_image_eval.report.table import write_csv
@@ -61,3 +62,22 @@ def test_no_cell_is_a_formula(text):
 def test_other_names_come_back_exactly(text):
     records = build(images=10, text=text, changes=[])
     assert [row["id"] for row in rows(records)] == records.ids
+
+
+def test_a_multilabel_row_holds_whole_sets():
+    records = shape("multilabel")[1]
+    table = rows(records)[1::2]
+    given = [{int(label) for label in row["predicted"].split(" | ") if label} for row in table]
+    assert given == [set(np.flatnonzero(answers).tolist()) for answers in records.predictions[1]["answers"]]
+    true = [{int(label) for label in row["label"].split(" | ")} for row in table]
+    assert true == [set(labels) - {-1} for labels in records.labels.tolist()]
+    assert [row["all_right"] for row in table] == [str(int(a == b)) for a, b in zip(given, true, strict=True)]
+    assert sum(row["change"] == "same" for row in table) / 500 == shape("multilabel")[0].candidates[0].agreement
+
+
+def test_an_embedding_row_holds_the_cosine():
+    report, records = shape("embedding")
+    table = rows(records)
+    assert {row["cosine"] for row in table[::2]} == {""}
+    found = [float(row["cosine"]) for row in table[1::2]]
+    assert np.mean(found) == pytest.approx(report.candidates[0].cosine.mean, abs=1e-5)

@@ -17,7 +17,7 @@ def squeezed(name):
 
 
 def too_wide(text):
-    return [line for line in text.splitlines() if cell_len(line) > 80 and line.strip() != COMMAND]
+    return [line for line in text.splitlines() if cell_len(line) > 80 and not line.startswith("    olive-image-eval ")]
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -55,6 +55,15 @@ def test_many_candidates_continue_in_further_tables():
         ("point", "Limits were held against the estimates alone."),
         ("anytime", "valid under early stopping"),
         ("evaluate", "Top-1 80.00% (76.90 to 82.78)"),
+        ("sliced", "night int8 100 100.0% -> 40.0% 60.00 ("),
+        ("collapsed", "Worst classes Class Images Recall Precision class 3 "),
+        ("predict", "Predictions Class Images Share class "),
+        ("picked", "one-sided 97.5% bounds"),
+        ("to label", "The models differ on 21; 21 still without a label."),
+        ("tuned", "int8 -0.20 99.0% 11.0 11.8 published minmax (31.00) (60.0%) 9.00 11.8 dropped"),
+        ("binary", "AUC drop, points"),
+        ("multilabel", "Worst labels Label Images F1 Recall class "),
+        ("embedding", "Mean cosine - 0."),
         ("explained", "62.0% /layer1/conv1/Conv (Conv) Its channels are very unequal"),
     ],
 )

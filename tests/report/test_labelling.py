@@ -1,0 +1,131 @@
+"""label.html and to-label.csv, from the page to the verdict."""
+
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from olive_image_eval.api.compare import compare
+from olive_image_eval.api.rejudge import rejudge
+from olive_image_eval.report.labelling import render_label_page, write_to_label
+from olive_image_eval.report.text import visible
+from tests.report.runs import HOSTILE, build
+from tests.scripted import CLASSES, QUICK, make_world
+
+
+@pytest.fixture
+def visit(page, tmp_path):
+    def show(records, rows):
+        (tmp_path / "label.html").write_text(render_label_page(records, rows), encoding="utf-8")
+        page.goto((tmp_path / "label.html").as_uri())
+        return page
+
+    return show
+
+
+def saved(page):
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    assert download.value.suggested_filename == "to-label.csv"
+    return download.value.path().read_bytes()
+
+
+def labels_in(content):
+    return [row["label"] for row in csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline=""))]
+
+
+def offered(page):
+    return page.locator("#choices button:not(.other) bdi").all_text_contents()
+
+
+def as_excel_saves(content, delimiter, encoding):
+    file = io.StringIO(newline="")
+    csv.writer(file, delimiter=delimiter).writerows(csv.reader(io.StringIO(content.decode("utf-8-sig"))))
+    return file.getvalue().encode(encoding)
+
+
+def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path):
+    world = make_world(tmp_path, both_right=100, lost=6, gained=2)
+    labelled = compare(world.reference, world.candidate, data=world.data, max_drop="10%", **QUICK)
+    (listing := world.data / "unlabelled.csv").write_text(
+        "\n".join(["path", *(path.relative_to(world.data).as_posix() for path in world.data.glob("*/*.png"))])
+    )
+    options = {"data": listing, "max_drop": "10%", "label_changes": True, **QUICK}
+    assert compare(world.reference, world.candidate, out=world.out, **options).verdict == "inconclusive"
+
+    page.goto((world.out / "label.html").as_uri())
+    for count in range(8):
+        expect(page.locator("#progress")).to_have_text(f"{count} of 8 answered")
+        expect(page.locator("#picture")).to_have_js_property("naturalWidth", 384)
+        truth = str(int(page.locator("#name").text_content()[-9:-4]) % CLASSES)
+        place = offered(page).index(truth)
+        if count % 2:
+            page.keyboard.press(str(place + 1))
+        else:
+            page.locator("#choices button").nth(place).click()
+        if count == 3:
+            page.reload()
+    expect(page.locator("#done")).to_be_visible()
+
+    content = saved(page)
+    forms = [content, *(as_excel_saves(content, *form) for form in [(";", "cp1252"), ("\t", "utf-16")])]
+    for number, form in enumerate(forms):
+        (tmp_path / "saved.csv").write_bytes(form)
+        report = rejudge(world.out, new_labels=str(tmp_path / "saved.csv"), out=tmp_path / f"again-{number}")
+        assert (report.verdict, report.candidates[0].drop) == ("pass", labelled.candidates[0].drop)
+
+
+def test_an_answer_can_be_neither_unknown_corrected_or_cleared(visit):
+    page = visit(build(labelled=False), range(5))
+    for key in ("n", "c", "1", "1", "ArrowLeft", "Backspace", "ArrowLeft"):
+        page.keyboard.press(key)
+    corrected = offered(page)[1]
+    page.keyboard.press("2")
+    page.reload()
+    assert labels_in(saved(page)) == ["neither", "cannot tell", corrected, "", ""]
+
+
+def test_neither_is_not_carried_over_to_other_answers(visit):
+    records = build(labelled=False)
+    visit(records, [0]).keyboard.press("n")
+    records.predictions[1]["top_k"][0, 0] = (records.predictions[1]["top_k"][0, 0] + 1) % 20
+    assert labels_in(saved(visit(records, [0]))) == [""]
+
+
+def test_nothing_tells_which_answer_is_whose():
+    records = build([(60, 0)], labelled=False)
+    page = render_label_page(records, range(60))
+    assert page == render_label_page(replace(records, predictions=records.predictions[::-1]), range(60))
+    assert "int8" not in page
+
+
+def test_the_page_saves_the_file_that_we_write_and_names_stay_text(visit):
+    records = build([(8, 0)], labelled=False)
+    records.facts.labels.class_names[:] = [f"{HOSTILE[label % 8]}</script>{label}" for label in range(20)]
+    records.ids[:8] = HOSTILE
+    page, file = visit(records, range(8)), io.StringIO(newline="")
+    write_to_label(records, range(8), file)
+    assert saved(page) == file.getvalue().encode("utf-8-sig")
+    assert page.locator("#name").text_content() == visible(HOSTILE[0])
+    assert all("</script>" in answer for answer in offered(page))
+    assert not any(cell.startswith(("=", "@")) for row in csv.reader(io.StringIO(file.getvalue())) for cell in row)
+
+
+def test_without_a_picture_the_name_shows_and_without_rows_nothing_is_asked(visit):
+    records = replace(build(labelled=False), thumbnails={})
+    expect(visit(records, [0]).locator("#name")).to_be_visible()
+    expect(visit(records, []).locator("#question")).to_be_hidden()
+
+
+def test_3000_changes_fit_a_phone_one_at_a_time(visit):
+    page = visit(build([(3000, 0)], images=4000, labelled=False), np.arange(3000))
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.get_by_role("button", name="Neither").click()
+    expect(page.locator("#progress")).to_have_text("1 of 3,000 answered")
+    expect(page.get_by_role("button", name="Cannot tell")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("scrollY") == 0
+    assert page.locator("*").count() < 100
+    assert len(labels_in(saved(page))) == 3000

@@ -73,7 +73,7 @@ def main() -> None:
         save_picture(f"inbox/{at}.png", pixels[at])
         rows.append((save_picture(f"images/{labels[at]}/{at}.png", pixels[at]), labels[at], "day"))
     for at in range(TRAINED_ON, TRAINED_ON + AT_NIGHT):
-        rows.append((save_picture(f"night/{at}.png", pixels[at] // 100), labels[at], "night"))
+        rows.append((save_picture(f"night/{at}.png", pixels[at] // 130), labels[at], "night"))
     with Path("shots.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
 

@@ -8,7 +8,7 @@ from olive_image_eval.errors import EvalError
 MAIN = "olive-image-eval"
 SLIM = "olive-image-eval-slim"
 EXTRAS = {
-    "olive": ("olive", "onnxscript", "safetensors", "timm", "torch", "torchvision", "transformers"),
+    "olive": ("olive", "onnxscript", "safetensors", "sentencepiece", "timm", "torch", "torchvision", "transformers"),
     "datasets": ("datasets", "sklearn"),
     "heic": ("pillow_heif",),
     "opencv": ("cv2",),

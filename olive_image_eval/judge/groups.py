@@ -86,7 +86,7 @@ def beyond_chance(groups: Sequence[Group]) -> list[Group]:
 
 
 def describe(groups: Sequence[Group]) -> str:
-    return some((f"{g.name!r} ({g.seen.lost - g.seen.gained:.0f} of {g.seen.total:.0f} images)" for g in groups), str)
+    return some((f"{g.name!r} ({g.seen.lost - g.seen.gained:,.0f} of {g.seen.total:,.0f} images)" for g in groups), str)
 
 
 def check_groups(
@@ -100,10 +100,8 @@ def check_groups(
     collapsed = [group for group in beyond_chance(groups) if group.drop > max(guarded, limit or 0)]
     # A stricter limit than the guard's must not let through what the guard would fail.
     if collapsed and (limit is None or limit <= guarded):
-        what = "lost" if labelled else "changed its answer on"
-        summary = (
-            f"The candidate {what} over {guarded:.0%} of the {noun} {describe(collapsed)}, which is beyond chance."
-        )
+        what = f"lost over {guarded * 100:g} points" if labelled else f"changed over {guarded:.0%} of the answers"
+        summary = f"The candidate {what} in the {noun} {describe(collapsed)}, which is beyond chance."
         worst = collapsed[0]
         bound = guarded if limit is None else limit
         return Check(name=option, subject=worst.name, verdict="fail", limit=bound, estimate=worst.drop, summary=summary)

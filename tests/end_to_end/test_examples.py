@@ -42,7 +42,9 @@ def test_the_commands_give_the_exit_codes_that_the_page_says(page, material, tmp
     monkeypatch.chdir(shutil.copytree(material, tmp_path / "here"))
     for script in page.parent.glob("*.py"):
         shutil.copy(script, ".")
-    lines = [line for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) for line in block.splitlines()]
+    lines = [
+        line for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) for line in block.splitlines()
+    ]
     assert lines
     for line in lines:
         code, output = run(line)

@@ -50,16 +50,19 @@ def measure(work, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--images", type=int, default=50_000)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--work", type=Path, help="a folder that keeps the images for the next run")
     parser.add_argument("--make", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.make:
         return make(given.make, given.images)
 
     with tempfile.TemporaryDirectory() as name:
+        work, runs = given.work or Path(name), {"images": [], "images.zip": []}
         # In a process of its own, since a child's peak memory starts at its parent's.
-        subprocess.run([sys.executable, __file__, "--make", name, "--images", str(given.images)], check=True)
-        work, runs = Path(name), {"images": [], "images.zip": []}
+        if not (work / "images.zip").exists():
+            work.mkdir(parents=True, exist_ok=True)
+            subprocess.run([sys.executable, __file__, "--make", work, "--images", str(given.images)], check=True)
         for _ in range(given.rounds):
             for data, results in runs.items():
                 results.append(measure(work, data))

@@ -19,6 +19,7 @@ _BOX = re.compile(
     r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box"
 )
 _BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid|text|caption|prompt|notes?|comments?")
+_NEVER_CLASSES = ("split", "is_valid", "width", "height", "size")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
 _YES = {"1", "1,0", "true", "yes"}
@@ -102,6 +103,9 @@ def _evident(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
 
     free = [name for name in columns if not (_ROW_NUMBER.fullmatch(plain[name]) or is_path_name(name))]
     free = [name for name in free if not _BOOKKEEPING.fullmatch(plain[name])]
+    # A class may be called `no` or `text`: ticks in its column say so.
+    ticked = [name for name in filled if plain[name] not in _NEVER_CLASSES and _has_ticks(columns[name])]
+    free = [name for name in columns if name in free or (name in ticked and len(ticked) > 1)]
     flags = [name for name in free if name in filled and _is_flag(columns[name])]
     if named and not (set(named) <= set(flags) and len(flags) > 2 and _one_hot(columns, flags)):
         return named
@@ -134,6 +138,11 @@ def _flag_text(cell: object) -> str:
 
 def _is_flag(cells: Sequence[object]) -> bool:
     return all(_flag_text(cell) in _YES_OR_NO for cell in cells)
+
+
+def _has_ticks(cells: Sequence[object]) -> bool:
+    """Two rows are too few to tell ticks from row numbers."""
+    return len(cells) > 2 and _is_flag(cells) and not _YES.isdisjoint(_texts(cells))
 
 
 def _nearly_flag(cells: Sequence[object], among_flags: bool) -> bool:

@@ -78,6 +78,7 @@ LAYOUTS = {
     "ids and spaces": {**images("images/{id}.png"), "list.txt": rows("{id} {n}", "# two columns")},
     "a list one folder down": {**images("day1/{id}.png"), "day1/l.csv": rows("{id}.png,{n}")},
     "one-hot from NumPy": {**FLAT, "l.csv": rows("{id}.jpg,{0}.00e+00,{1}.00e+00,{2}.00e+00", "file,a,b,c")},
+    "classes with common names": {**FLAT, "l.csv": rows("{id}.jpg,{0},{1},{2}", "file,left,no,text")},
     "lists apart": {**images("images/{id}.png"), "annotations/all.txt": rows("{id} {name}")},
     "Tiny ImageNet": {**images("images/{id}.JPEG"), "val_annotations.txt": rows("{id}.JPEG\t{name}\t0\t3\t44\t62")},
     "boxes after spaces": {**FLAT, "boxes.txt": rows("{id}.jpg {name} 0 3 44 62")},
@@ -185,7 +186,17 @@ def test_ids_that_a_spreadsheet_took_for_numbers(tmp_path):
     assert labels(opened(tmp_path / "l.xlsx")) == {f"{row + 1:04}.png": [row % 2] for row in range(9)}
 
 
-@pytest.mark.parametrize("row", ["{id}.jpg {n} 0 2 44 62", "{id}.jpg,{n},0,2,4,6", "{id}.jpg {n} 1", "{id}.jpg {n} x"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{id}.jpg {n} 0 2 44 62",
+        "{id}.jpg,{n},0,2,4,6",
+        "{id}.jpg {n} 1",
+        "{id}.jpg {n} x",
+        "{id}.jpg {n} 0.93",
+        "{id}.jpg {name} 640 48{n}",
+    ],
+)
 def test_a_further_number_is_not_taken_for_a_class(tmp_path, row):
     written(tmp_path, {**FLAT, "l.txt": rows(row)})
     assert "--label-column" in refusal(tmp_path / "l.txt")

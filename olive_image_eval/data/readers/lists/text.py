@@ -59,8 +59,13 @@ def _heads(header: Row | None, rests: Sequence[list[str]]) -> bool:
 
 def _are_numbers_in_columns(rests: Sequence[list[str]]) -> bool:
     """Sets of labels hardly have one size in every row, unless it is two, and never hold a label twice."""
-    if not all(_NUMBER.fullmatch(word) for rest in rests[1:] or rests for word in rest):
+    body = rests[1:] or rests
+    if not all(_NUMBER.fullmatch(word) for rest in body for word in rest[1:]):
         return False
+    if any(whole_number(word) is None for rest in body for word in rest[1:]):
+        return True  # A score or a share is neither a class nor part of its name.
+    if not all(_NUMBER.fullmatch(rest[0]) for rest in body):
+        return len(rests[0]) > 2 and len(rests[0]) % 4 != 1  # A name and boxes are read as one cell.
     return len(rests[0]) > 2 or any(len(set(rest)) < len(rest) for rest in rests)
 
 

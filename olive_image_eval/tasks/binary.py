@@ -71,12 +71,12 @@ class Binary(Classification):
         for name, among in (("precision", said), ("recall", truth)):
             figures[name] = float(weights @ (said & truth) / (weights @ among)) if weights @ among else None
         if _has_both_classes(evidence):
-            auc = _auc(evidence.candidate, evidence)
+            auc = auc_of(evidence.candidate, evidence)
             figures |= {"auc": auc.value, "roc": _curve(evidence.candidate, evidence).roc()}
             if evidence.method != "anytime":
                 figures["auc_interval"] = auc.estimate().interval()
             if evidence.method != "anytime" and evidence.paired:
-                figures["auc_drop"] = _auc(evidence.reference, evidence).drop_to(auc).interval()
+                figures["auc_drop"] = auc_of(evidence.reference, evidence).drop_to(auc).interval()
         return figures
 
     def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
@@ -89,7 +89,7 @@ class Binary(Classification):
         if limits.max_auc_drop is not None:
             if not _has_both_classes(evidence):
                 raise EvalError("--max-auc-drop cannot be measured: it needs labelled images of both classes.")
-            drop = _auc(evidence.reference, evidence).drop_to(_auc(evidence.candidate, evidence))
+            drop = auc_of(evidence.reference, evidence).drop_to(auc_of(evidence.candidate, evidence))
             yield check_estimate("max_auc_drop", "AUC drop", limits.max_auc_drop, drop, evidence)
         if evidence.paired and limits.max_class_drop is None:
             marks, answers = self.marks(evidence), evidence.reference["top_k"][:, 0]
@@ -174,6 +174,6 @@ def _curve(predictions: Predictions, evidence: Evidence) -> Curve:
     return Curve(scores, truth, evidence.weights(is_labelled(evidence.labels)))
 
 
-def _auc(predictions: Predictions, evidence: Evidence) -> Figure:
+def auc_of(predictions: Predictions, evidence: Evidence) -> Figure:
     curve = _curve(predictions, evidence)
     return Figure(*curve.area(), 1 / min(curve.positives, curve.negatives), evidence.content)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from olive_image_eval.options.base import Options, PathText, Share
+from olive_image_eval.options.base import Drop, Options, PathText, Share
 
 DEFAULT_PROMPT = "This is a photo of {}."
 """That of transformers' zero-shot pipeline."""
@@ -53,7 +53,7 @@ class TaskLimits(Options):
     threshold: Share | None = Field(
         None, description=f"Binary and multilabel: the probability above which it is yes. Default: {DEFAULT_THRESHOLD}."
     )
-    max_auc_drop: Share | None = Field(None, description="Binary: largest loss of area under the ROC curve, absolute.")
+    max_auc_drop: Drop | None = Field(None, description="Binary: largest loss of area under the ROC curve, absolute.")
     min_cosine: Share | None = Field(None, description="Embedding: least mean cosine with the reference's vectors.")
     min_neighbour_overlap: Share | None = Field(
         None, description="Embedding: least share of an image's ten nearest neighbours that stay the same."

@@ -95,6 +95,9 @@ class Binary(Classification):
             marks, answers = self.marks(evidence), evidence.reference["top_k"][:, 0]
             for label, name in enumerate(self.run.labels.class_names):
                 spoke = marks.among & marks.before & (answers == label)
+                if evidence.of_changes:
+                    has, has_not = evidence.of_changes
+                    spoke &= ~((has == 1 - label).any(axis=1) | (has_not == label).any(axis=1))
                 yield from thresholds.check_silence(evidence, spoke, marks.after, f"the answer {name!r}")
 
     def doubt(self, reference: Evidence) -> Doubt | None:
@@ -176,4 +179,4 @@ def _curve(predictions: Predictions, evidence: Evidence) -> Curve:
 
 def auc_of(predictions: Predictions, evidence: Evidence) -> Figure:
     curve = _curve(predictions, evidence)
-    return Figure(*curve.area(), 1 / min(curve.positives, curve.negatives), evidence.content)
+    return Figure(*curve.area(), 1 / min(curve.positives, curve.negatives), evidence)

@@ -70,12 +70,11 @@ class Embedding(Task):
             overlap = likeness.overlap().interval()
             figures |= {"neighbour_overlap": overlap.estimate, "neighbour_overlap_interval": overlap}
         if not (counts := likeness.marks.outcomes()).total:
-            unlabelled = replace(evidence, labels=np.full_like(evidence.labels, NO_CLASS))
-            return figures | {"slices": slice_figures(likeness.recognised.by_slice(), unlabelled)}
-        accuracy = SHARE.interval(counts, evidence.method)
+            return figures | {"slices": slice_figures(likeness.recognised.by_slice(), _unlabelled(evidence))}
+        accuracy = SHARE.interval(counts, evidence.method, evidence.alpha)
         figures |= {"neighbour_accuracy": accuracy.estimate, "neighbour_accuracy_interval": accuracy}
         if evidence.paired:
-            figures["drop"] = DROP.interval(counts, evidence.method)
+            figures["drop"] = DROP.interval(counts, evidence.method, evidence.alpha)
             figures |= {"lost": round(counts.lost), "gained": round(counts.gained)}
         return figures | {"slices": slice_figures(likeness.marks.by_slice(), evidence)}
 
@@ -103,14 +102,14 @@ class Embedding(Task):
             yield check_estimate("min_neighbour_overlap", "Neighbour overlap", least, likeness.overlap(), evidence)
         if not likeness.why_labels_say_nothing():
             limit, counts = DEFAULT_MAX_DROP if limits.max_drop is None else limits.max_drop, likeness.marks.outcomes()
-            check = check_rate(_ACCURACY_DROP, limit, counts, evidence.method)
+            check = check_rate(_ACCURACY_DROP, limit, counts, evidence.method, evidence.alpha)
             # Only some of the images are queries.
             check.images_needed = check.images_needed and ceil(check.images_needed * len(likeness) / counts.total)
             yield check
         yield from super().checks(evidence, limits)
         yield from likeness.check_told_apart(least)
         slices = likeness.recognised.by_slice() if limits.max_slice_drop is None else []
-        yield from filter(None, [check_groups("max_slice_drop", None, slices, evidence.method, labelled=False)])
+        yield from filter(None, [check_groups("max_slice_drop", None, slices, _unlabelled(evidence))])
 
     def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
         if not (likeness := self._likeness(evidence)):
@@ -134,7 +133,7 @@ class Embedding(Task):
             yield f"Accuracy leaves out {absent:,} of the classes, which have no image in the gallery."
 
     def _mean_cosine(self, each: NDArray[np.float64], evidence: Evidence) -> Estimate:
-        mean = Figure.mean(each, evidence.weights(), evidence.content).estimate()
+        mean = Figure.mean(each, evidence.weights(), evidence).estimate()
         # All images are folded alike, so more of them do not average its error away.
         is_folded = self.run.labels.num_outputs > LONGEST
         return replace(mean, variance=mean.variance + is_folded * (FOLDING_ERROR * (1 - mean.value)) ** 2)
@@ -164,6 +163,10 @@ def features(outputs: Sequence[Output], asked: str | None, model: str, option: s
 def _may_be_features(output: Output) -> bool:
     is_number = output.dtype.startswith("float") or output.dtype == "int8"
     return is_number and any(size > 1 for size in output.shape or ())
+
+
+def _unlabelled(evidence: Evidence) -> Evidence:
+    return replace(evidence, labels=np.full_like(evidence.labels, NO_CLASS))
 
 
 def _is_bounded(limits: Limits) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import Interval, Z
+from olive_image_eval.judge.intervals import Interval, z_for
 from olive_image_eval.judge.limits import MOST_IMAGES_SUGGESTED, against, decide
 from olive_image_eval.judge.result import Check
 
@@ -24,6 +24,7 @@ class Estimate:
     fall: float
     rise: float
     lowest: float
+    alpha: float
 
     def interval(self, times: float = 1) -> Interval:
         """A score interval, for a sample `times` as large.
@@ -32,9 +33,11 @@ class Estimate:
         takes the variance that there would be if such images had moved the figure there, as Wilson's interval does.
         """
 
+        z = z_for(self.alpha)
+
         def reach(step: float) -> float:
-            half = Z**2 * step / times / 2
-            return half + sqrt(half**2 + Z**2 * self.variance / times)
+            half = z**2 * step / times / 2
+            return half + sqrt(half**2 + z**2 * self.variance / times)
 
         low, high = max(self.lowest, self.value - reach(self.fall)), min(1, self.value + reach(self.rise))
         return Interval(estimate=self.value, low=low, high=high)
@@ -48,25 +51,28 @@ class Figure:
     influence: Numbers
     step: float
     """The part of the figure that rests on one image."""
-    content: NDArray[np.intp]
+    evidence: Evidence
 
     @classmethod
-    def mean(cls, values: Numbers, weights: Numbers, content: NDArray[np.intp]) -> "Figure":
+    def mean(cls, values: Numbers, weights: Numbers, evidence: Evidence) -> "Figure":
         total = float(weights.sum())
         value = float(values @ weights / total)
-        return cls(value, weights * (values - value) / total, 1 / total, content)
+        return cls(value, weights * (values - value) / total, 1 / total, evidence)
 
     def estimate(self) -> Estimate:
-        fall, rise = self.step * abs(self.value), self.step * (1 - self.value)
-        return Estimate(self.value, self._variance(self.influence), fall, rise, -1 if self.value < 0 else 0)
+        steps = self.step * abs(self.value), self.step * (1 - self.value)
+        return self._estimate(self.value, self.influence, *steps, lowest=-1 if self.value < 0 else 0)
 
     def drop_to(self, after: "Figure") -> Estimate:
-        variance = self._variance(self.influence - after.influence)
-        return Estimate(self.value - after.value, variance, self.step, self.step, -1)
+        influence = self.influence - after.influence
+        return self._estimate(self.value - after.value, influence, self.step, self.step, lowest=-1)
 
-    def _variance(self, influence: Numbers) -> float:
-        """The copies of a picture err together."""
-        return float(np.square(np.bincount(self.content, influence)).sum())
+    def _estimate(self, value: float, influence: Numbers, fall: float, rise: float, *, lowest: float) -> Estimate:
+        """The copies of a picture err together. Where some pictures took a larger step, so may the next."""
+        errors = np.bincount(self.evidence.content, influence)
+        variance = float(errors @ errors)
+        down, up = (float((each.clip(0) ** 3).sum()) / (variance or 1) for each in (-errors, errors))
+        return Estimate(value, variance, max(fall, down), max(rise, up), lowest, self.evidence.alpha)
 
 
 def check_estimate(

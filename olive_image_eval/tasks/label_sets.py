@@ -63,9 +63,7 @@ def score(predictions: Predictions, truth: NDArray[np.bool_], evidence: Evidence
     # A mean over labels rests more on the images of the rare ones.
     step = float(np.square(np.bincount(evidence.content, resting)).sum())
     mean_precision, mean_f1 = np.mean([(each.average_precision, each.f1) for each in labels], axis=0).tolist()
-    return Scores(
-        Figure(mean_precision, on_map, step, evidence.content), Figure(mean_f1, on_f1, step, evidence.content), labels
-    )
+    return Scores(Figure(mean_precision, on_map, step, evidence), Figure(mean_f1, on_f1, step, evidence), labels)
 
 
 def mean_auc(predictions: Predictions, truth: NDArray[np.bool_], evidence: Evidence) -> tuple[float, float] | None:

@@ -42,7 +42,7 @@ class Likeness:
         return len(self.evidence.content)
 
     def overlap(self) -> Estimate:
-        return Figure.mean(self._overlaps, self._weights, self.evidence.content).estimate()
+        return Figure.mean(self._overlaps, self._weights, self.evidence).estimate()
 
     @cached_property
     def recognised(self) -> Marks:

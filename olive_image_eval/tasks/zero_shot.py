@@ -43,7 +43,7 @@ class ZeroShot(Classification):
 
     def reader(self, output: Output) -> Reader:
         if self._texts is None or output.name == LOGITS:
-            return super().reader(output)
+            return partial(_rank_logits, subset=self.run.labels.subset)
         size, text_size = prod(output.shape or ()), self._texts.vectors.shape[1]
         if size != text_size:
             raise EvalError(
@@ -57,4 +57,14 @@ class ZeroShot(Classification):
 def _read(output: NDArray[Any], *, texts: TextFeatures, subset: Sequence[int] | None) -> Predictions:
     with np.errstate(invalid="ignore"):  # An infinity becomes a NaN, and the image unanswered.
         likeness = directions(output.reshape(len(output), -1)) @ texts.vectors.T
-    return rank_scores(texts.scale * likeness + texts.bias, subset)
+    return _rank_logits(texts.scale * likeness + texts.bias, subset=subset)
+
+
+def _rank_logits(logits: NDArray[Any], *, subset: Sequence[int] | None) -> Predictions:
+    """A row that happens to add up to 1 would pass for probabilities, so those come from a row that cannot."""
+    logits = logits.reshape(len(logits), -1)
+    predictions = rank_scores(logits, subset)
+    with np.errstate(invalid="ignore"):
+        lowered = logits - logits.max(axis=1, keepdims=True)
+    predictions["probabilities"] = rank_scores(lowered, subset)["probabilities"]
+    return predictions

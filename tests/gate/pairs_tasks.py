@@ -93,7 +93,7 @@ PAIRS = [
         "max_auc_drop",
         max_auc_drop="2%",
     ),
-    broken("binary: under a recall", pair(EVEN, lowered(3), None), "fail", "min_recall", min_recall={"1": "95%"}),
+    broken("binary: under a recall", pair(EVEN, lowered(3), None), "fail", "min_recall", min_recall="95%"),
     healthy("binary: rounded logits", pair(EVEN, rounded, None), max_auc_drop="2%"),
     healthy("binary: a rounded sigmoid", pair(EVEN, rounded, None, activation="Sigmoid"), threshold=0.3),
     healthy("binary: a rare class kept", pair(RARE, rounded, None)),

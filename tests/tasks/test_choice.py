@@ -47,8 +47,13 @@ def test_a_task_is_chosen_only_where_it_is_certain(bench, outputs, config, task)
 
 @pytest.mark.parametrize(
     ("size", "activation", "task", "advised"),
-    [(384, None, None, "embedding"), (5, "Sigmoid", None, "multilabel"), (5, None, None, None)]
-    + [(384, "Softmax", None, None), (384, None, "classification", None)],
+    [
+        (384, None, None, "embedding"),
+        (5, "Sigmoid", None, "multilabel"),
+        (5, None, None, None),
+        (384, "Softmax", None, None),
+        (384, None, "classification", None),
+    ],
 )
 def test_an_output_that_does_not_look_like_class_scores_is_warned_of(bench, size, activation, task, advised):
     vectors = clustered(12, size=size)[1]

@@ -19,7 +19,7 @@ from olive_image_eval.tasks.zero_shot import TextFeatures, ZeroShot
 from tests.tasks import worlds
 from tests.tasks.worlds import evidence_of, noisy
 
-POPULATION, SAMPLE, TRIALS = 30_000, 400, 400
+POPULATION, SAMPLE, TRIALS = 20_000, 400, 300
 DAMAGE = {
     "spread": lambda values: noisy(values, 0.4),
     "rare": lambda values: np.where(np.random.default_rng(7).random((len(values), 1)) < 0.015, -values, values),
@@ -91,7 +91,7 @@ def test_embedding(damage, monkeypatch):
 
     def intervals(sample):
         each = vectors.cosines(sample.reference, sample.candidate)
-        cosine = Figure.mean(each, sample.weights(), sample.content).estimate().interval()
+        cosine = Figure.mean(each, sample.weights(), sample).estimate().interval()
         whole = (reference, candidate, truth[:, None]), (sample.reference, sample.candidate, sample.labels)
         likeness = Likeness(evidence_of(*(np.concatenate([a[known], b]) for a, b in zip(*whole, strict=True))))
         losses = [

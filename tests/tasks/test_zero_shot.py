@@ -1,7 +1,5 @@
 """Zero-shot against transformers: a tiny CLIP in the shape of Microsoft's recipes, and the real SigLIP."""
 
-import os
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -67,13 +65,13 @@ def clip(tmp_path_factory):
     return folder
 
 
-def require_answers_of_pipeline(out, data, model, tolerance, **asked):
+def require_answers_of_pipeline(out, data, model, tolerance, rows=slice(None), places=5, processor=None, **asked):
     records = read_records(out)
     names, ours = records.facts.labels.class_names, records.predictions[-1]
-    pipeline = transformers.pipeline("zero-shot-image-classification", str(model))
+    pipeline = transformers.pipeline("zero-shot-image-classification", str(model), image_processor=processor)
     is_siglip = pipeline.model.config.model_type == "siglip"
-    for row, image in enumerate(records.ids):
-        theirs = pipeline(str(data / image), candidate_labels=names, **asked)[:5]
+    for row, image in list(enumerate(records.ids))[rows]:
+        theirs = pipeline(str(data / image), candidate_labels=names, **asked)[:places]
         assert [names[label] for label in ours["top_k"][row, : len(theirs)]] == [each["label"] for each in theirs]
         scores = 1 / (1 + np.exp(-ours["scores"][row])) if is_siglip else ours["probabilities"][row]
         assert scores[: len(theirs)] == pytest.approx([each["score"] for each in theirs], rel=tolerance)
@@ -151,9 +149,12 @@ def test_siglip_answers_as_the_pipeline_does(shared, tmp_path):
     for folder in sorted((shared / "imagenet-sample" / "test").iterdir())[::17]:
         (data / folder.name).mkdir(parents=True)
         for photo in folder.iterdir():
-            os.symlink(photo, data / folder.name / photo.name)
+            (data / folder.name / photo.name).symlink_to(photo)
     encoder = Encoder(transformers.AutoModel.from_pretrained(name).eval())
     model = export(encoder, {"pixel_values": torch.zeros(1, 3, 224, 224)}, tmp_path / "siglip.onnx", ["image_embeds"])
     report = evaluate(model, data=data, task="zero-shot", preprocess=name, out=tmp_path / "out", no_latency=True)
     assert (report.samples.evaluated, report.reference.top1 > 0.8) == (30, True)
-    require_answers_of_pipeline(tmp_path / "out", data, name, 1e-2)
+    # By default the pipeline resizes with torchvision, which rounds some pixels otherwise than Pillow does.
+    require_answers_of_pipeline(tmp_path / "out", data, name, 0.1, places=1)
+    pillow = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+    require_answers_of_pipeline(tmp_path / "out", data, name, 1e-3, rows=slice(5), processor=pillow)

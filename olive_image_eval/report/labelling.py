@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
+from olive_image_eval.judge.evidence import short_hash
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.report.html import render_page
 from olive_image_eval.report.table import as_text
@@ -26,8 +27,7 @@ class _Question:
     sha256: str
 
     def cells(self) -> list[str]:
-        # The prefix keeps Excel from taking the hash for a number.
-        return [as_text(self.id), "", as_text(" | ".join(self.answers)), f"sha256:{self.sha256[:16]}"]
+        return [as_text(self.id), "", as_text(" | ".join(self.answers)), self.sha256]
 
     def shuffled(self) -> list[str]:
         """In an order that differs between images, and stays over a reload."""
@@ -39,7 +39,7 @@ def _questions(records: Records, rows: Iterable[int]) -> Iterator[_Question]:
     for row in rows:
         answers = {int(model["top_k"][row, 0]) for model in records.predictions} - {NO_CLASS}
         image = records.ids[row].encode(errors="backslashreplace").decode()
-        yield _Question(image, sorted(names[label] for label in answers), records.image_hashes[row].tobytes().hex())
+        yield _Question(image, sorted(names[label] for label in answers), short_hash(records.image_hashes[row]))
 
 
 def write_to_label(records: Records, rows: Iterable[int], file: TextIO) -> None:

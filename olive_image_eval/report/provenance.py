@@ -25,8 +25,9 @@ def limits(report: Report) -> list[str]:
     values = {name: _limit(name, value) for name, value in report.limits.items()}
     checks = [check for model in report.gated() for check in model.checks if check.name in Limits.model_fields]
     defaults = {check.name: _limit(check.name, check.limit) for check in checks}
-    guard = f"over {GUARDED_DROP if report.samples.labelled else GUARDED_CHANGE:.0%} and beyond chance"
-    if any(model.checks and model.changes for model in report.candidates):
+    has_labels = report.samples.labelled or report.label_changes
+    guard = f"over {GUARDED_DROP if has_labels else GUARDED_CHANGE:.0%} and beyond chance"
+    if any(model.checks and (model.drop or model.agreement is not None) for model in report.candidates):
         defaults |= dict.fromkeys(["max_class_drop", *(["max_slice_drop"] if "slice_by" in values else [])], guard)
     values |= {name: f"{value} (default)" for name, value in defaults.items() if name not in values}
     return [f"{flag(name)} {value}".strip() for name, value in values.items()]

@@ -119,14 +119,16 @@ def test_it_follows_the_color_scheme(visit):
     assert page.evaluate(background) == "rgb(17, 19, 23)"
 
 
-@pytest.mark.parametrize("text", HOSTILE)
-def test_users_text_stays_text(visit, text):
-    structure = "[...document.querySelectorAll('*:not(code)')].map(e => [e.tagName, ...e.getAttributeNames()])"
-    plain = visit(*hostile("plain")).evaluate(structure)
-    page = visit(*hostile(text))
-    assert page.evaluate(structure) == plain
-    assert page.locator(".measures thead bdi").first.text_content() == visible(f"{text}float")
-    assert page.locator("#skipped bdi").text_content() == visible(text)
+def test_users_text_stays_text(visit):
+    # As one string, since Playwright is slow to hand over thousands of small arrays.
+    structure = "[...document.querySelectorAll('*:not(code)')].map(e => [e.tagName, ...e.getAttributeNames()]).join()"
+    page = visit(*hostile("plain"))
+    plain = page.evaluate(structure)
     page.set_viewport_size(PHONE)
-    page.evaluate(OPEN_ALL)
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    for text in HOSTILE:
+        visit(*hostile(text))
+        assert page.evaluate(structure) == plain, text
+        assert page.locator(".measures thead bdi").first.text_content() == visible(f"{text}float")
+        assert page.locator("#skipped bdi").text_content() == visible(text)
+        page.evaluate(OPEN_ALL)
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], text

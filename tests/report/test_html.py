@@ -28,12 +28,12 @@ def test_every_shape_renders_with_or_without_records(name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("explained", "checks next layers models speed classes gallery run"),
+        ("explained", "checks layers models speed classes gallery run"),
         ("identical", "checks models classes run"),
         ("no labels", "checks next models speed gallery run"),
         ("evaluate", "models speed classes run"),
         ("predict", "models breakdown gallery run"),
-        ("sliced", "checks checks next models speed breakdown classes gallery run"),
+        ("sliced", "checks checks next warnings models speed breakdown classes gallery run"),
         ("tuned", "checks models speed trials classes gallery run"),
         ("empty part", "next run"),
         ("error", ""),

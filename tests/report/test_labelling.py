@@ -71,7 +71,7 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path)
     expect(page.locator("#done")).to_be_visible()
 
     content = saved(page)
-    forms = [content, *(as_excel_saves(content, *form) for form in [(";", "cp1252"), ("\t", "utf-16")])]
+    forms = [content, *(as_excel_saves(content, *form) for form in [(",", "cp1252"), (";", "utf-8-sig")])]
     for number, form in enumerate(forms):
         (tmp_path / "saved.csv").write_bytes(form)
         report = rejudge(world.out, new_labels=str(tmp_path / "saved.csv"), out=tmp_path / f"again-{number}")

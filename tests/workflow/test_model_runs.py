@@ -1,6 +1,7 @@
 """What `init` writes for each kind of model, run by Olive to a verdict."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,10 @@ def _in_scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def judged(shared):
     def init_and_run(model, *flags, images=30):
-        data = ["--data", str(shared / "imagenet-sample/test"), "--max-samples", str(images)]
+        # A photo is a class, and zero-shot encodes a prompt for each class of the data.
+        for folder in sorted(shared.glob("imagenet-sample/test/n*"))[:: 500 // images][:images]:
+            shutil.copytree(folder, Path("photos", folder.name))
+        data = ["--data", "photos"]
         calibration = ["--calibration", str(shared / "imagenet-sample/validation"), "--calibration-samples", "8"]
         result = CliRunner().invoke(app, ["init", model, *data, *calibration, *flags], catch_exceptions=False)
         assert result.exit_code == 0, result.output

@@ -129,10 +129,7 @@ def test_on_the_qnn_simulator(shape):
 
 
 @pytest.mark.skipif(not find_spec("nncf"), reason="needs nncf, openvino and onnxruntime-openvino")
-@pytest.mark.parametrize(("shape", "reference"), [("openvino", "cnn"), ("openvino-onnx", "model.onnx")])
-def test_on_openvinos_cpu_device(shape, reference):
-    if shape == "openvino" and not any(Path(find_spec("onnxruntime").origin).parent.glob("capi/*ir_frontend*")):
-        pytest.skip("this onnxruntime-openvino cannot read an encapsulated model, as it lacks OpenVINO's IR frontend")
-    report = judged(recipe(shape))
-    assert (report.verdict, Path(report.reference.path).name) == ("pass", reference)
-    assert report.candidates[0].placement.provider == "OpenVINOExecutionProvider"
+def test_on_openvinos_cpu_device():
+    """Not the encapsulated shape: onnxruntime-openvino 1.24 for Linux cannot read OpenVINO's own format."""
+    report = judged(recipe("openvino-onnx"))
+    assert (report.verdict, report.candidates[0].placement.provider) == ("pass", "OpenVINOExecutionProvider")

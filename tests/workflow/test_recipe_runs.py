@@ -69,12 +69,12 @@ def _project(models, tmp_path, monkeypatch):
     os.environ.pop("OLIVE_CACHE_DIR", None)
 
 
-def judged(theirs):
+def judged(theirs, *flags):
     Path("theirs/recipe.json").write_text(json.dumps(theirs))
     is_hf = theirs["input_model"]["type"].lower() == "hfmodel"
     preprocess = [] if is_hf else ["--preprocess", f"{DEMO_PREPROCESSING}|resize(8)"]
     for words in (
-        ["init", "--from", "theirs/recipe.json", *DATA, *preprocess, "--max-drop", "8%", "--out", "ours"],
+        ["init", "--from", "theirs/recipe.json", *DATA, *preprocess, *flags, "--max-drop", "8%", "--out", "ours"],
         ["run", "--config", "ours/workflow.json"],
     ):
         result = CliRunner().invoke(app, words, catch_exceptions=False)
@@ -110,7 +110,8 @@ def test_a_clip_graph_with_its_texts():
     model = {"type": "HfModel", "model_path": "clip", "task": "zero-shot-image-classification", "io_config": io_config}
     theirs = recipe("qnn", on_cpu=True) | {"input_model": model | {"load_kwargs": {"attn_implementation": "eager"}}}
     theirs["passes"]["step1"] |= {"activation_type": "uint16", "op_types_to_quantize": ["MatMul", "Conv"]}
-    report = judged(theirs)
+    Path("classes.txt").write_text("\n".join("0123456789"))
+    report = judged(theirs, "--labels", "classes.txt")
     assert (report.run.task.name, report.verdict, report.reference.top1 > 0.7) == ("zero-shot", "pass", True)
 
 

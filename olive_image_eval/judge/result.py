@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, WrittenLimits
-from olive_image_eval.facts import TuneTrial as TuneTrial
+from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, TuneTrial, WrittenLimits
 from olive_image_eval.judge.figures import TaskChanges, TaskFigures
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Latency, Speedup

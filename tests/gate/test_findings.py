@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -76,7 +77,10 @@ def test_copies_count_once_across_parts(bench):
 
 
 def test_copies_with_different_labels_share_one_weight(bench):
-    assert bench.judge([*right(1), Row(5, 0, 0, {}, 0)]).reference.top1 == 0.95
+    data = bench.class_folders(range(10), "0123456789")
+    shutil.copy(data / "0" / "0.png", data / "5")
+    model = bench.classifier("float", range(10))
+    assert bench.compare(model, model, data).reference.top1 == 0.95
 
 
 @pytest.mark.parametrize(

@@ -39,14 +39,14 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
     started = time.monotonic()
     with fresh_output(folder):
         _FILES.require_replaceable(folder, [Path(model)])
-        # An earlier winner must not outlive its verdict. Its copy among the trials stays.
-        _FILES.replace(folder, {}, {})
         parsed = TuneOptions.parse(options)
         job = plan_job(model, data, target, folder, options)
         write_files(job.draft.scripts, folder)
         for note in job.draft.notes:
             say(note)
         search = Search(job, parsed.pick, started + parse_duration(parsed.budget), say)
+        # An earlier winner must not stand beside another verdict. It goes only now, so that bad input loses nothing.
+        _FILES.replace(folder, {}, {})
         best = search.run()
         warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if search.trials.out_of_time else [])]
         best.records.facts.warnings = list(dict.fromkeys([*best.records.facts.warnings, *warnings]))

@@ -110,9 +110,8 @@ class Search:
         model = load_models(dict.fromkeys(("float", "candidate"), self._store.reference), options)["float"]
         records = measure({"float": model}, None, options, None, images=job.judged)
         facts = records.facts.model_copy(update={"models": records.facts.models * 2})
-        if (
-            itself := gate(replace(records, facts=facts, predictions=records.predictions * 2), options)
-        ).verdict == "error":
+        itself = gate(replace(records, facts=facts, predictions=records.predictions * 2), options)
+        if itself.verdict == "error":
             raise EvalError(" ".join([itself.summary, *itself.next_steps]))
         return records
 

@@ -89,6 +89,9 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
     (made,) = tmp_path.glob("trials/static-*/model.onnx")
     written = made.stat().st_mtime_ns
     (tmp_path / "trials/unfinished/quantize").mkdir(parents=True)
+    with pytest.raises(EvalError, match="--budget"):
+        tune(plain, **SMALLEST, budget="soon", out=tmp_path)
+    assert (tmp_path / "model.onnx").read_bytes() == made.read_bytes()
 
     second = tune(plain, **FIRST_ONLY, no_cache=True, min_agreement="100%", out=tmp_path)
     assert (second.exit_code, second.picked, made.stat().st_mtime_ns) == (3, None, written)

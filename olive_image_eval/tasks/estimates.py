@@ -68,11 +68,10 @@ class Figure:
         return self._estimate(self.value - after.value, influence, self.step, self.step, lowest=-1)
 
     def _estimate(self, value: float, influence: Numbers, fall: float, rise: float, *, lowest: float) -> Estimate:
-        """The copies of a picture err together. Where some pictures took a larger step, so may the next."""
+        """The copies of a picture err together. The furthest step seen adds to the next, as losses are skewed."""
         errors = np.bincount(self.evidence.content, influence)
-        variance = float(errors @ errors)
-        down, up = (float((each.clip(0) ** 3).sum()) / (variance or 1) for each in (-errors, errors))
-        return Estimate(value, variance, max(fall, down), max(rise, up), lowest, self.evidence.alpha)
+        fall, rise = fall - min(0, errors.min()), rise + max(0, errors.max())
+        return Estimate(value, float(errors @ errors), fall, rise, lowest, self.evidence.alpha)
 
 
 def check_estimate(

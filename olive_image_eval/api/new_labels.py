@@ -11,10 +11,10 @@ from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts, NewLabel
 from olive_image_eval.judge.evidence import short_hash
 from olive_image_eval.records import Records
+from olive_image_eval.report.labelling import COLUMNS
 from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, read_records
 from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names
 
-COLUMNS = ("id", "label", "answers", "image_sha256")
 Filled = list[tuple[str, dict[str, str]]]
 """The rows that have a label, each with where it stands."""
 

@@ -4,17 +4,17 @@ import csv
 from pathlib import Path
 
 from olive_image_eval.api.command_line import pasteable
-from olive_image_eval.api.new_labels import COLUMNS, read_filled
+from olive_image_eval.api.new_labels import read_filled
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.evidence import short_hash
 from olive_image_eval.judge.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report.labelling import render_label_page, write_to_label
+from olive_image_eval.report.labelling import COLUMNS, FILE_NAME, render_label_page, write_to_label
 from olive_image_eval.storage import replacing
 from olive_image_eval.tasks.answers.label_changes import changed_rows
 from olive_image_eval.tasks.answers.ranking import NEITHER
 
-LIST_FILE, PAGE_FILE = "to-label.csv", "label.html"
+PAGE_FILE = "label.html"
 
 
 def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
@@ -22,12 +22,12 @@ def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
     _, rows = changed_rows(records)
     with replacing(folder / PAGE_FILE) as scratch:
         scratch.write_text(render_label_page(records, rows), encoding="utf-8", newline="\n")
-    _write_list(folder / LIST_FILE, records, rows, report)
+    _write_list(folder / FILE_NAME, records, rows, report)
     if rows and any(each.verdict == "inconclusive" for each in report.candidates) and report.next_steps:
-        command = pasteable(["report", str(folder)], {"new_labels": folder / LIST_FILE})
+        command = pasteable(["report", str(folder)], {"new_labels": folder / FILE_NAME})
         report.next_steps[0] = (
             f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
-            f"{folder / LIST_FILE}; or fill that in. Then:\n{command}"
+            f"{folder / FILE_NAME}; or fill that in. Then:\n{command}"
         )
 
 

@@ -110,8 +110,9 @@ def _gentler(model: ModelFacts) -> str:
 
 
 def _more_images(unsettled: list[Check], *, labelled: bool) -> Iterator[str]:
-    yield from (f"Judge more images of {check.subject!r}, or loosen the limit." for check in unsettled if check.subject)
-    overall = [check for check in unsettled if not check.subject]
+    of_groups = [check for check in unsettled if check.subject and check.name != "max_drop"]
+    yield from (f"Judge more images of {check.subject!r}, or loosen the limit." for check in of_groups)
+    overall = [check for check in unsettled if check not in of_groups]
     if not overall:
         return
     check = max(overall, key=lambda each: each.images_needed or 0)

@@ -13,7 +13,7 @@ FEATURES = 2048
 
 
 def photo(number: int, size: tuple[int, int] = (500, 375)) -> bytes:
-    """Blotches and grain. At this size it has about 115 KB, as ImageNet's photos have."""
+    """Blotches and grain. At this size it has about 110 KB, much as ImageNet's photos have."""
     rng = np.random.default_rng(number)
     blotches = rng.integers(0, 256, (*rng.integers(2, 12, 2), 3), np.uint8)
     pixels = np.asarray(Image.fromarray(blotches).resize(size, Image.Resampling.BICUBIC))

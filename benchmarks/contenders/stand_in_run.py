@@ -36,6 +36,9 @@ if __name__ == "__main__":
     given = parser.parse_args()
     device = StandInDevice(given.rate)
     options = MeasureOptions(preprocess=given.preprocess, threads=given.threads, no_latency=True, no_cache=True)
+    models = {str(number): StandInModel(device) for number in range(MODELS)}
+    # Some libraries are imported on first use.
+    measure(models, given.folder, options.model_copy(update={"max_samples": 1}), None)
     start = time.perf_counter()
-    records = measure({str(number): StandInModel(device) for number in range(MODELS)}, given.folder, options, None)
+    records = measure(models, given.folder, options, None)
     print(json.dumps({"seconds": time.perf_counter() - start, "images": len(records.ids), **records.facts.seconds}))

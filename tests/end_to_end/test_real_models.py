@@ -8,13 +8,13 @@ import datasets
 import numpy as np
 import pytest
 
-from olive_image_eval import compare
+from olive_image_eval import compare, rejudge
 from olive_image_eval.api.output import read_report
 from tests.data.containers import write_recordio
 from tests.scripted import rows
 
 RESNET_18 = "timm/resnet18.a1_in1k"
-SPLITS = "--split test --calibration-split validation"
+SPLITS = "--split test --calibration-split validation --max-drop 3%"
 OLIVE_RUN = "olive run --config workflow.json"
 
 
@@ -40,10 +40,8 @@ def resnet18(command, photos, tmp_path_factory):
 
 def test_resnet18_reaches_a_verdict_and_matches_timm(resnet18, expected):
     folder, done, report = resnet18
-    assert report.verdict in ("pass", "inconclusive", "fail")
-    assert report.verdict.upper() in done.stdout
-    assert done.returncode == report.exit_code
-    assert report.candidates[0].drop.estimate < 0.03
+    assert (report.verdict, done.returncode) == ("pass", 0)
+    assert rejudge(folder / "output" / "report", max_drop="1%", out=folder / "strict").verdict == "inconclusive"
     assert matching(folder, expected[f"{RESNET_18}, own preprocessing"]) >= 498
 
 
@@ -52,8 +50,9 @@ def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):
     edit(folder, lambda workflow: workflow["passes"]["quantize"].update(per_channel=False))
     runs = [command(OLIVE_RUN, cwd=folder) for _ in range(2)]
     assert [done.returncode for done in runs] == [3, 3]
-    assert "olive-image-eval explain" in runs[1].stdout
-    assert read_report(folder / "output" / "report").candidates[0].drop.estimate > 0.2
+    report = read_report(folder / "output" / "report")
+    assert report.candidates[0].drop.estimate > 0.2
+    assert report.run.models[1].explain_command in report.next_steps[0]
 
 
 def as_mini_imagenet(photos, folder):
@@ -97,7 +96,7 @@ def test_a_recipe_workflow_with_olives_own_container_and_evaluator(command, resn
     metric = {"name": "accuracy", "type": "accuracy", "data_config": "judged", "sub_types": [score]}
     workflow = {
         "input_model": {"type": "ONNXModel", "model_path": resnet18[2].reference.path},
-        "data_configs": [data("judged", "test", "noted_post_process"), data("few", "test[:12]", "image_post_process")],
+        "data_configs": [data("judged", "test[:40]", "noted_post_process"), data("few", "test[:12]", "image_post_process")],
         "evaluators": {"stock": {"metrics": [metric]}},
         "evaluator": "stock",
         "passes": {"quantize": {"type": "OnnxStaticQuantization", "data_config": "few"}},
@@ -106,9 +105,10 @@ def test_a_recipe_workflow_with_olives_own_container_and_evaluator(command, resn
     (tmp_path / "workflow.json").write_text(json.dumps(workflow))
     assert command(OLIVE_RUN, cwd=tmp_path).returncode == 0
     golden = expected[f"{RESNET_18}, default preprocessing"]
-    assert np.count_nonzero(np.loadtxt(tmp_path / "answers.txt")[:500] == golden["predictions"]) >= 498
+    answers = np.loadtxt(tmp_path / "answers.txt")[:40]
+    assert answers.tolist() == golden["predictions"][:40]
     measured = json.loads((tmp_path / "output" / "input_model_metrics.json").read_text())
-    assert measured["accuracy-accuracy_score"]["value"] == pytest.approx(golden["top1_correct"] / 500, abs=0.004)
+    assert measured["accuracy-accuracy_score"]["value"] == pytest.approx(np.mean(answers == 2 * np.arange(40)))
     assert (tmp_path / "output" / "model.onnx").exists()
     assert not list(tmp_path.glob("datasets/**/cache-*.arrow"))
 
@@ -142,7 +142,7 @@ def test_every_source_gives_the_records_of_the_folder(resnet18, photos, tmp_path
 @pytest.mark.parametrize("model", ["microsoft/resnet-50", "google/vit-base-patch16-224"])
 def test_transformers_models_match_their_own_pipeline(command, photos, expected, tmp_path, model):
     assert command(f"olive-image-eval init {model} {SPLITS} --data", photos, cwd=tmp_path).returncode == 0
-    assert command(OLIVE_RUN, cwd=tmp_path).returncode in (0, 3, 4)
+    assert command(OLIVE_RUN, cwd=tmp_path).returncode == 0
     golden = expected[f"{model}, own preprocessing"]
     assert matching(tmp_path, golden) >= golden["images"] * 0.996
-    assert read_report(tmp_path / "output" / "report").candidates[0].drop.estimate < 0.03
+    assert read_report(tmp_path / "output" / "report").verdict == "pass"

@@ -2,13 +2,16 @@
 
 import math
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.labels import LabelSpace, resolve_labels
+from olive_image_eval.data.labels.imagenet import name_key
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
@@ -19,6 +22,7 @@ from olive_image_eval.evaluation.task_choice import choose_task, doubt_classific
 from olive_image_eval.facts import DataFacts, LabelFacts, ModelFacts, Output, RunFacts, TaskFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.preprocess.darkness import darkness_warnings
 from olive_image_eval.records import NONE_APPLIES, Labels, label_table
 from olive_image_eval.runners.base import Model, Opened
 from olive_image_eval.tasks import TASKS
@@ -63,13 +67,19 @@ def plan_run(
     if prompts and not prompts.are_the_users_inputs:
         space = prompts.space
     else:
-        space = _label_space(task_name, dict(zip(models, outputs, strict=True)), setup, images, options)
+        carried = {name: each.class_names for name, each in zip(models, setup.models, strict=True) if each.class_names}
+        if task_name != "embedding":
+            _require_same_classes(carried, options)
+        known = [*(each.preprocessing.class_names for each in (images, own) if each), *carried.values()]
+        names = next(filter(None, known), None)
+        space = _label_space(task_name, dict(zip(models, outputs, strict=True)), names, images, options)
     if task_name == "classification" and not options.task:
         notes += doubt_classification(outputs[0], space.facts)
     read = zip(models.values(), outputs, strict=True)
     encoders = [model for model, output in read if output.name != LOGITS and not isinstance(model, StoredRun)]
     if prompts and any(map(takes_texts, encoders)):
         notes.append("Only the graph's image encoder is judged: its text encoder is not given the prompts.")
+    dark = darkness_warnings(images.source, images.selection, images.preprocessing)
     of_models = [
         f"{name}: {each}" for name, opened in zip(models, setup.models, strict=True) for each in opened.warnings
     ]
@@ -85,7 +95,7 @@ def plan_run(
         options=options.model_dump(mode="json", exclude_defaults=True, exclude=set(Limits.model_fields)),
         limits={},
         early_stop=options.early_stop,
-        warnings=[*notes, *images.source.warnings, *images.preprocessing.warnings, *space.warnings, *of_models],
+        warnings=[*notes, *images.source.warnings, *images.preprocessing.warnings, *dark, *space.warnings, *of_models],
     )
     if own:
         run.models[0].preprocess = own.preprocessing.facts
@@ -109,8 +119,22 @@ def _choose_output(
     return TASKS[task].choose_output(opened.outputs, asked, model.identity.path, option)
 
 
+def _require_same_classes(carried: dict[str, tuple[str, ...]], options: MeasureOptions) -> None:
+    """Answers are compared by their place, which must mean the same class in every model that names its own."""
+    for (one, first), (other, second) in combinations(carried.items(), 2):
+        keys = [list(map(name_key, names)) for names in (first, second)]
+        apart = [at for at, (mine, theirs) in enumerate(zip(*keys, strict=False)) if mine != theirs]
+        is_reordered = bool({keys[0][at] for at in apart} & {keys[1][at] for at in apart})
+        if apart and (is_reordered or options.labels is None):
+            raise EvalError(
+                f"The models name their classes differently: output {apart[0]} is {first[apart[0]]!r} in {one} and "
+                f"{second[apart[0]]!r} in {other}. Export both with the same classes in the same order"
+                + ("." if is_reordered else " or, if only the wording differs, give the names with --labels.")
+            )
+
+
 def _label_space(
-    task: str, outputs: dict[str, Output], setup: Setup, images: Images, options: MeasureOptions
+    task: str, outputs: dict[str, Output], names: Sequence[str] | None, images: Images, options: MeasureOptions
 ) -> LabelSpace:
     if task == "embedding":
         if len({tuple(size for size in each.shape or () if size > 1) for each in outputs.values()}) > 1:
@@ -121,7 +145,6 @@ def _label_space(
     if len(set(sizes)) > 1:
         counts = ", ".join(f"{name} has {size:,}" for name, size in zip(outputs, sizes, strict=True))
         raise EvalError(f"The models have different classes ({counts}). Check the files, or --output-name.")
-    names = images.preprocessing.class_names or next(filter(None, (each.class_names for each in setup.models)), None)
     if task == "binary" and names and len(names) == 1:
         names = None  # The name of the one score does not say which of the data's classes lacks it.
     return resolve_labels(images.source, options, num_outputs=sizes[0], model_class_names=names)

@@ -119,7 +119,7 @@ class Multilabel(Task):
         yield from super().checks(evidence, limits)
         if evidence.paired and limits.max_class_drop is None:
             (truth, among), (said, says) = self._standard(evidence), _answers(evidence)
-            spoke, kept = among & (said & truth).any(axis=1), (says & truth).any(axis=1)
+            spoke, kept = among & (said & truth).any(axis=1), np.asarray((says & truth).any(axis=1))
             yield from thresholds.check_silence(evidence, spoke, kept, "a label")
 
     def doubt(self, reference: Evidence) -> Doubt | None:

@@ -68,7 +68,7 @@ def exactly(value: float) -> Interval:
 
 
 def _measures(model: ModelResult, task: str, *, ranges: bool) -> dict[str, Cell | None]:
-    changes = _changes(model, task) if isinstance(model, CandidateResult) else {}
+    changes = _changes(model, task, ranges=ranges) if isinstance(model, CandidateResult) else {}
     return _accuracies(model, ranges=ranges) | changes | _details(model) | _costs(model)
 
 
@@ -85,23 +85,27 @@ def _accuracies(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
     }
 
 
-def _changes(model: CandidateResult, task: str) -> dict[str, Cell | None]:
-    crossed, cosine, mean = model.crossed, model.cosine, model.cosine_interval
-    bounds = model.drop_bounds
-    shift = model.changes and model.changes.score_shift
+def _changes(model: CandidateResult, task: str, *, ranges: bool) -> dict[str, Cell | None]:
+    crossed, cosine, shift = model.crossed, model.cosine, model.changes and model.changes.score_shift
+    mean = model.cosine_interval if ranges else None
+    drop, counts = _drop(model.drop), None if model.lost is None else Cell(f"{model.lost:,} / {model.gained:,}")
+    # While labels are missing, the estimate is no single figure.
+    if drop and counts and len(set(bounds := model.drop_bounds or [])) > 1:
+        drop, counts = Cell(" to ".join(map(points, bounds)), drop.spread), Cell(counts.value, "so far")
     return {
-        f"{_DROP_OF.get(task, 'Top-1 drop')}, points": _drop(model.drop),
-        "By missing labels": Cell(" to ".join(map(points, bounds))) if bounds and bounds[0] != bounds[1] else None,
+        f"{_DROP_OF.get(task, 'Top-1 drop')}, points": drop,
         "Top-5 drop, points": _drop(model.top5_drop),
         "AUC drop, points": _drop(model.auc_drop),
         "F1 drop, points": _drop(model.f1_drop),
-        "Lost / gained": None if model.lost is None else Cell(f"{model.lost:,} / {model.gained:,}"),
-        "Crossed up / down": crossed and Cell(f"{crossed.up:,} / {crossed.down:,}"),
+        "Lost / gained": counts,
+        "Crossed up / down": Cell(f"{crossed.up:,} / {crossed.down:,}") if crossed else None,
         "Agreement": _plain_share(model.agreement),
-        "Mean cosine": cosine and Cell(f"{cosine.mean:z.4f}", f"{mean.low:z.3f} to {mean.high:z.3f}" if mean else ""),
-        "Cosine, p1 / min": cosine and Cell(f"{cosine.p1:z.4f} / {cosine.min:z.4f}"),
-        "Neighbour overlap": _share(model.neighbour_overlap_interval, ranges=True),
-        "Mean score shift": shift and Cell(f"{shift.mean:.3f}", f"largest {shift.largest:.3f}"),
+        "Mean cosine": Cell(f"{cosine.mean:z.4f}", f"{mean.low:z.4f} to {mean.high:z.4f}" if mean else "")
+        if cosine
+        else None,
+        "Cosine, p1 / min": Cell(f"{cosine.p1:z.4f} / {cosine.min:z.4f}") if cosine else None,
+        "Neighbour overlap": _share(model.neighbour_overlap_interval, ranges=ranges),
+        "Mean score shift": Cell(f"{shift.mean:.3f}", f"largest {shift.largest:.3f}") if shift else None,
     }
 
 

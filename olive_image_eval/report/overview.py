@@ -58,7 +58,7 @@ def sample_note(report: Report) -> str:
 def method_note(report: Report) -> str:
     notes = []
     if report.samples.labelled or report.candidates:
-        ranges = "Ranges of accuracy and likeness" if task_name(report) == "embedding" else "Accuracy ranges"
+        ranges = "Ranges" if task_name(report) == "embedding" else "Accuracy ranges"
         stopping = ", valid under early stopping" if report.method == "anytime" else ""
         notes.append(f"{ranges} end at one-sided {100 * (1 - report.alpha):.4g}% bounds{stopping}.")
     if report.reference and report.reference.threshold is not None:

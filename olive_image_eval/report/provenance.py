@@ -26,7 +26,8 @@ def limits(report: Report) -> list[str]:
     checks = [check for model in report.gated() for check in model.checks if check.name in Limits.model_fields]
     defaults = {check.name: _limit(check.name, check.limit) for check in checks}
     has_labels = report.samples.labelled or report.label_changes
-    guard = f"over {GUARDED_DROP if has_labels else GUARDED_CHANGE:.0%} and beyond chance"
+    size = f"{GUARDED_DROP * 100:g} points" if has_labels else f"{GUARDED_CHANGE:.0%} changed"
+    guard = f"over {size} and beyond chance"
     if any(model.checks and (model.drop or model.agreement is not None) for model in report.candidates):
         defaults |= dict.fromkeys(["max_class_drop", *(["max_slice_drop"] if "slice_by" in values else [])], guard)
     values |= {name: f"{value} (default)" for name, value in defaults.items() if name not in values}

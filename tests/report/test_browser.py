@@ -120,7 +120,6 @@ def test_it_follows_the_color_scheme(visit):
 
 
 def test_users_text_stays_text(visit):
-    # As one string, since Playwright is slow to hand over thousands of small arrays.
     structure = "[...document.querySelectorAll('*:not(code)')].map(e => [e.tagName, ...e.getAttributeNames()]).join()"
     page = visit(*hostile("plain"))
     plain = page.evaluate(structure)

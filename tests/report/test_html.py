@@ -85,7 +85,7 @@ def test_the_limits_are_given_with_their_values_and_defaults():
         "--min-recall class 3=95%",
         "--min-speedup 1.5x",
         "--max-drop 1% (default)",
-        "--max-class-drop over 25% and beyond chance (default)",
+        "--max-class-drop over 25 points and beyond chance (default)",
     ]
 
 

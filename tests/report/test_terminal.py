@@ -60,6 +60,7 @@ def test_many_candidates_continue_in_further_tables():
         ("predict", "Predictions Class Images Share class "),
         ("picked", "one-sided 97.5% bounds"),
         ("to label", "The models differ on 21; 21 still without a label."),
+        ("to label", "Top-1 drop, points - -4.20 to 4.20 (-5.94 to 5.94) Lost / gained - 0 / 0 (so far)"),
         ("tuned", "int8 -0.20 99.0% 11.0 11.8 published minmax (31.00) (60.0%) 9.00 11.8 dropped"),
         ("binary", "AUC drop, points"),
         ("multilabel", "Worst labels Label Images F1 Recall class "),

@@ -57,10 +57,11 @@ def render_label_page(records: Records, rows: Iterable[int]) -> str:
             "name": visible(question.id),
             "cells": question.cells(),
             "answers": [{"text": visible(name), "cell": as_text(name)} for name in question.shuffled()],
-            "jpeg": b64encode(records.thumbnails.get(records.ids[row], b"")).decode(),
         }
-        for row, question in zip(rows, _questions(records, rows), strict=True)
+        for question in _questions(records, rows)
     ]
+    pictures = (b64encode(records.thumbnails.get(records.ids[row], b"")).decode() for row in rows)
     data = {"columns": COLUMNS, "file": FILE_NAME, "neither": NEITHER, "cannotTell": CANNOT_TELL, "images": images}
     # Without a "<", no name can end the element that holds the data.
-    return render_page("label", data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"), file=FILE_NAME)
+    inert = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
+    return render_page("label", data=inert, pictures=pictures, file=FILE_NAME)

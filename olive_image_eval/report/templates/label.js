@@ -32,6 +32,16 @@ function choiceButton({ text, cell, key }) {
   return button;
 }
 
+function showPicture() {
+  const jpeg = part("pictures")?.children[at]?.value;
+  const isComing = jpeg === undefined && document.readyState === "loading";
+  part("picture").style.visibility = isComing ? "hidden" : "";
+  if (isComing) return setTimeout(showPicture, 50);
+  [part("picture").hidden, part("unpictured").hidden] = [!jpeg, !!jpeg];
+  if (jpeg) part("picture").src = `data:image/jpeg;base64,${jpeg}`;
+  else part("which").open = true;
+}
+
 function show() {
   const answered = labels.filter(Boolean).length;
   Object.assign(part("bar"), { max: Math.max(1, images.length), value: answered });
@@ -42,9 +52,7 @@ function show() {
   if (!image) return;
   part("place").textContent = `Image ${(at + 1).toLocaleString("en")}`;
   part("name").textContent = image.name;
-  [part("picture").hidden, part("unpictured").hidden] = [!image.jpeg, !!image.jpeg];
-  if (image.jpeg) part("picture").src = `data:image/jpeg;base64,${image.jpeg}`;
-  else part("which").open = true;
+  showPicture();
   const focused = [...part("choices").children].indexOf(document.activeElement);
   part("choices").replaceChildren(...choicesOf(image).map(choiceButton));
   if (focused >= 0) part("choices").firstChild.focus({ preventScroll: true });

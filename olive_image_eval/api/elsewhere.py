@@ -83,7 +83,7 @@ def _agrees(asked: str | dict[str, str], recorded: str | dict[str, str]) -> bool
 
 def _feeding(model: object) -> Feeding | None:
     if isinstance(model, RawFolder):
-        return model.manifest and model.manifest.feeding
+        return model.manifest.feeding if model.manifest else None
     return model.feeding if isinstance(model, StoredOutputs) else None
 
 

@@ -61,7 +61,8 @@ class Opened:
 
 
 class Runner(Protocol):
-    opened: Opened
+    @property
+    def opened(self) -> Opened: ...
 
     def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """The named outputs, each shaped (images, *Output.shape). Several threads may call it at once."""

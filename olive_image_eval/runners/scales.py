@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 # Calibration may clip or leave room, but not by this factor. Pixels and normalised values differ by 50 or more.
 _MOST_MISMATCH = 8
@@ -24,16 +24,16 @@ class Scale:
         step, zero = self._along(integers.shape)
         return (integers.astype(np.float32) - zero) * step
 
-    def integers(self, real: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    def integers(self, real: NDArray[Any], dtype: str) -> NDArray[Any]:
         """Rounds and saturates as QuantizeLinear does."""
-        (step, zero), bounds = self._along(real.shape), np.iinfo(np.dtype(dtype))
+        (step, zero), bounds = self._along(real.shape), np.iinfo(dtype)
         return np.asarray(np.clip(np.rint(real.astype(np.float32) / step) + zero, bounds.min, bounds.max), dtype)
 
-    def range(self, dtype: DTypeLike) -> tuple[float, float]:
-        bounds, step, zero = np.iinfo(np.dtype(dtype)), np.array(self.step), np.array(self.zero)
+    def range(self, dtype: str) -> tuple[float, float]:
+        bounds, step, zero = np.iinfo(dtype), np.array(self.step), np.array(self.zero)
         return float(((bounds.min - zero) * step).min()), float(((bounds.max - zero) * step).max())
 
-    def suits(self, arrays: Sequence[NDArray[Any]], dtype: DTypeLike) -> bool:
+    def suits(self, arrays: Sequence[NDArray[Any]], dtype: str) -> bool:
         """Whether these values are of the size that it stands for: neither far outside it, nor within a few steps."""
         (low, high), least, most = self.range(dtype), min(map(np.min, arrays)), max(map(np.max, arrays))
         reach = max(high, float(most)) - min(low, float(least))
@@ -50,10 +50,10 @@ class Scale:
         form = [1] * len(shape)
         if len(self.step) > 1:
             form[next((axis for axis in axes if shape[axis] == len(self.step)), -1)] = -1
-        return np.reshape(np.float32(self.step), form), np.reshape(np.float32(self.zero), form)
+        return np.array(self.step, np.float32).reshape(form), np.array(self.zero, np.float32).reshape(form)
 
 
-def are_integers(arrays: Sequence[NDArray[Any]], dtype: DTypeLike) -> bool:
+def are_integers(arrays: Sequence[NDArray[Any]], dtype: str) -> bool:
     """Whether the type holds every value exactly."""
     with np.errstate(invalid="ignore"):
         return all(array.dtype == dtype or np.array_equal(array, array.astype(dtype)) for array in arrays)

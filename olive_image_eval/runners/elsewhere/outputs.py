@@ -55,12 +55,12 @@ class StoredOutputs:
             tuple(map(self._described, self.arrays)),
             self.batch_size,
             self.placement,
-            self.model and self.model.class_names,
+            self.model.class_names if self.model else None,
             self.timing,
             self.warnings,
             needs_pixels=self.skips_invalid,
             float_factor=self.feeding.float_factor if self.feeding else None,
-            integers_fed=self.feeding and self.feeding.integers_fed,
+            integers_fed=self.feeding.integers_fed if self.feeding else None,
         )
 
     def open(self, example: Batch) -> "StoredOutputs":

@@ -173,7 +173,7 @@ class Graph:
         step, zero = self._value(step_name), self._value(zero_name) if zero_name else np.zeros(1)
         if step is None or zero is None or not all(math.isfinite(each) and each > 0 for each in step.ravel().tolist()):
             return None
-        return Scale(tuple(step.ravel().tolist()), tuple(zero.ravel().tolist()), _attribute(node, "axis", 1))
+        return Scale(tuple(step.ravel().tolist()), tuple(map(int, zero.ravel())), _attribute(node, "axis", 1))
 
 
 def _flattened(graph: GraphProto) -> Iterator[NodeProto]:

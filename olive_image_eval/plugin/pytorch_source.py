@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import Output
-from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.base import Batch, Identity, Opened
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile
@@ -31,8 +31,8 @@ class TorchModel:
         self._module, self._handler = handler.prepare_session().float().cpu(), handler
         self._given = read_npz(constant_inputs) if constant_inputs else {}
         config = handler.to_json()["config"]
-        self._input_names: list[str] = next(values_named("input_names", config), None) or []
-        self._names: list[str] = next(values_named("output_names", config), None) or []
+        self._input_names: list[str] = next(values_named("input_names", config), []) or []
+        self._names: list[str] = next(values_named("output_names", config), []) or []
 
     @cached_property
     def identity(self) -> Identity:
@@ -83,10 +83,12 @@ def _tensors(output: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _tensors(value, f"{name}.{index}")
 
 
-def require_faithful_export(source: Any, exported: ModelFile, images: Images, options: MeasureOptions) -> None:
+def require_faithful_export(
+    source: Any, exported: ModelFile, images: Images, options: RuntimeOptions, constant_inputs: str | None = None
+) -> None:
     """A broken export would make a broken reference, and a candidate that is just as broken would pass."""
     batch = images.first(_IMAGES_CHECKED)
-    original = TorchModel(source, options.constant_inputs)
+    original = TorchModel(source, constant_inputs)
     runner = OnnxModel(exported, reference_target(options), 1, original.constants(batch)).open(batch)
     pairs = zip(runner.opened.outputs, original.outputs(batch).values(), strict=False)
     wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}

@@ -41,5 +41,5 @@ def float_ancestor(
             own = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
             images = replace(images, preprocessing=own)
         # The input, not the model just before the export: a PyTorch pass between them may have lost accuracy.
-        require_faithful_export(source.create_model(), reference, images, options)
+        require_faithful_export(source.create_model(), reference, images, options, options.constant_inputs)
     return reference

@@ -123,7 +123,7 @@ def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[st
     for name, value in tree.items() if isinstance(tree, dict) else enumerate(tree if isinstance(tree, list) else []):
         if isinstance(tree, dict) and isinstance(value, str) and value and str(name).endswith(_PATH_KEYS):
             found = next((path for path in (recipe_folder / value, Path(value)) if path.exists()), None)
-            if found is None and name.endswith("_script"):
+            if found is None and str(name).endswith("_script"):
                 problems.append(f"The {name} {value} is neither beside the recipe nor here.")
             elif found and (folder / value).resolve() != found.resolve():
                 tree[name] = seen_from(folder, str(found))

@@ -22,6 +22,7 @@ from olive_image_eval.workflow.file import values_named
 _IMAGES_CHECKED = 4
 _TOLERANCE = 0.02
 """Of the range of an image's scores. A faithful export is a thousand times closer; a float16 one still is within."""
+_ROUNDING = 1e-4
 
 
 class TorchModel:
@@ -105,6 +106,7 @@ def _is_close(got: NDArray[Any], wanted: NDArray[Any]) -> bool:
     if got.size != wanted.size:
         return False
     got, wanted = got.reshape(len(got), -1), wanted.reshape(len(got), -1)
-    # A single score has no range.
-    scale = np.ptp(wanted, axis=1) if wanted.shape[1] > 1 else np.abs(wanted).max()
+    ranges, largest = np.ptp(wanted, axis=1), np.abs(wanted).max()
+    # A single score has no range, and nor have CLIP's for the identical texts of an export.
+    scale = np.where(ranges > _ROUNDING * largest, ranges, largest)
     return not (np.abs(got - wanted).max(axis=1) > _TOLERANCE * scale).any()

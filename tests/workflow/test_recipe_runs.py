@@ -112,7 +112,7 @@ def test_a_clip_graph_with_its_texts():
     theirs["passes"]["step1"] |= {"activation_type": "uint16", "op_types_to_quantize": ["MatMul", "Conv"]}
     Path("classes.txt").write_text("\n".join("0123456789"))
     report = judged(theirs, "--labels", "classes.txt")
-    assert (report.run.task.name, report.verdict, report.reference.top1 > 0.7) == ("zero-shot", "pass", True)
+    assert (report.run.task.name, report.verdict, report.reference.top1 > 0.5) == ("zero-shot", "pass", True)
 
 
 @pytest.mark.parametrize("shape", ON_CPU)

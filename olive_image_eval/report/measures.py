@@ -86,7 +86,7 @@ def _accuracies(model: ModelResult, *, ranges: bool) -> dict[str, Cell | None]:
 
 
 def _changes(model: CandidateResult, task: str, *, ranges: bool) -> dict[str, Cell | None]:
-    crossed, cosine, shift = model.crossed, model.cosine, model.changes and model.changes.score_shift
+    crossed, cosine, shift = model.crossed, model.cosine, model.changes.score_shift if model.changes else None
     mean = model.cosine_interval if ranges else None
     drop, counts = _drop(model.drop), None if model.lost is None else Cell(f"{model.lost:,} / {model.gained:,}")
     # While labels are missing, the estimate is no single figure.

@@ -79,7 +79,7 @@ def _model_lines(model: ModelFacts) -> Lines:
         "SHA-256": model.sha256,
         "Provider": provider_name(model.placement),
         "Hardware": _listed(model.placement.hardware, " "),
-        "Preprocessing": model.preprocess and model.preprocess.ops,
+        "Preprocessing": model.preprocess.ops if model.preprocess else None,
         "Provider options": _listed(model.placement.provider_options),
         "Session options": _listed(model.placement.session_options),
         "Scoring": scoring if model.placement.observed else None,

@@ -59,7 +59,7 @@ def trade_offs(report: Report) -> list[Scatter]:
             model.name,
             f"m{number and (number - 1) % 5 + 1}",
             quality,
-            model.latency and model.latency.median_ms,
+            model.latency.median_ms if model.latency else None,
             model.size_mb,
         )
         for number, (model, quality) in enumerate(zip(overview.all_models(report), qualities, strict=True))

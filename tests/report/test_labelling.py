@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from olive_image_eval.api.compare import compare
 from olive_image_eval.api.rejudge import rejudge
+from olive_image_eval.cli.main import main
 from olive_image_eval.report.labelling import render_label_page, write_to_label
 from olive_image_eval.report.text import visible
 from tests.report.runs import HOSTILE, build
@@ -47,7 +48,7 @@ def as_excel_saves(content, delimiter, encoding):
     return file.getvalue().encode(encoding)
 
 
-def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path):
+def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path, monkeypatch):
     world = make_world(tmp_path, both_right=100, lost=6, gained=2)
     labelled = compare(world.reference, world.candidate, data=world.data, max_drop="10%", **QUICK)
     (listing := world.data / "unlabelled.csv").write_text(
@@ -76,6 +77,10 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path)
         (tmp_path / "saved.csv").write_bytes(form)
         report = rejudge(world.out, new_labels=str(tmp_path / "saved.csv"), out=tmp_path / f"again-{number}")
         assert (report.verdict, report.candidates[0].drop) == ("pass", labelled.candidates[0].drop)
+
+    (world.out / "to-label.csv").write_bytes(content)
+    monkeypatch.chdir(world.out)
+    assert main(page.locator("footer code").inner_text().split()[1:]) == 0
 
 
 def test_an_answer_can_be_neither_unknown_corrected_or_cleared(visit):

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
 from olive_image_eval.api.compare import compare
 from olive_image_eval.api.rejudge import rejudge
-from olive_image_eval.cli.main import main
+from olive_image_eval.cli.main import app
 from olive_image_eval.report.labelling import render_label_page, write_to_label
 from olive_image_eval.report.text import visible
 from tests.report.runs import HOSTILE, build
@@ -80,7 +81,7 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path,
 
     (world.out / "to-label.csv").write_bytes(content)
     monkeypatch.chdir(world.out)
-    assert main(page.locator("footer code").inner_text().split()[1:]) == 0
+    assert CliRunner().invoke(app, page.locator("footer code").inner_text().split()[1:]).exit_code == 0
 
 
 def test_an_answer_can_be_neither_unknown_corrected_or_cleared(visit):

@@ -15,7 +15,7 @@ SHIPPED = {
     "resnet18": (RESNET_18, MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "3%"}),
     "resnet50": ("microsoft/resnet-50", MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "3%"}),
     "vit": ("google/vit-base-patch16-224", MINI_IMAGENET, "cpu", {**SPLITS, "max_drop": "1%"}),
-    "dinov2": ("facebook/dinov2-small", MINI_IMAGENET, "cpu", {"split": "test", "min_cosine": 0.9}),
+    "dinov2": ("facebook/dinov2-small", MINI_IMAGENET, "cpu", {"split": "test", "min_cosine": 0.98}),
     "siglip": ("google/siglip-base-patch16-224", MINI_IMAGENET, "cpu", {"split": "test", "max_drop": "3%"}),
     **{
         f"resnet18-{target}": (RESNET_18, MINI_IMAGENET, target, {**SPLITS, "max_drop": limit})

@@ -71,7 +71,7 @@ def repair_into(
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
     fed = with_constant_inputs(models["reference"], options)
-    layered, kind = split_into_layers(*models.values()), kind_of(models["failing"])
+    layered, kind = split_into_layers(models["reference"], models["failing"]), kind_of(models["failing"])
     start = starting_settings(layered, kind, origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = None

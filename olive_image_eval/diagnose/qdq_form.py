@@ -75,8 +75,8 @@ def _integer_product(node: NodeProto, graph: Graph) -> _Rewrite | None:
             rewrite.new.append(helper.make_node(DYNAMIC_QUANTIZE, maker.input, parts))
             rewrite.new.append(helper.make_node(DEQUANTIZE, parts, [operand]))
         elif integers in graph.constants and (scale := next(filter(graph.constants.get, scales.input), None)):
-            axis = {"axis": -1} if graph.array(scale).size > 1 else {}
-            rewrite.new.append(helper.make_node(DEQUANTIZE, [integers, scale, zero_point], [operand], **axis))
+            axis = -1 if graph.array(scale).size > 1 else None
+            rewrite.new.append(helper.make_node(DEQUANTIZE, [integers, scale, zero_point], [operand], axis=axis))
         else:
             return None
     rewrite.old += [scales, node, cast, scaled]

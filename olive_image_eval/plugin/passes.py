@@ -17,13 +17,13 @@ from olive.workflows.run.config import RunConfig
 from olive_image_eval.diagnose.preparation import silenced
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
-from olive_image_eval.options.runtime import RuntimeOptions
+from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.plugin.pytorch_source import require_faithful_export
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.file import Workflow
 
 
-def export(workflow: Workflow, folder: Path, out: Path, images: Images, options: RuntimeOptions) -> Path:
+def export(workflow: Workflow, folder: Path, out: Path, images: Images, options: MeasureOptions) -> Path:
     """The float ONNX model that the workflow's passes make of its input, checked against that on a few `images`."""
     with _in_olive(folder):
         config = RunConfig.model_validate(deepcopy(workflow))

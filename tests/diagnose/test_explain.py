@@ -137,7 +137,8 @@ def test_a_float_layer_with_other_weights_is_a_mismatch(tmp_path):
         explain(reference, path, **FEW)
 
 
-def test_the_command_that_a_failing_gate_prints_explains_it(unequal, command):
+def test_the_command_that_a_failing_gate_prints_explains_it(unequal, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     offered = compare(*unequal, **DIGITS, no_latency=True).next_steps[0].splitlines()[1]
     result = command(*shlex.split(offered)[1:])
     assert result.exit_code == 0

@@ -1,8 +1,8 @@
 """Intervals for figures that are no counts of images: a mean cosine, an AUC, a mean average precision."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
+from math import copysign, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,7 +82,10 @@ def check_estimate(
     verdict = decide(name, limit, interval, method)
 
     def is_settled(total: int) -> bool:
-        return decide(name, limit, found.interval(total / images), method) != "inconclusive"
+        """Even with the bad luck of one sample in ten."""
+        luck = min(z_for(0.1) * sqrt(found.variance * images / total), abs(limit - found.value))
+        unlucky = replace(found, value=found.value + copysign(luck, limit - found.value))
+        return decide(name, limit, unlucky.interval(total / images), method) != "inconclusive"
 
     needed = bisect_left(range(MOST_IMAGES_SUGGESTED), True, lo=images, key=is_settled)
     scale, digits, unit = (1, 4, "") if name == "min_cosine" else (100, 2, " points" if "drop" in name else "%")

@@ -13,7 +13,7 @@ from olive_image_eval.facts import Output
 from olive_image_eval.judge.limits import DROP
 from olive_image_eval.records import NONE_APPLIES
 from olive_image_eval.tasks import TASKS, binary, label_sets, neighbours, vectors
-from olive_image_eval.tasks.estimates import Figure
+from olive_image_eval.tasks.estimates import Figure, check_estimate
 from olive_image_eval.tasks.likeness import Likeness
 from olive_image_eval.tasks.zero_shot import TextFeatures, ZeroShot
 from tests.tasks import worlds
@@ -100,3 +100,16 @@ def test_embedding(damage, monkeypatch):
         return *losses, DROP.interval(likeness.marks.outcomes(), "interval")
 
     assert max(false_passes(intervals, reference, candidate, truth)) <= 0.08
+
+
+def test_the_images_that_are_asked_for_settle_a_limit_9_times_in_10():
+    def checked(values):
+        evidence = evidence_of(values, values)
+        mean = Figure.mean(values, evidence.weights(), evidence).estimate()
+        return check_estimate("min_cosine", "Mean cosine", 0.79, mean, evidence)
+
+    random = np.random.default_rng(0)
+    population = random.uniform(0.6, 1, 300)
+    needed = checked(population + 0.8 - population.mean()).images_needed
+    samples = random.choice(population + 0.8 - population.mean(), (200, needed))
+    assert 0.85 <= np.mean([checked(each).verdict == "pass" for each in samples]) <= 0.96

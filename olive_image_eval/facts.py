@@ -143,6 +143,10 @@ class DataFacts(Facts):
     calibration_overlap: int = 0
     probes: int = 0
     """The last so many records are of classes and slices that an early stop had hardly seen. Only guards use them."""
+    unscored: list[tuple[str | None, int | str, int]] = []
+    """After an early stop: a column and value, or null and a class, with the number of its images that were left."""
+    slice_values: dict[str, list[str]] = {}
+    """Those of the selection, for each column that was sliced by."""
 
 
 class LabelFacts(Facts):

@@ -8,6 +8,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts, RunFacts
 from olive_image_eval.judge.advice import conclusion, next_steps
 from olive_image_eval.judge.cautions import cautions, say_unjudged
+from olive_image_eval.judge.coverage import check_unscored, unjudged_slices
 from olive_image_eval.judge.device_checks import check_device
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.groups import beyond_chance, describe
@@ -68,6 +69,8 @@ def gate(records: Records, limits: Limits | None) -> Report:
 
     report.unjudged_classes = task.unjudged_classes(evidence[0])
     report.warnings += say_unjudged(report.unjudged_classes, run)
+    if given.slice_by and (names := unjudged_slices(task.groups(evidence[0]), run.data, given)):
+        report.warnings.append(f"Never judged, as every image is unlabelled or invalid: the slices {names}.")
     _apply_limits(report, task, evidence[1:] or evidence, limits)
     if given.pick and report.verdict:
         _pick(report, run, given)
@@ -109,6 +112,7 @@ def _apply_limits(report: Report, task: Task, gated: list[Evidence], limits: Lim
         if limits:
             faster = model.speedup if isinstance(model, CandidateResult) else None
             model.checks = [*task.checks(evidence, limits), *check_device(model, faster, limits)]
+            model.checks += check_unscored(task.groups(evidence), task.run.data, limits) if paired else []
             model.checks += doubt_candidate(task, evidence, limits, model.checks)
         else:
             model.checks = [check for check in check_device(model, None, Limits()) if check.verdict == "fail"]

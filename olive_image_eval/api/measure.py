@@ -19,7 +19,7 @@ from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.facts import ModelFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CalibrationOptions, ImageOptions, MeasureOptions
-from olive_image_eval.records import Records, is_labelled
+from olive_image_eval.records import Records
 from olive_image_eval.runners.base import Model
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import reference_target
@@ -53,7 +53,7 @@ def measure(
         calibrated.update(content_hashes(calibration, range(len(calibration.entries))))
     notes = []
     for earlier in stored:
-        images, note = earlier.shared_with(images)
+        images, note = earlier.shared_with(images, limits.slice_by if limits else [])
         notes += note
     with progress_bar("Scoring") as progress:
         records = run_models(models, images, options, limits, progress)
@@ -90,7 +90,7 @@ def _handicap(
     """The accuracy that a baseline may have lost by preprocessing that differs, and was not declared to."""
     run = records.facts
     is_same = baseline.preprocess.fingerprint == run.preprocess.fingerprint
-    if is_same or options.reference_preprocess is not None or not is_labelled(records.labels).any():
+    if is_same or options.reference_preprocess is not None:
         return 0
     # Its model, if that is still there and takes today's input, shows what it could have scored.
     with suppress(EvalError):
@@ -106,6 +106,8 @@ def _handicap(
             for today in gate(run_models(both, images, quick, None, progress), None).candidates:
                 if today.drop:
                     return max(0, -today.drop.estimate)
+                if today.agreement is not None:
+                    return 1 - today.agreement
     then = gate(records, None).reference
     return 1 - ((then and then.top1) or 0)
 

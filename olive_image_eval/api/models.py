@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
+from olive_image_eval.api.output import holds_report, read_report
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.limits import Limits
@@ -103,13 +105,16 @@ def _stored_run(folder: Path, name: str | None, *, is_reference: bool) -> Stored
         raise EvalError(f"{folder} holds several candidates. {cure}: {', '.join(names)}.")
     if name is not None and name not in names:
         raise EvalError(f"--baseline-model: {folder} holds no {name!r}.{suggest(name, names)}")
-    if (
-        is_reference
-        and name is None
-        and (verdict := gate(records, Limits.parse(run.limits)).verdict) in ("fail", "error")
-    ):
+    verdict = gate(records, Limits.parse(run.limits)).verdict if is_reference and name is None else None
+    # `report` may have failed it since, under other limits than the run's own.
+    if verdict and folder.is_dir() and holds_report(folder) and read_report(folder).verdict == "fail":
+        verdict = "fail"
+    if verdict in ("fail", "error"):
         raise EvalError(
             f"The run in {folder} ended with the verdict {verdict}, so {names[-1]} is no standard to hold others "
             f"to. To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
         )
-    return StoredRun(folder, records, names.index(name or names[-1]))
+    stored = StoredRun(folder, records, names.index(name or names[-1]))
+    if verdict == "inconclusive":
+        stored.opened = replace(stored.opened, warnings=(f"Its own run in {folder} was inconclusive.",))
+    return stored

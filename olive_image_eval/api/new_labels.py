@@ -4,23 +4,28 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from olive_image_eval.data.entries import whole_number
-from olive_image_eval.data.files import read_text, user_path
+from olive_image_eval.data.files import read_bytes, read_text, user_path
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.table import read_table
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts, NewLabel
 from olive_image_eval.judge.evidence import short_hash
-from olive_image_eval.records import Records
+from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.report.labelling import COLUMNS
-from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, read_records
 from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names
 
+KEPT_FILE = "kept-labels.csv"
 Filled = list[tuple[str, dict[str, str]]]
 """The rows that have a label, each with where it stands."""
 
 
 def read_filled(path: Path) -> Filled:
-    rows, _ = read_table(str(path), read_text(path), delimiters="\t;,")
+    if path.suffix.lower() == ".xlsx":
+        from olive_image_eval.data.readers.lists.xlsx import read_sheets
+
+        rows = next(iter(read_sheets(str(path), read_bytes(path)).values()), [])
+    else:
+        rows, _ = read_table(str(path), read_text(path), delimiters="\t;,")
     names = [[cell.lower() for cell in row.cells] for row in rows]
     start = next((at for at, cells in enumerate(names) if {"id", "label"} <= {*cells}), None)
     if start is None:
@@ -33,18 +38,17 @@ def read_filled(path: Path) -> Filled:
 def add_new_labels(records: Records, paths: Sequence[str], *, same_models: bool) -> None:
     """Later files correct earlier ones. `same_models` says that the files were made for these records."""
     run = records.facts
+    if paths and is_labelled(records.labels).all():
+        raise EvalError("--new-labels: every image has a label already. Correct those in the data, and run again.")
     for path in map(user_path, paths):
-        if path.is_dir():
-            # As the output folder of this very run, it has its earlier records set aside.
-            earlier = read_records(path if (path / RECORDS_FILE).exists() else path / PREVIOUS).facts
-            if earlier.labels.class_names != run.labels.class_names:
-                raise EvalError(f"--new-labels: the run in {path} has other classes. Give the file of labels.")
-            said = earlier.new_labels
-        else:
-            said = _resolve(read_filled(path), records, same_models=same_models)
-        for image, label in said.items():
-            ruled_out = {*label.ruled_out, *run.new_labels.get(image, label).ruled_out} - {*label.labels}
+        for image, label in _resolve(
+            read_filled(path / KEPT_FILE if path.is_dir() else path), records, same_models=same_models
+        ).items():
+            earlier = run.new_labels.get(image, label) if label.labels or label.ruled_out else label
+            ruled_out = {*label.ruled_out, *earlier.ruled_out} - {*label.labels}
             run.new_labels[image] = NewLabel(labels=label.labels, ruled_out=sorted(ruled_out))
+    if paths:
+        run.options["new_labels"] = list(dict.fromkeys([*run.options.get("new_labels", ()), *paths]))
 
 
 def _resolve(filled: Filled, records: Records, *, same_models: bool) -> dict[str, NewLabel]:
@@ -56,9 +60,11 @@ def _resolve(filled: Filled, records: Records, *, same_models: bool) -> dict[str
         image = row["image_sha256"] or hashes.get(row["id"]) or hashes.get(row["id"].removeprefix("'"))
         if image not in rows:
             strangers.append(row["id"])
-        if image is None or row["label"].lower() == CANNOT_TELL:
+        if image is None:
             continue
-        if row["label"].lower() != NEITHER:
+        if row["label"].lower() == CANNOT_TELL:
+            label = NewLabel()
+        elif row["label"].lower() != NEITHER:
             label = NewLabel(labels=classes.find(row["label"], where))
         elif row["answers"]:
             label = NewLabel(ruled_out=classes.find(row["answers"], where))

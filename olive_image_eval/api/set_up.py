@@ -3,6 +3,7 @@
 from olive_image_eval.errors import some
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.judge.advice import suggest_label_map
+from olive_image_eval.judge.coverage import unjudged_slices
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.limits import Method
 from olive_image_eval.judge.result import Check, ModelResult, Report
@@ -16,23 +17,30 @@ def doubt_candidate(task: Task, evidence: Evidence, limits: Limits, checks: list
     if not evidence.paired or any(check.verdict == "fail" for check in checks):
         return []
     doubt = task.doubt_pair(evidence, limits) or _handicap(task.run, checks, evidence.method)
-    doubt = doubt or _skipped_class(task, evidence, limits)
+    doubt = doubt or _unjudged_group(task, evidence, limits)
     return [Check(name="set_up", verdict="error", limit=0, estimate=1, summary=doubt)] if doubt else []
 
 
-def _skipped_class(task: Task, evidence: Evidence, limits: Limits) -> str | None:
-    skipped = {image.label for image in task.run.data.skipped}
+def _unjudged_group(task: Task, evidence: Evidence, limits: Limits) -> str | None:
+    """A limit on every class or slice is not kept by one that has no evidence."""
+    skipped, asked = {image.label for image in task.run.data.skipped}, limits.asked_for()
     lost = [task.run.labels.class_names[label] for label in task.unjudged_classes(evidence) if label in skipped]
-    if not lost or "max_class_drop" not in limits.asked_for():
-        return None
-    return f"--max-class-drop cannot be measured for {some(lost)}: every image was invalid. Mend or remove those."
+    if lost and "max_class_drop" in asked:
+        return f"--max-class-drop cannot be measured for {some(lost)}: every image was invalid. Mend or remove those."
+    if "max_slice_drop" in asked and (names := unjudged_slices(task.groups(evidence), task.run.data, limits)):
+        return f"--max-slice-drop cannot be measured for {names}: every image is unlabelled or invalid. Mend that."
+    return None
 
 
 def _handicap(run: RunFacts, checks: list[Check], method: Method) -> str | None:
     """A baseline that the wrong preprocessing held back would excuse a candidate that is as much worse."""
-    drop = next((check for check in checks if check.name == "max_drop"), None)
-    room = drop.limit - (drop.estimate if method == "point" else drop.high or 0) if drop else 0
-    if run.baseline_handicap <= max(room, 0) or not run.models[0].preprocess:
+    # Only for the overall drop can it be said how much room there is.
+    rooms = [
+        check.limit - (check.estimate if method == "point" else check.high or 0) if check.name == "max_drop" else 0
+        for check in checks
+        if check.name.endswith("_drop") or check.name == "min_relative_accuracy"
+    ]
+    if not rooms or run.baseline_handicap <= max(min(rooms), 0) or not run.models[0].preprocess:
         return None
     return (
         f"The baseline was scored with other preprocessing, which may have cost it {run.baseline_handicap * 100:.1f} "

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
-from math import ceil
 
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.errors import EvalError
@@ -13,9 +12,9 @@ from olive_image_eval.evaluation.collector import Collector
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.plan import Plan
 from olive_image_eval.evaluation.shards import Feed
+from olive_image_eval.judge.coverage import NOTHING, more_to_see, option_for
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.groups import Key
-from olive_image_eval.judge.intervals import Outcomes
 from olive_image_eval.judge.limits import decide_limit
 from olive_image_eval.judge.result import worst
 from olive_image_eval.options.limits import Limits
@@ -23,13 +22,6 @@ from olive_image_eval.records import NO_CLASS, is_labelled
 
 IMAGES_BETWEEN_LOOKS = 25
 """Looks fall on fixed counts, so that neither batch size nor workers can change where a run stops."""
-_NOTHING = Outcomes(0, 0, 0, 0)
-_FEWEST_TO_FAIL = 5
-"""No smaller group can lose beyond chance."""
-_RIGHT_TO_CLEAR = 4
-"""A class or slice is clear once the reference was right on so many of its images, and few of them are lost."""
-_SUSPICIOUS_DROP = 0.15
-_MOST_PROBED = 256
 
 
 @dataclass
@@ -47,7 +39,11 @@ class EarlyStop:
         self._rates = task.rates(self.limits, paired=models > 1, labelled=labelled)
         if not self._rates:
             raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
-        self._counts = {model: dict.fromkeys(self._rates, _NOTHING) for model in range(1, models) or [0]}
+        if models > 1 and not labelled:
+            task.run.warnings.append(
+                "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
+            )
+        self._counts = {model: dict.fromkeys(self._rates, NOTHING) for model in range(1, models) or [0]}
         self._counted = self._next_full_look = 0
 
     def score(self) -> None:
@@ -57,7 +53,7 @@ class EarlyStop:
         looks = set(islice(accumulate(map(len, pictures)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
         done = self._sample(order, looks)
         if done < len(order):
-            self._probe(order, done)
+            self._probe(order[done:])
         self.collector.skipped.require_tolerable(len(self.collector) + len(self.collector.skipped.images))
 
     def _pictures(self) -> list[list[int]]:
@@ -110,7 +106,7 @@ class EarlyStop:
         self._passing = [model for model, verdict in zip(self._counts, verdicts, strict=True) if verdict == "pass"]
         unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys()
         asked = self.limits.asked_for()
-        awaited = any(("max_class_drop" if column is None else "max_slice_drop") in asked for column, _ in unseen)
+        awaited = any(option_for(key) in asked for key in unseen)
         return "inconclusive" not in verdicts and not (awaited and self._passing)
 
     def _members(self, positions: list[int]) -> dict[Key, list[int]]:
@@ -121,38 +117,24 @@ class EarlyStop:
                     members[column, value].append(position)
         return members
 
-    def _probe(self, order: list[int], done: int) -> None:
+    def _probe(self, rest: list[int]) -> None:
         """Before a pass, see a few images of every class and slice, and more where those are lost."""
-        guarded = {True: self.limits.max_class_drop != "none", False: self.limits.max_slice_drop != "none"}
-        members = {
-            key: each
-            for key, each in self._members(order).items()
-            if guarded[key[0] is None] and len(each) >= _FEWEST_TO_FAIL
-        }
-        scored, sampled = set(order[:done]), len(self.collector)
-        while len(self.plan.task.run.models) > 1:
-            wanted: set[int] = set()
-            for evidence in map(self._evidence().__getitem__, self._passing):
-                seen = {
-                    group.key: group.seen for groups in self.plan.task.groups(evidence).values() for group in groups
-                }
+        data, sampled = self.plan.task.run.data, len(self.collector)
+        while True:
+            members, wanted = self._members(rest), set[int]()
+            for evidence in (
+                each for model, each in self._evidence().items() if each.paired and model in self._passing
+            ):
+                groups = self.plan.task.groups(evidence).values()
+                seen = {group.key: group.seen for of_kind in groups for group in of_kind}
                 for key, positions in members.items():
-                    wanted.update(islice((at for at in positions if at not in scored), _more(seen.get(key, _NOTHING))))
+                    wanted.update(positions[: more_to_see(key, seen.get(key, NOTHING), len(positions), self.limits)])
             if not wanted:
+                data.unscored = [(*key, len(positions)) for key, positions in members.items()]
                 return
             with closing(self.feed.shards(sorted(wanted))) as shards:
                 for shard in shards:
                     self.collector.add(shard, range(len(shard.ids)))
                     self.advance()
-            scored |= wanted
-            self.plan.task.run.data.probes = len(self.collector) - sampled
-
-
-def _more(seen: Outcomes) -> int:
-    """How many more images of a group to score."""
-    if seen.total >= _MOST_PROBED:
-        return 0
-    if seen.lost - seen.gained > _SUSPICIOUS_DROP * seen.total:
-        return max(1, round(seen.total))
-    missing = ceil(_RIGHT_TO_CLEAR - seen.right_before)
-    return max(missing, round(seen.total / 2)) if missing > 0 else 0
+            rest = [position for position in rest if position not in wanted]
+            data.probes = len(self.collector) - sampled

@@ -58,6 +58,7 @@ def run_models(
         for model, facts in zip(in_order, run.models, strict=True):
             if isinstance(model, StoredRun):
                 model.require_comparable(run, facts)
+        run.data.slice_values = {name: sorted(set(each[images.selection])) for name, each in plan.columns.items()}
         run.limits = limits.as_written() if limits else {}
         opened = zip(run.models, backend.setup.models, strict=True)
         require_one_range({facts.name: each for facts, each in opened if facts.preprocess is None})

@@ -46,7 +46,7 @@ class StoredRun:
                 raise EvalError(f"{_DIFFERS}: {image} was invalid in {self.folder}. {_CURE}")
         return {names[0]: self._predictions[[self._rows[digest] for digest in batch.hashes]]}
 
-    def shared_with(self, images: Images) -> tuple[Images, list[str]]:
+    def shared_with(self, images: Images, slice_by: list[str]) -> tuple[Images, list[str]]:
         """Those of today's images that it has too, and what to say if they are not all."""
         entries, skipped = images.source.entries, {image.id for image in self.then.data.skipped}
         today = {
@@ -68,12 +68,15 @@ class StoredRun:
             *(old[at] for at in sorted(gone)),
         ]:
             raise EvalError(f"{_DIFFERS}: {self.folder} shares no image of the class {some(lacking)}. {_CURE}")
+        for column, values in ((name, images.source.column(name)) for name in slice_by):
+            if absent := sorted({values[at] for at in new} - {values[at] for at in kept}):
+                raise EvalError(f"{_DIFFERS}: {self.folder} shares no image with the {column} {some(absent)}. {_CURE}")
         if not new and len(shared) == len(self._rows):
             return images, []
         return replace(images, selection=kept), [f"Judged on the images that {self.folder} shares: {counts}."]
 
     def relabelled(self, today: Records) -> list[str]:
-        count = len(_labelled(today) - self._labelled)
+        count = sum(bool(labels) for _, labels in _labelled(today) - self._labelled)
         return (
             [f"{count:,} of the images have another label than in {self.folder}. Today's labels count."]
             if count

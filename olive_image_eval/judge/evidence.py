@@ -30,6 +30,8 @@ class Evidence:
     of_changes: tuple[Labels, Labels] | None = None
     """Under `--label-changes`, the classes that each image has and those that it has not, as far as they are known.
     They are a biased sample, so `labels` is then empty."""
+    own_labels: Labels | None = None
+    """Those of the data, even where `labels` is empty."""
 
     @classmethod
     def of(cls, records: Records, model: int, limits: Limits) -> "Evidence":
@@ -47,6 +49,7 @@ class Evidence:
             slices={column: records.columns[column] for column in limits.slice_by},
             alpha=ALPHA / max(1, len(run.models) - 1) if limits.pick else ALPHA,
             of_changes=of_changes,
+            own_labels=records.labels,
         )
 
     @property

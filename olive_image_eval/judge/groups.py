@@ -112,13 +112,15 @@ def _check_every(option: str, noun: str, limit: float, groups: Sequence[Group], 
     """To pass, all must hold, which needs no correction. To fail, one is enough, so there the 5% are shared."""
     method, strict = evidence.method, z_for(evidence.alpha / len(groups))
 
+    unlucky = {group.key for group in beyond_chance(groups) if group.drop > GUARDED_DROP}
+
     def judged(group: Group) -> tuple[Verdict, Interval, Group]:
         if not group.counted.total:
             return "inconclusive", Interval(estimate=0, low=-1, high=1), group
         interval = SMALL_DROP.interval(group.counted, method, evidence.alpha)
         verdict = decide(option, limit, interval, method)
         may_be_luck = verdict == "fail" and method != "point" and drop_interval(group.counted, strict).low <= limit
-        return "inconclusive" if may_be_luck else verdict, interval, group
+        return "inconclusive" if may_be_luck and group.key not in unlucky else verdict, interval, group
 
     order = ["fail", "inconclusive", "pass"]
     found = sorted(map(judged, groups), key=lambda each: (order.index(each[0]), -each[1].estimate, -each[1].high))

@@ -20,7 +20,9 @@ def _parse_named(value: object) -> object:
     """NAME=95% once or in a list, or an object. A share alone has the empty name."""
     listed = [value] if isinstance(value, int | float) else as_list(value)
     if isinstance(listed, list):
-        listed = dict(str(item).rpartition("=")[::2] for item in listed)
+        pairs = [str(item).rpartition("=")[::2] for item in listed]
+        if len(listed := dict(pairs)) < len(pairs):
+            raise ValueError("a class is named twice. Give each one limit")
     return {str(name).strip(): share for name, share in listed.items()} if isinstance(listed, dict) else value
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -164,7 +165,17 @@ class Classification(Task):
         return doubt_labels(reference, self.run.labels)
 
     def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
-        return wrong_in_different_ways(evidence) if evidence.has_labels and limits.min_agreement is None else None
+        marks = self.marks(evidence) if evidence.has_labels else None
+        if evidence.of_changes and evidence.own_labels is not None:
+            marks = Bounds.of(evidence, *evidence.of_changes).known()
+            # Where the models agree, the data's own labels are no sample of the changes.
+            own = np.where(
+                ranking.agrees(evidence.reference, evidence.candidate)[:, None], evidence.own_labels, NO_CLASS
+            )
+            doubt = doubt_labels(replace(evidence, labels=own), self.run.labels)
+            if doubt and doubt.label_map and not doubt.only_warns:
+                return doubt.text
+        return wrong_in_different_ways(marks) if marks and marks.among.any() and limits.min_agreement is None else None
 
     def unjudged_classes(self, evidence: Evidence) -> list[int]:
         return per_class.unjudged(set(evidence.labels.ravel().tolist()), self.run.labels) if evidence.has_labels else []

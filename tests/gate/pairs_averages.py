@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from olive_image_eval import rejudge
 from tests.gate.suite import Row, broken, healthy, images, pasted, right
 
 NINE = right(60, range(9))
@@ -47,7 +48,41 @@ def class_all_invalid(bench, **options):
     return bench.compare(*models, data, skip_invalid="5%", **options)
 
 
+def judged_again(rows, first):
+    def run(bench, **limits):
+        bench.judge(rows, early_stop=True, out=bench.out, **first)
+        return rejudge(bench.out, **limits)
+
+    return run
+
+
+SLIGHTLY_WORSE = [row for label in range(9) for row in images(180, label) + images(20, label, after=label + 1)]
+
 PAIRS = [
+    broken(
+        "a stop for a fail is judged again more loosely",
+        judged_again(SLIGHTLY_WORSE + images(10, 9, after=0), {}),
+        "inconclusive",
+        "max_class_drop",
+        max_drop="30%",
+    ),
+    broken(
+        "a slice with a limit has no labels",
+        DAY + images(20, None, 0, 1, camera="night", site="a"),
+        "error",
+        "set_up",
+        max_slice_drop="2%",
+        **BY_CAMERA,
+    ),
+    broken(
+        "a loose class limit on a lost class",
+        RARE_LOST,
+        "fail",
+        "max_class_drop",
+        max_class_drop="50%",
+        on_inconclusive="allow",
+    ),
+    broken("two limits on one recall", NINE, "error", "twice", min_recall=["1=95%", "1=0%"]),
     broken(
         "a drop of 8 points", right(46) + [r for k in range(10) for r in images(4, k, after=9 - k)], "fail", "max_drop"
     ),

@@ -51,6 +51,12 @@ PAIRS = [
     broken("a rare answer vanishes, unlabelled", labelling(RARE), "inconclusive", "max_class_drop", max_drop="3%"),
     broken("a rare answer vanishes, and was right", labelling(RARE, truth), "fail", "max_class_drop", max_drop="3%"),
     broken("accuracy from the changes alone", labelling(changes(0, 20), truth), "error", "biased", min_accuracy="50%"),
+    broken(
+        "neither is right on most images",
+        labelling(changes(700, 0, 300), lambda row: (row.label + 5) % 10),
+        "error",
+        "set_up",
+    ),
     broken("none to pick", among(40, 50), "fail", "max_drop", pick="smallest"),
     broken("one of five would pass by luck", among(1, 1, 1, 1, 1), "inconclusive", "max_drop", pick="smallest"),
     broken("the fastest of untimed models", among(0, 0), "error", "not timed", pick="fastest"),

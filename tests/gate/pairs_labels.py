@@ -93,6 +93,22 @@ PAIRS = [
         "near chance",
     ),
     broken("both are wrong, and apart, on most images", apart(0.6), "error", "set_up"),
+    broken(
+        "a handicapped baseline under a relative limit",
+        against_baseline,
+        "error",
+        "set_up",
+        then=DARK,
+        max_drop="30%",
+        min_relative_accuracy="99%",
+    ),
+    broken(
+        "labels in another order beside --label-changes",
+        [*SWAPPED, Row(None, 0, 0)],
+        "error",
+        "set_up",
+        label_changes=True,
+    ),
     broken("a handicapped baseline", against_baseline, "error", "set_up", then=DARK),
     broken("a handicapped baseline whose model is gone", against_baseline, "error", "set_up", then=DARK, gone=True),
     broken(

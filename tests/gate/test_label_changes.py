@@ -2,6 +2,7 @@ import csv
 import shlex
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -104,6 +105,24 @@ def test_unclear_labels_are_refused(bench, first, text, message):
     (bench.folder / "said.csv").write_text(text)
     with pytest.raises(EvalError, match=message):
         rejudge(bench.out, new_labels=bench.folder / "said.csv")
+
+
+def test_labels_outlive_a_rerun_and_can_be_withdrawn(bench, first):
+    rejudge(bench.out, new_labels=filled(bench.out, bench.folder / "said.csv"))
+    again = bench.folder / "float.onnx", bench.folder / "int8.onnx", bench.folder / "list.csv"
+    assert bench.compare(*again, labels=NAMES, label_changes=True, out=bench.out).label_changes.missing == 19
+    report = rejudge(bench.out, new_labels=bench.out)
+    assert (report.label_changes.missing, "--new-labels" in report.run.command) == (0, True)
+    book = openpyxl.Workbook()
+    book.active.append(["id", "label"])
+    book.active.append(["600.png", "cannot tell"])
+    book.save(bench.folder / "said.xlsx")
+    assert rejudge(bench.out, new_labels=bench.folder / "said.xlsx").label_changes.missing == 1
+
+
+def test_new_labels_for_labelled_data_are_refused(bench, first):
+    with pytest.raises(EvalError, match="has a label already"):
+        bench.judge(ROWS, labels=NAMES, new_labels=filled(bench.out, bench.folder / "said.csv"))
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)

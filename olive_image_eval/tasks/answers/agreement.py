@@ -3,10 +3,10 @@
 import numpy as np
 
 from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.judge.groups import Marks
 from olive_image_eval.judge.intervals import Outcomes, exact_share_interval
 from olive_image_eval.judge.result import Check, Verdict
-from olive_image_eval.records import is_labelled
-from olive_image_eval.tasks.answers.ranking import agrees, is_right
+from olive_image_eval.tasks.answers.ranking import agrees
 
 _HALF = 0.5
 
@@ -31,11 +31,11 @@ def check_rarer_answers(evidence: Evidence, min_agreement: float) -> Check | Non
     return Check(name="min_rare_agreement", verdict=verdict, limit=least, **dict(interval), summary=summary)
 
 
-def wrong_in_different_ways(evidence: Evidence) -> str | None:
+def wrong_in_different_ways(marks: Marks) -> str | None:
     """The drop is blind to images that both get wrong, which is all of them if the labels mean something else."""
-    pair, labels = (evidence.reference, evidence.candidate), evidence.labels
-    apart = ~agrees(*pair) & ~is_right(pair[0], labels) & ~is_right(pair[1], labels)
-    share = float(np.average(apart, weights=evidence.weights(is_labelled(labels))))
+    evidence = marks.evidence
+    same = agrees(evidence.reference, evidence.candidate)
+    share = float(np.average(~marks.before & ~marks.after & ~same, weights=evidence.weights(marks.among)))
     if share <= _HALF:
         return None
     return (

@@ -74,6 +74,8 @@ def gate(records: Records, limits: Limits | None) -> Report:
     _apply_limits(report, task, evidence[1:] or evidence, limits)
     if given.pick and report.verdict:
         _pick(report, run, given)
+    if run.trials and report.verdict == "pass" and any(trial.outcome == "published" for trial in run.trials):
+        report.picked = report.candidates[0].name
     if given.label_changes:
         changed, missing = map(len, changed_rows(records))
         report.label_changes = LabelChanges(changed=changed, labelled=changed - missing, missing=missing)

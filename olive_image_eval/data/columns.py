@@ -18,11 +18,11 @@ _ROW_NUMBER = re.compile(r"|id|idx|index|row|no|#|image_?id|unnamed:_0|__\w+__")
 _BOX = re.compile(
     r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box"
 )
-_BOOKKEEPING = re.compile(r"width|height|size|url|split|is_valid|text|caption|prompt|notes?|comments?")
+_BOOKKEEPING = re.compile(r"width|height|size|url|split|k?fold|is_valid|text|caption|prompt|notes?|comments?")
 _NEVER_CLASSES = ("split", "is_valid", "width", "height", "size")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
-_YES = {"1", "1,0", "true", "yes"}
+_YES = {"1", "1,0", "true", "yes", "x", "\N{CHECK MARK}"}
 _YES_OR_NO = {*_YES, "0", "0,0", "-1", "false", "no", ""}
 
 

@@ -43,6 +43,8 @@ def kind_of(file: ModelFile) -> Kind | None:
 
 def scheme_of(file: ModelFile) -> Scheme:
     """Reads the graph again, without its external weights."""
+    if file.path.suffix == ".ort":
+        return Scheme(kind_of(file), per_channel=False)
     graph = onnx.load(file.path, format="protobuf", load_external_data=False).graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
     places = _WEIGHT_SCALE_AT | _WEIGHT_ZERO_POINT_AT
@@ -61,4 +63,4 @@ def opaque_operators(file: ModelFile) -> list[str]:
 
 def can_explain(file: ModelFile) -> bool:
     """Whether `explain` and `repair` take it as the candidate: QDQ, dynamic or weight-only."""
-    return file.quantized and file.compiled_for is None and not opaque_operators(file)
+    return file.quantized and file.compiled_for is None and file.path.suffix != ".ort" and not opaque_operators(file)

@@ -22,7 +22,7 @@ from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers import per_class, ranking
 from olive_image_eval.tasks.answers.agreement import check_rarer_answers, wrong_in_different_ways
 from olive_image_eval.tasks.answers.changes import calibration_error, describe_changes
-from olive_image_eval.tasks.answers.doubts import doubt_labels
+from olive_image_eval.tasks.answers.doubts import doubt_labels, doubt_scores
 from olive_image_eval.tasks.answers.label_changes import BIASED_LIMITS, Bounds
 from olive_image_eval.tasks.base import Doubt, Reader, Task
 from olive_image_eval.tasks.outputs import class_scores
@@ -162,7 +162,7 @@ class Classification(Task):
             yield check
 
     def doubt(self, reference: Evidence) -> Doubt | None:
-        return doubt_labels(reference, self.run.labels)
+        return doubt_scores(reference, self.run) or doubt_labels(reference, self.run.labels)
 
     def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
         marks = self.marks(evidence) if evidence.has_labels else None

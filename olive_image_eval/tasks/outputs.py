@@ -35,7 +35,10 @@ def asked_for(outputs: Sequence[Output], asked: str | None, model: str, option: 
     """The output of that name, or all of them."""
     names = [each.name for each in outputs]
     if asked is not None and asked not in names:
-        raise EvalError(f"{option}: {model} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)}")
+        raise EvalError(
+            f"{model} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)} Check {option}; where the "
+            "models' outputs have different names, give the reference's with --reference-output-name."
+        )
     return [each for each in outputs if asked in (None, each.name)]
 
 

@@ -1,6 +1,7 @@
 """Models whose inputs or outputs are easily misread, and answers that were computed elsewhere."""
 
 import numpy as np
+import onnxruntime
 from onnx.helper import make_node
 
 from tests.gate.suite import broken, healthy, images, right
@@ -38,7 +39,30 @@ def elsewhere(rows, kept=slice(None)):
     return run
 
 
+def no_scores(made):
+    def run(bench):
+        ids = np.array([bench.picture(serial).name for serial in range(400)])
+        for seed, name in enumerate(("float.npz", "int8.npz")):
+            np.savez(bench.folder / name, id=ids, output=made(np.random.default_rng(seed).normal(size=(400, 10))))
+        models = bench.folder / "float.npz", bench.folder / "int8.npz"
+        return bench.compare(*models, bench.listing([None] * 400), min_agreement="50%")
+
+    return run
+
+
+def mobile_format(bench):
+    rows = right(30)
+    reference = bench.classifier("float", [row.before for row in rows])
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(bench.folder / "mobile.ort")
+    onnxruntime.InferenceSession(reference, options)
+    return bench.compare(reference, bench.folder / "mobile.ort", bench.data(rows))
+
+
 PAIRS = [
+    broken("a board saved its top scores", no_scores(lambda scores: -np.sort(-scores)[:, :5]), "error", "sorted"),
+    broken("a board saved class numbers", no_scores(lambda scores: scores.argmax(1) * 1.0), "error", "class numbers"),
+    healthy("a candidate in the mobile format", mobile_format),
     healthy(
         "an integer twin under the float model's preprocessing", integer_twin(0), preprocess=exported.SIGNED, **LOOSE
     ),

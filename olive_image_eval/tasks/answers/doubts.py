@@ -1,15 +1,36 @@
 """Signs in the answers that the labels or the preprocessing do not belong to the model."""
 
+from math import prod
+
 import numpy as np
 
 from olive_image_eval.errors import some
-from olive_image_eval.facts import LabelFacts
+from olive_image_eval.facts import LabelFacts, RunFacts
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.intervals import Outcomes, share_interval
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers.label_order import better_order
 from olive_image_eval.tasks.answers.ranking import is_answered, is_right
 from olive_image_eval.tasks.base import Doubt
+
+_FEWEST_TO_DOUBT_SCORES = 20
+
+
+def doubt_scores(evidence: Evidence, run: RunFacts) -> Doubt | None:
+    """Outputs from elsewhere have no graph to show that they are no scores, so their values must."""
+    model, answers = run.models[0], evidence.reference
+    if model.placement.observed or len(np.unique(evidence.content)) < _FEWEST_TO_DOUBT_SCORES:
+        return None
+    places = min(run.labels.num_outputs, answers["top_k"].shape[1])
+    if places > 2 and (answers["top_k"][:, :places] == np.arange(places)).all():
+        return Doubt("Every row of its scores is sorted, as the values of a top-k are. Give a score for each class.")
+    values = answers["scores"][:, :2].sum(axis=1)
+    is_single = model.output is not None and prod(model.output.shape or ()) == 1 and "task" not in run.options
+    if is_single and (values == np.rint(values)).all() and values.min() >= 0 and values.max() > 1:
+        return Doubt(
+            "Its outputs look like class numbers. Give a score for each class or, if they are scores, --task binary."
+        )
+    return None
 
 
 def doubt_labels(evidence: Evidence, labels: LabelFacts) -> Doubt | None:

@@ -118,7 +118,12 @@ def _describe_candidate(
     """What the advice needs, should it fail."""
     scheme = scheme_of(file)
     facts.scheme, facts.per_channel = scheme.kind, scheme.per_channel
-    if data is not None and isinstance(reference, OnnxModel) and can_explain(file):
+    if (
+        data is not None
+        and isinstance(reference, OnnxModel)
+        and can_explain(file)
+        and _takes_same_inputs(reference.file, file)
+    ):
         names = {*ImageOptions.model_fields, *CalibrationOptions.model_fields, "output_name"} - {
             "num_parts",
             "part_index",
@@ -127,3 +132,8 @@ def _describe_candidate(
         facts.explain_command = pasteable(
             ["explain", reference.identity.path, facts.path], {**same_images, "out": "explained"}
         )
+
+
+def _takes_same_inputs(reference: ModelFile, candidate: ModelFile) -> bool:
+    """`explain` matches the two graphs from their inputs on."""
+    return [each.dtype for each in reference.inputs] == [each.dtype for each in candidate.inputs]

@@ -36,8 +36,8 @@ def asked_for(outputs: Sequence[Output], asked: str | None, model: str, option: 
     names = [each.name for each in outputs]
     if asked is not None and asked not in names:
         raise EvalError(
-            f"{model} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)} Check {option}; where the "
-            "models' outputs have different names, give the reference's with --reference-output-name."
+            f"{model} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)} Check {option}; where "
+            "the models' outputs have different names, give the reference's with --reference-output-name."
         )
     return [each for each in outputs if asked in (None, each.name)]
 

@@ -81,12 +81,6 @@ class ModelFile:
         """The first size of the inputs, if it is fixed. `Feeder.batch_size` also knows inputs without a batch axis."""
         return next((each.shape[0] for each in self.inputs if each.shape and isinstance(each.shape[0], int)), None)
 
-    @property
-    def is_qdq(self) -> bool:
-        """Float operators between quantize and dequantize nodes, as opposed to integer operators."""
-        integer = self.batch_dependent or any(name.startswith("QLinear") for name in self.operators)
-        return self.quantized and "DequantizeLinear" in self.operators and not integer and self.path.suffix != ".ort"
-
     def require_unchanged(self) -> None:
         """Call it after reading the files, so that one model's answers are never stored under another's hash."""
         self.stamps.require_unchanged(self.sha256)

@@ -25,3 +25,19 @@ def test_schema_1_is_judged_again_to_the_same_figures(folder):
     for name in ("top1", "top5", "lost", "gained", "agreement", "drop", "speedup"):
         assert now.candidates[0][name] == pytest.approx(then["candidates"][0][name])
     assert rejudge(folder, min_accuracy="100%").verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ["stopped-early", "label-changes", "embedding"])
+def test_schema_2_is_judged_again_to_the_same_figures(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / "schema-2" / name, tmp_path / "run")
+    then, now = read_report(folder), rejudge(folder)
+    assert (now.verdict, now.samples, now.label_changes) == (then.verdict, then.samples, then.label_changes)
+    assert now.candidates[0]["drop"] == pytest.approx(then.candidates[0]["drop"])
+    assert [(each.name, each.verdict) for each in now.candidates[0].checks] == [
+        (each.name, each.verdict) for each in then.candidates[0].checks
+    ]
+    assert len(now.candidates[0].slices) == len(then.candidates[0].slices)
+
+
+def test_schema_1_learns_how_its_labels_were_matched(folder):
+    assert rejudge(folder).run.labels.matched_by == "assumption"

@@ -83,9 +83,15 @@ def choose_images(data: object, options: MeasureOptions) -> Images:
     if options.half:
         # Another seed than the selection's, whose first draws would otherwise all land in the search half.
         search, verdict = draw(source, selection, len(selection) // 2, options.seed + 1)
+        if options.half == "verdict":  # A copy of a picture that was searched on is not held out.
+            searched = set(content_hashes(source, search))
+            read = zip(verdict, source.read(verdict), strict=True)
+            verdict = [
+                at for at, image in read if isinstance(image, InvalidImageError) or content_hash(image) not in searched
+            ]
         selection = search if options.half == "search" else verdict
-        if not search:
-            raise EvalError(f"{source.description} has one image, which cannot be cut into two halves.")
+        if not search or not verdict:
+            raise EvalError(f"{source.description} has too few different images to be cut into two halves.")
     return Images(source, selection, preprocessing, options.seed, options.skip_invalid)
 
 

@@ -55,11 +55,11 @@ def run_models(
     with closing(Scorer(job) if options.ray is None else RayBackend(job, options)) as backend:
         plan = plan_run(models, backend.setup, images, own, options, limits.slice_by if limits else [])
         run, in_order = plan.task.run, list(models.values())
+        run.limits = limits.as_written() if limits else {}
         for model, facts in zip(in_order, run.models, strict=True):
             if isinstance(model, StoredRun):
-                model.require_comparable(run, facts)
+                model.require_comparable(run, facts, is_gated=limits is not None)
         run.data.slice_values = {name: sorted(set(each[images.selection])) for name, each in plan.columns.items()}
-        run.limits = limits.as_written() if limits else {}
         opened = zip(run.models, backend.setup.models, strict=True)
         require_one_range({facts.name: each for facts, each in opened if facts.preprocess is None})
         untimed_because = _untimed_because(in_order, run, no_latency=options.no_latency)

@@ -83,10 +83,16 @@ class StoredRun:
             else []
         )
 
-    def require_comparable(self, today: RunFacts, model: ModelFacts) -> None:
+    def require_comparable(self, today: RunFacts, model: ModelFacts, *, is_gated: bool) -> None:
         """`model` is its place in today's run, which learns how it was really preprocessed."""
         if what := difference(task_conditions(today), task_conditions(self.then)):
-            raise EvalError(f"The run in {self.folder} differs in {what}. Give the same --task and --subset-argmax.")
+            raise EvalError(
+                f"The run in {self.folder} differs in {what}. Give the same --task, --subset-argmax and texts."
+            )
+        if "threshold" in self.then.limits and is_gated and "threshold" not in today.limits:
+            raise EvalError(
+                f"The run in {self.folder} has --threshold {self.then.limits['threshold']}. Say which holds today."
+            )
         if (model.preprocess or today.preprocess).fingerprint == self.preprocess.fingerprint:
             return
         if model.preprocess:

@@ -60,7 +60,7 @@ def _certain(offered: Sequence[Sequence[Output]], images: Images, options: Measu
         return "zero-shot", f"the model gives {LOGITS}"
     if any(map(_has_one_score, offered)):
         return "binary", "the model gives one score"
-    if outputs and all(each.name in FEATURE_NAMES and not each.activation for each in outputs):
+    if outputs and all(each.name in FEATURE_NAMES and not _may_be_scores(each, images, options) for each in outputs):
         return "embedding", f"the model gives only {' and '.join(each.name for each in outputs)}"
     # A configuration may be borrowed for its preprocessing alone, so it counts only where the output fits it.
     model = configured_by(images, options)
@@ -74,6 +74,12 @@ def _certain(offered: Sequence[Sequence[Output]], images: Images, options: Measu
     if is_bare and len(images.source.class_names or ()) not in widths:
         return "embedding", f"{model} is a bare {saved_as}, and the output has its width"
     return None
+
+
+def _may_be_scores(output: Output, images: Images, options: MeasureOptions) -> bool:
+    used = {label for entry in images.source.entries for label in entry.labels}
+    fits_classes = prod(output.shape or ()) in (len(images.source.class_names or ()), len(used))
+    return bool(output.activation or fits_classes or any(getattr(options, name) for name in _LABEL_OPTIONS))
 
 
 def _has_one_score(outputs: Sequence[Output]) -> bool:

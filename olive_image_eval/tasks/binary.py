@@ -98,7 +98,9 @@ class Binary(Classification):
                 if evidence.of_changes:
                     has, has_not = evidence.of_changes
                     spoke &= ~((has == 1 - label).any(axis=1) | (has_not == label).any(axis=1))
-                yield from thresholds.check_silence(evidence, spoke, marks.after, f"the answer {name!r}")
+                yield from thresholds.check_silence(
+                    evidence, spoke, marks.after, f"the answer {name!r}", by_slice=limits.max_slice_drop != "none"
+                )
 
     def doubt(self, reference: Evidence) -> Doubt | None:
         doubt = super().doubt(reference)
@@ -116,7 +118,7 @@ class Binary(Classification):
 
     def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
         yield from super().cautions(reference, limits)
-        yield from thresholds.say_how_read(self.run.models[0], reference.reference["scores"])
+        yield from thresholds.say_how_read(self.run.models, reference.reference["scores"])
 
     def _naming_class_1(self, limits: Limits) -> Limits:
         """A --min-recall that names no class means the positive one."""

@@ -183,7 +183,10 @@ class Classification(Task):
     def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
         answers = reference.candidate["top_k"][:, 0]
         if several := np.count_nonzero(reference.labels[:, 1:2] != NO_CLASS):
-            yield f"{several:,} images have several labels, and any of them counts as right."
+            yield (
+                f"{several:,} images have several labels, and any of them counts as right. "
+                "If the model should give them all, use --task multilabel."
+            )
         if not reference.has_labels and len(answers) >= _FEWEST_TO_EXPECT_VARIETY and np.ptp(answers) == 0:
             name = self.run.models[0].name
             yield f"{name} names one class for every image. If they are of several, check --preprocess."

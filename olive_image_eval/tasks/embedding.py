@@ -27,6 +27,7 @@ from olive_image_eval.tasks.vectors import FOLDING_ERROR, LONGEST, cosines, read
 FEATURE_NAMES = ("image_embeds", "image_embeddings", "embedding", "embeddings", "pooler_output", "last_hidden_state")
 """What exporters call features, the pooled ones first."""
 _ACCURACY_DROP = Rate("max_drop", "Nearest-neighbour accuracy drop", DROP, "nearest")
+_LEAST_COSINE = 0.5
 _ASK_FOR_A_LIMIT = "Say how close the candidate must be, for example --min-cosine 0.98 or --min-neighbour-overlap 80%."
 
 
@@ -93,9 +94,12 @@ class Embedding(Task):
     def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
         if not evidence.paired:
             return
+        mean = self._mean_cosine(cosines(evidence.reference, evidence.candidate), evidence)
         if limits.min_cosine is not None:
-            mean = self._mean_cosine(cosines(evidence.reference, evidence.candidate), evidence)
             yield check_estimate("min_cosine", "Mean cosine", limits.min_cosine, mean, evidence)
+        # Negated or reordered features keep their neighbours, and are of no use to an index or a head that exists.
+        elif (guard := check_estimate("min_cosine", "Mean cosine", _LEAST_COSINE, mean, evidence)).verdict == "fail":
+            yield guard
         if not (likeness := self._likeness(evidence)):
             return
         if (least := limits.min_neighbour_overlap) is not None:

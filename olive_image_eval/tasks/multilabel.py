@@ -19,7 +19,7 @@ from olive_image_eval.records import Labels, Predictions, Records, is_labelled
 from olive_image_eval.tasks import label_sets, thresholds
 from olive_image_eval.tasks.answers.per_class import unjudged
 from olive_image_eval.tasks.base import Doubt, Reader, Task
-from olive_image_eval.tasks.estimates import check_estimate
+from olive_image_eval.tasks.estimates import Figure, check_estimate
 from olive_image_eval.tasks.outputs import class_scores
 
 _AGREEMENT = Rate("min_agreement", "Agreement with the reference", SHARE, "agreement", needs_labels=False)
@@ -116,11 +116,18 @@ class Multilabel(Task):
             yield check_estimate("max_drop", "mAP drop", limit, before.map.drop_to(after.map), evidence, "map")
             # The ranking survives a shift of the scores that leaves none above the threshold.
             yield check_estimate("max_drop", "Mean F1 drop", limit, before.f1.drop_to(after.f1), evidence, "f1")
+            truth, among = self._standard(evidence)
+            if not truth.any(axis=0).all():  # Both means leave out the labels without images, and their false alarms.
+                by_image = [label_sets.image_f1(each, truth) for each in _answers(evidence)]
+                was, now = (Figure.mean(each, evidence.weights(among), evidence) for each in by_image)
+                yield check_estimate("max_drop", "Drop in F1 by image", limit, was.drop_to(now), evidence, "image_f1")
         yield from super().checks(evidence, limits)
         if evidence.paired and limits.max_class_drop is None:
             (truth, among), (said, says) = self._standard(evidence), _answers(evidence)
             spoke, kept = among & (said & truth).any(axis=1), np.asarray((says & truth).any(axis=1))
-            yield from thresholds.check_silence(evidence, spoke, kept, "a label")
+            yield from thresholds.check_silence(
+                evidence, spoke, kept, "a label", by_slice=limits.max_slice_drop != "none"
+            )
 
     def doubt(self, reference: Evidence) -> Doubt | None:
         if not reference.has_labels:
@@ -155,7 +162,7 @@ class Multilabel(Task):
         return unjudged(set(evidence.labels.ravel().tolist()), self.run.labels) if evidence.has_labels else []
 
     def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
-        yield from thresholds.say_how_read(self.run.models[0], reference.reference["scores"])
+        yield from thresholds.say_how_read(self.run.models, reference.reference["scores"])
         if reference.has_labels and not is_labelled(reference.labels).all():
             yield "An empty cell means unlabelled. To say that no label applies, give a 0 or 1 column for each label."
 

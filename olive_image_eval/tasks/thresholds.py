@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from olive_image_eval.facts import ModelFacts
 from olive_image_eval.judge.evidence import Evidence
 from olive_image_eval.judge.figures import Crossed
-from olive_image_eval.judge.intervals import Outcomes, exact_share_interval
+from olive_image_eval.judge.groups import Marks
+from olive_image_eval.judge.intervals import ALPHA, Outcomes, exact_share_interval, z_for
 from olive_image_eval.judge.result import Check, Verdict
 from olive_image_eval.options.task import DEFAULT_THRESHOLD
 
@@ -40,7 +41,15 @@ def are_probabilities(models: Sequence[ModelFacts], scores: Sequence[NDArray[np.
     ]
 
 
-def say_how_read(reference: ModelFacts, scores: NDArray[np.floating]) -> Iterator[str]:
+def say_how_read(models: Sequence[ModelFacts], scores: NDArray[np.floating]) -> Iterator[str]:
+    """`scores` are the reference's."""
+    reference = models[0]
+    for model in models[1:]:
+        if model.placement.observed and _has_activation(model) != _has_activation(reference):
+            yield (
+                f"Only one of {reference.name} and {model.name} ends in a Sigmoid or Softmax. Each is read as its "
+                "graph says, so your application must do the same."
+            )
     if not _has_activation(reference) and _lie_between_0_and_1(scores, _ROUNDING):
         yield f"All scores of {reference.name} lie between 0 and 1, so they are read as probabilities, not logits."
 
@@ -59,7 +68,9 @@ def crossed(before: NDArray[np.bool_], after: NDArray[np.bool_], evidence: Evide
     return Crossed(up=up, down=down)
 
 
-def check_silence(evidence: Evidence, spoke: NDArray[np.bool_], kept: NDArray[np.bool_], what: str) -> Iterator[Check]:
+def check_silence(
+    evidence: Evidence, spoke: NDArray[np.bool_], kept: NDArray[np.bool_], what: str, *, by_slice: bool
+) -> Iterator[Check]:
     """Where yes is rare, a model that never says it is nearly always right. A check only if most of it is gone.
 
     `spoke` marks the images on which the reference gives `what`, and `kept` those on which the candidate does too.
@@ -75,3 +86,15 @@ def check_silence(evidence: Evidence, spoke: NDArray[np.bool_], kept: NDArray[np
             f"{outcomes.right_after:,.0f} of those. Its scores may have shifted against the threshold."
         )
         yield Check(name="silenced", verdict=verdict, limit=_HALF, **dict(interval), summary=summary)
+    elif by_slice:
+        slices = Marks(evidence, kept, kept, spoke).by_slice()
+        for each in slices:
+            interval = exact_share_interval(each.seen, z_for(ALPHA / len(slices)))
+            if interval.high < _HALF:
+                summary = (
+                    f"In the slice {each.name!r} the reference gives {what} on {each.seen.total:,.0f} images, and the "
+                    f"candidate on only {each.seen.right_after:,.0f} of those."
+                )
+                yield Check(
+                    name="silenced", subject=each.name, verdict="fail", limit=_HALF, **dict(interval), summary=summary
+                )

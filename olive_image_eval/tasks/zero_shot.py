@@ -57,6 +57,7 @@ class ZeroShot(Classification):
 def _read(output: NDArray[Any], *, texts: TextFeatures, subset: Sequence[int] | None) -> Predictions:
     with np.errstate(invalid="ignore"):  # An infinity becomes a NaN, and the image unanswered.
         likeness = directions(output.reshape(len(output), -1)) @ texts.vectors.T
+    likeness[~output.reshape(len(output), -1).any(axis=1)] = np.nan  # Without a direction it would tie every class.
     return _rank_logits(texts.scale * likeness + texts.bias, subset=subset)
 
 

@@ -41,7 +41,7 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         _FILES.require_replaceable(folder, [Path(model)])
         parsed = TuneOptions.parse(options)
         job = plan_job(model, data, target, folder, options)
-        write_files(job.draft.scripts, folder)
+        write_files({**job.draft.scripts, **job.draft.arrays}, folder)
         for note in job.draft.notes:
             say(note)
         search = Search(job, parsed.pick, started + parse_duration(parsed.budget), say)

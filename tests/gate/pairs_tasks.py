@@ -65,7 +65,33 @@ def reordered(logits):
     return np.sign(logits) / np.abs(logits)
 
 
+UNSEEN_TAGS = np.pad(TAGS[0], ((0, 0), (0, 20))), np.pad(TAGS[1], ((0, 0), (0, 20)), constant_values=-9)
+FEW_POSITIVES = binary(3000, 0.05)
+
+
+def firing(scores):
+    scores[:, 4:][np.random.default_rng(0).random((len(scores), 20)) < 0.15] = 9
+    return scores
+
+
+def against_a_strict_baseline(bench):
+    model, data = bench.model("float", EVEN[1]), bench.listing(EVEN[0].astype(int).ravel().tolist())
+    bench.compare(model, model, data, threshold=0.8, out=bench.out)
+    return bench.compare(bench.out, bench.model("int8", np.minimum(EVEN[1], 1)), data)
+
+
 PAIRS = [
+    broken("multilabel: false alarms on unseen labels", pair(UNSEEN_TAGS, firing, "multilabel"), "fail", "max_drop"),
+    healthy("multilabel: unseen labels", pair(UNSEEN_TAGS, rounded, "multilabel"), max_drop="5%"),
+    broken("embedding: negated features", pair(FEATURES, lambda values: -values, "embedding"), "fail", "min_cosine"),
+    broken("binary: a baseline with another threshold", against_a_strict_baseline, "error", "--threshold"),
+    broken(
+        "binary: one camera is silenced",
+        pair(FEW_POSITIVES, with_(slice(300), -9), "binary", columns={"camera": ["night"] * 300 + ["day"] * 2700}),
+        "fail",
+        "silenced",
+        slice_by="camera",
+    ),
     broken("binary: the opposite answer", pair(EVEN, np.negative, None), "fail", "max_drop"),
     broken("binary: logits shrunk to between 0 and 1", pair(EVEN, squeezed, None), "fail", "max_drop"),
     broken("binary: a rare class silenced", pair(RARE, lowered(9), None), "fail", "silenced", max_drop="5%"),

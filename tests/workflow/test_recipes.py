@@ -12,6 +12,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow.file import values_named
 from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
 from olive_image_eval.workflow.recipe import convert_recipe
+from olive_image_eval.workflow.recipe.goals import goal_limits
 from tests.scripted import make_world
 from tests.workflow.recipes import SHAPES, metric, recipe, write_configurations
 
@@ -166,3 +167,13 @@ def test_a_recipe_that_would_invent_a_head_is_refused():
     Path("theirs/vit/config.json").write_text('{"architectures": ["Dinov2Model"]}')
     with pytest.raises(EvalError, match="invented"):
         converted(recipe("migraphx"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "limits"),
+    [({"top_k": 1}, {"max_drop": "1%"}), ({"top_k": 5}, {"max_top5_drop": "1%"}), ({"average": "macro"}, {})],
+)
+def test_a_goal_on_another_accuracy_is_not_taken_for_top_1(settings, limits):
+    score = {"name": "accuracy_score", "metric_config": settings, "goal": {"type": "max-degradation", "value": 0.01}}
+    metric = {"name": "accuracy", "type": "accuracy", "sub_types": [score]}
+    assert goal_limits([metric], reference_is_timed=True)[0] == limits

@@ -18,7 +18,9 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
             if not (goal := sub_type.get("goal")):
                 continue
             said = f"The goal {goal['type']} {goal['value']} of {metric['name']}/{sub_type['name']}"
-            limit = _limit(_kind(metric), sub_type["name"], goal["type"], float(goal["value"]))
+            limit = _limit(_kind(metric), _measure(sub_type), goal["type"], float(goal["value"]))
+            if limit and limit[0] == "max_latency_ms":
+                notes.append(f"{said} holds for one image. For the recipe's batch, set latency_batch_size.")
             if limit and limit[0] == "min_speedup" and not reference_is_timed:
                 notes.append(f"{said} is dropped, as there is no float ONNX model to time. Give --max-latency-ms.")
                 continue
@@ -31,8 +33,20 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
     return {name: _written(name, value) for name, value in limits.items()}, notes
 
 
+def _measure(sub_type: dict[str, Any]) -> str:
+    """The sub-type's name, unless its settings make it another figure than that name says."""
+    settings = sub_type.get("metric_config") or {}
+    if settings.get("average", "micro") != "micro" or (settings.get("top_k") or 1) != 1:
+        return "top5" if settings.get("top_k") == 5 and settings.get("average", "micro") == "micro" else ""
+    return str(sub_type["name"])
+
+
 def _limit(kind: str, sub_type: str, goal: str, value: float) -> tuple[str, float] | None:
-    if (kind, sub_type) not in MEASURED:
+    if (kind, sub_type, goal) == ("accuracy", "top5", "max-degradation"):
+        return "max_top5_drop", value
+    if (kind, sub_type) == ("huggingface_metrics", "accuracy"):
+        kind = "accuracy"
+    elif (kind, sub_type) not in MEASURED:
         return None
     # Olive takes a negative improvement for a degradation.
     gain = -value if goal.endswith("max-degradation") else value

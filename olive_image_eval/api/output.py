@@ -49,15 +49,29 @@ def claimed(folder: Path) -> Iterator[None]:
     if os.environ.get(LENT_LOCK) == str(path.parent):
         yield
         return
+    lock = FileLock(path, blocking=False, is_singleton=True)
+    if lock.is_locked:
+        yield
+        return
+    busy = EvalError(f"Another run is writing to {folder}. Wait for it, or choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path, blocking=False, is_singleton=True).acquire()
+        with path.open("a") as file:
+            lock.acquire()
+            # A run removes the file as it ends, and a lock on a removed file would keep nobody out.
+            if not os.fstat(file.fileno()).st_nlink:
+                lock.release()
+                raise busy
     except Timeout:
-        raise EvalError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+        raise busy from None
     except OSError as error:
         raise EvalError(f"Cannot use {folder} as the output folder: {error.strerror}. Choose another.") from error
-    with lock:
+    try:
         yield
+    finally:
+        with suppress(OSError):  # Windows removes no open file.
+            path.unlink()
+        lock.release()
 
 
 @contextmanager

@@ -152,7 +152,7 @@ def test_a_workflow_that_has_not_run(outlier, command, tmp_path):
     assert command("repair", *outlier, config=tmp_path / "workflow.json", out=tmp_path / "repair").exit_code == 2
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_olive_reproduces_the_repair_of_a_workflow(outlier, command, tmp_path):
     """The last report is that of `compare`, which spares a second start of Olive."""
     gate = {**DIGITS, "max_drop": "3%"}

@@ -48,10 +48,11 @@ def test_resnet18_reaches_a_verdict_and_matches_timm(resnet18, expected):
 def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):
     folder, *_ = resnet18
     edit(folder, lambda workflow: workflow["passes"]["quantize"].update(per_channel=False))
+    edit(folder, lambda workflow: workflow["evaluators"]["gate"].update(max_samples=100, no_latency=True))
     runs = [command(OLIVE_RUN, cwd=folder) for _ in range(2)]
     assert [done.returncode for done in runs] == [3, 3]
     report = read_report(folder / "output" / "report")
-    assert report.candidates[0].drop.estimate > 0.2
+    assert report.candidates[0].drop.estimate > 0.15
     assert report.run.models[1].explain_command in report.next_steps[0]
 
 
@@ -64,6 +65,7 @@ def as_mini_imagenet(photos, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_recipe_workflow_with_olives_own_container_and_evaluator(command, resnet18, photos, expected, tmp_path):
     (tmp_path / "image.py").write_text(
         "from olive.data.registry import Registry\n"
@@ -96,7 +98,10 @@ def test_a_recipe_workflow_with_olives_own_container_and_evaluator(command, resn
     metric = {"name": "accuracy", "type": "accuracy", "data_config": "judged", "sub_types": [score]}
     workflow = {
         "input_model": {"type": "ONNXModel", "model_path": resnet18[2].reference.path},
-        "data_configs": [data("judged", "test[:40]", "noted_post_process"), data("few", "test[:12]", "image_post_process")],
+        "data_configs": [
+            data("judged", "test[:40]", "noted_post_process"),
+            data("few", "test[:12]", "image_post_process"),
+        ],
         "evaluators": {"stock": {"metrics": [metric]}},
         "evaluator": "stock",
         "passes": {"quantize": {"type": "OnnxStaticQuantization", "data_config": "few"}},

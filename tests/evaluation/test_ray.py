@@ -40,6 +40,7 @@ def test_a_cluster_that_loses_a_node_gives_the_local_records(world, isolated):
     assert read_report(world.root / "cluster").candidates[0].speedup
 
 
+@pytest.mark.slow
 def test_ray_local_from_the_command_line(world, isolated):
     flags = ["--data", world.data, "--preprocess", PREPROCESS, "--no-latency", "--out", world.root / "ray"]
     result = isolated("-m", "olive_image_eval", "compare", world.reference, world.candidate, *flags, "--ray", "local")

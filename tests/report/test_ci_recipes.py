@@ -38,7 +38,9 @@ def repository(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("repository")
-@pytest.mark.parametrize("block", re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL), ids=["parts", "baseline"])
+@pytest.mark.parametrize(
+    "block", re.findall(r"```sh\n(olive-image-eval .*?)```", PAGE, re.DOTALL), ids=["parts", "baseline"]
+)
 def test_the_commands_end_in_a_verdict(block):
     for line in block.splitlines():
         arguments = shlex.split(line)[1:]

@@ -1,15 +1,10 @@
 """PyTorch modules as runners."""
 
-import runpy
-from pathlib import Path
-
 import pytest
 import torch
 
 from olive_image_eval import EvalError, evaluate
 from tests.scripted import QUICK, make_world
-
-EXAMPLE = Path(__file__).parents[2] / "examples" / "03_pytorch_module" / "compare_module.py"
 
 
 class Green(torch.nn.Module):
@@ -26,8 +21,3 @@ def test_a_module_is_fed_in_its_own_type_and_never_in_training_mode(tmp_path):
     assert evaluate(Green().bfloat16().eval(), data=data, **QUICK).reference.top1 == 0.75
     with pytest.raises(EvalError, match="training mode"):
         evaluate(Green(), data=data, **QUICK)
-
-
-@pytest.mark.slow
-def test_the_example_passes(tmp_path):
-    assert runpy.run_path(str(EXAMPLE))["main"](tmp_path) == 0

@@ -22,8 +22,10 @@ Transform = Callable[[ImageData], Tensors]
 
 CROWD = 4
 """So many threads that decode at once begin to wait for each other."""
-CROWDED_SECONDS = 4.0
-"""Summed over the threads. After so long in a crowd, workers are likely to repay their start."""
+CROWD_BESIDE_DEVICE = 2
+"""Where a device does the inference, the cores do little but decode, and even two get in each other's way."""
+CROWDED_SECONDS = 1.0
+"""For each thread. After so long in a crowd, workers are likely to repay their start."""
 _PIPE_BYTES = 2**20
 _LOST = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
@@ -31,9 +33,9 @@ _LOST = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 class Decoder:
     """Several threads may call it at once."""
 
-    def __init__(self, transform: Transform, *, portable: bool) -> None:
+    def __init__(self, transform: Transform, *, portable: bool, crowd: int = CROWD) -> None:
         """`portable` says that a copy of the transform in another process does the same."""
-        self._transform, self._portable = transform, portable
+        self._transform, self._portable, self._crowd = transform, portable, crowd
         self._lock = threading.Lock()
         self._callers, self._crowded_seconds = 0, 0.0
         self._workers: list[_Worker] = []
@@ -43,7 +45,7 @@ class Decoder:
         start = time.perf_counter()
         with self._lock:
             self._callers += 1
-            crowded = self._callers >= CROWD
+            crowded = self._callers >= self._crowd
             if self._portable and self._crowded_seconds >= CROWDED_SECONDS and len(self._workers) < self._callers:
                 self._start_worker()
             worker = self._idle.pop() if self._idle else None
@@ -54,7 +56,7 @@ class Decoder:
         finally:
             with self._lock:
                 self._callers -= 1
-                self._crowded_seconds += crowded * (time.perf_counter() - start)
+                self._crowded_seconds += crowded * (time.perf_counter() - start) / self._crowd
 
     def close(self) -> None:
         while self._workers:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
-from olive_image_eval.evaluation.decoding import Decoder, Transform
+from olive_image_eval.evaluation.decoding import CROWD, CROWD_BESIDE_DEVICE, Decoder, Transform
 from olive_image_eval.evaluation.processors import BATCHES_ON_DEVICE, Accelerator, Processor
 from olive_image_eval.facts import Environment, Timing
 from olive_image_eval.options.runtime import LatencyOptions
@@ -93,9 +93,12 @@ class Scorer:
         self._entrants, self._threads = job.entrants, job.threads or usable_cpus()
         self._runners = [entrant.model.open(entrant.examples) for entrant in job.entrants]
         self.setup = Setup([runner.opened for runner in self._runners], describe_environment())
-        self._decoders = {id(each.transform): Decoder(each.transform, portable=each.portable) for each in job.entrants}
         devices = [_accelerator(opened) for opened in self.setup.models]
         accelerators = {device: Accelerator() for device in devices if device}
+        crowd = CROWD_BESIDE_DEVICE if accelerators else CROWD
+        self._decoders = {
+            id(each.transform): Decoder(each.transform, portable=each.portable, crowd=crowd) for each in job.entrants
+        }
         self._cores = Processor(self._threads)
         self._processors = [accelerators[device] if device else self._cores for device in devices]
         self.streams = self._threads + SHARDS_AT_DEVICE * len(accelerators)

@@ -1,5 +1,6 @@
 """Real models from the Hub on real photos, through the real commands."""
 
+import csv
 import io
 import json
 import tarfile
@@ -43,6 +44,21 @@ def test_resnet18_reaches_a_verdict_and_matches_timm(resnet18, expected):
     assert (report.verdict, done.returncode) == ("pass", 0)
     assert rejudge(folder / "output" / "report", max_drop="1%", out=folder / "strict").verdict == "inconclusive"
     assert matching(folder, expected[f"{RESNET_18}, own preprocessing"]) >= 498
+
+
+def test_labels_for_the_changes_alone_give_the_labelled_verdict(resnet18, photos, tmp_path):
+    folder, _, labelled = resnet18
+    options = {"preprocess": RESNET_18, "no_latency": True, "cache_dir": folder / "predictions", "max_drop": "3%"}
+    models = [model.path for model in labelled.run.models]
+    first = compare(*models, data=photos / "test", label_column="none", label_changes=True, out=tmp_path, **options)
+    with (tmp_path / "to-label.csv").open(encoding="utf-8-sig", newline="") as file:
+        truth = [(row["id"], row["id"].split("/")[0]) for row in csv.DictReader(file)]
+    with (tmp_path / "to-label.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "label"), *truth])
+    report = rejudge(tmp_path, new_labels=tmp_path / "to-label.csv")
+    print(first.label_changes, report.candidates[0].drop)
+    assert (first.verdict, first.samples.labelled) == ("inconclusive", 0)
+    assert (report.verdict, report.candidates[0].drop) == (labelled.verdict, labelled.candidates[0].drop)
 
 
 def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):

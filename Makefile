@@ -6,6 +6,8 @@ export OLIVE_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export RAY_USAGE_STATS_ENABLED := 0
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 # Qualcomm's provider has no wheel for macOS.
 EXTRAS ?= dev,ray$(if $(filter Darwin,$(shell uname -s)),,$(comma)qnn)
 comma := ,

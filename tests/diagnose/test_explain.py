@@ -14,7 +14,7 @@ FEW = {**DIGITS, "max_samples": 60, "probe_images": 8, "rule": "point"}
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("build", [cnn, transformer])
+@pytest.mark.parametrize("build", [cnn, pytest.param(transformer, marks=pytest.mark.slow)])
 def test_a_planted_scale_ranks_first(build, tmp_path):
     reference = build(tmp_path / "float.onnx")
     good = quantized(reference)

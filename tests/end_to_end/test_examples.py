@@ -37,7 +37,13 @@ def run(line):
     return result.exit_code, result.output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.parent.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.parent.name, marks=[pytest.mark.slow] * ("pytorch" in page.parent.name))
+        for page in PAGES
+    ],
+)
 def test_the_commands_give_the_exit_codes_that_the_page_says(page, material, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(material, tmp_path / "here"))
     for script in page.parent.glob("*.py"):

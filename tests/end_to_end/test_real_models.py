@@ -61,6 +61,7 @@ def test_labels_for_the_changes_alone_give_the_labelled_verdict(resnet18, photos
     assert (report.verdict, report.candidates[0].drop) == (labelled.verdict, labelled.candidates[0].drop)
 
 
+@pytest.mark.slow
 def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):
     folder, *_ = resnet18
     edit(folder, lambda workflow: workflow["passes"]["quantize"].update(per_channel=False))
@@ -134,6 +135,7 @@ def test_a_recipe_workflow_with_olives_own_container_and_evaluator(command, resn
     assert not list(tmp_path.glob("datasets/**/cache-*.arrow"))
 
 
+@pytest.mark.slow
 def test_every_source_gives_the_records_of_the_folder(resnet18, photos, tmp_path):
     files = sorted(photos.glob("test/*/*"))
     ids = [file.relative_to(photos / "test").as_posix() for file in files]

@@ -61,9 +61,6 @@ class Outcomes:
     def __add__(self, other: "Outcomes") -> "Outcomes":
         return Outcomes(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
-    def scaled_to(self, total: float) -> "Outcomes":
-        return Outcomes(*(cell * total / self.total for cell in astuple(self)))
-
 
 def boundary(is_rejected: Callable[[float], bool], inside: float, outside: float) -> float:
     """Bisect from a value that a test accepts towards one that it rejects. The ends themselves are never tested."""

@@ -74,8 +74,10 @@ def with_nncf(given, folder):
         return nncf.Dataset(items, lambda item: item[0])
 
     def accuracy(candidate, items):
+        """Without a value for each image, NNCF would call this once for each, and load the model as often."""
         session = onnxruntime.InferenceSession(candidate.SerializeToString())
-        return float(np.mean([session.run(None, feed)[0].argmax() in labels for feed, labels in items]))
+        right = [float(session.run(None, feed)[0].argmax() in labels) for feed, labels in items]
+        return float(np.mean(right)), right
 
     has_attention = sum(node.op_type == "Softmax" for node in model.graph.node) > 1
     tuned = nncf.quantize_with_accuracy_control(

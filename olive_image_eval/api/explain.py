@@ -13,7 +13,6 @@ from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.layers import split_into_layers
-from olive_image_eval.diagnose.scheme import kind_of
 from olive_image_eval.evaluation.images import choose_images
 from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
 from olive_image_eval.judge.result import Report
@@ -70,7 +69,7 @@ def _repair_command(
     reference: ModelFile, candidate: ModelFile, data: str, options: ExplainOptions, folder: Path | None, images: int
 ) -> str:
     flags = options.model_dump(exclude={"half"}, exclude_defaults=True) | options.as_written()
-    if kind_of(candidate) == "static" and not (options.calibration or options.calibration_split or options.reserve):
+    if candidate.scheme == "static" and not (options.calibration or options.calibration_split or options.reserve):
         flags["reserve"] = max(1, min(_MOST_RESERVED, int(images * _LARGEST_RESERVED_SHARE)))
     out = (folder or Path()) / "repair"
     return pasteable(["repair", str(reference.path), str(candidate.path)], {"data": data, **flags, "out": out})

@@ -10,7 +10,7 @@ from olive_image_eval.api.elsewhere import match_outputs, with_kit_preprocessing
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
 from olive_image_eval.api.new_labels import add_new_labels
-from olive_image_eval.diagnose.scheme import can_explain, scheme_of
+from olive_image_eval.diagnose.opaque import can_explain
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.evaluation.prompts import with_text_inputs
@@ -116,8 +116,7 @@ def _describe_candidate(
     facts: ModelFacts, file: ModelFile, reference: Model, data: str | None, options: MeasureOptions
 ) -> None:
     """What the advice needs, should it fail."""
-    scheme = scheme_of(file)
-    facts.scheme, facts.per_channel = scheme.kind, scheme.per_channel
+    facts.scheme, facts.per_channel = file.scheme, file.per_channel
     if (
         data is not None
         and isinstance(reference, OnnxModel)

@@ -21,7 +21,6 @@ from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
 from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memory
 from olive_image_eval.diagnose.restorer import WeightRestorer
-from olive_image_eval.diagnose.scheme import kind_of
 from olive_image_eval.diagnose.search import Search, SearchResult
 from olive_image_eval.diagnose.settings import Settings, starting_settings
 from olive_image_eval.errors import EvalError
@@ -71,11 +70,11 @@ def repair_into(
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
     fed = with_constant_inputs(models["reference"], options)
-    layered, kind = split_into_layers(models["reference"], models["failing"]), kind_of(models["failing"])
-    start = starting_settings(layered, kind, origin.settings if origin else None)
+    layered, scheme = split_into_layers(models["reference"], models["failing"]), models["failing"].scheme
+    start = starting_settings(layered, scheme, origin.settings if origin else None)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = None
-    if kind == "static":
+    if scheme == "static":
         calibration = (origin and origin.calibration) or calibration_images(data, searched, options)
 
     def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> tuple[Report, float]:
@@ -86,13 +85,13 @@ def repair_into(
         with progress_bar("Searching") as progress:
             quantizer = (
                 WeightRestorer(models["failing"], layered, Path(scratch))
-                if kind == "weight-only"
+                if scheme == "weight-only"
                 else Quantizer(fed, start, calibration, Path(scratch))
             )
             search = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial)
             del layered, quantizer
             fits = calibration is not None and percentile_fits_memory(models["reference"], len(calibration.selection))
-            found = search.run(start, kind, percentile_fits=fits)
+            found = search.run(start, scheme, percentile_fits=fits)
             del search
         # Warnings name the file.
         found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, MODEL_FILE))))

@@ -14,9 +14,9 @@ from onnx import NodeProto
 
 from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, UNPACKED, Arrays, Graph, Route, Runner
 from olive_image_eval.diagnose.matching import Matching, MismatchError, NodePair, match
+from olive_image_eval.diagnose.opaque import opaque_operators
 from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of, without_gemm
 from olive_image_eval.diagnose.qdq_form import as_qdq
-from olive_image_eval.diagnose.scheme import opaque_operators
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.model_file import ModelFile
 

@@ -10,7 +10,6 @@ from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.float_layers import in_float, worst_first
 from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, Quantizer
 from olive_image_eval.diagnose.restorer import WeightRestorer
-from olive_image_eval.diagnose.scheme import Kind
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
@@ -19,6 +18,7 @@ from olive_image_eval.facts import Facts, RunFacts
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.quantization import Scheme
 
 _BYTE_TYPES = ("int8", "uint8")
 
@@ -79,13 +79,13 @@ class Search:
         self._warnings: list[str] = []
         self._errors: list[EvalError] = []
 
-    def run(self, start: Settings, kind: Kind | None, *, percentile_fits: bool) -> SearchResult:
+    def run(self, start: Settings, scheme: Scheme | None, *, percentile_fits: bool) -> SearchResult:
         try:
-            if kind == "weight-only":
+            if scheme == "weight-only":
                 self._try(start)
             else:
                 self._try_weight_formats(start)
-            if kind == "static" and self._leader()[0].failed:
+            if scheme == "static" and self._leader()[0].failed:
                 self._try_other_calibration(percentile_fits=percentile_fits)
             if self._leader()[0].failed:
                 self._try_float_layers()

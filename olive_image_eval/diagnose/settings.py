@@ -8,12 +8,12 @@ from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 from olive_image_eval.diagnose.graph import Graph
 from olive_image_eval.diagnose.layers import LayeredModel, grid
 from olive_image_eval.diagnose.matching import NodePair
-from olive_image_eval.diagnose.scheme import Kind
+from olive_image_eval.runners.onnx.quantization import Scheme
 
 Settings = dict[str, Any]
 
 STATIC_PASS, DYNAMIC_PASS = "OnnxStaticQuantization", "OnnxDynamicQuantization"
-PASS_TYPES: dict[Kind | None, tuple[str, ...]] = {
+PASS_TYPES: dict[Scheme | None, tuple[str, ...]] = {
     "static": (STATIC_PASS,),
     "dynamic": (DYNAMIC_PASS,),
     "weight-only": ("OnnxBlockWiseRtnQuantization", "OnnxHqqQuantization", "OnnxKQuantQuantization"),
@@ -25,14 +25,14 @@ _WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _LARGEST_7_BIT = 64
 
 
-def starting_settings(layered: LayeredModel, kind: Kind | None, written: Settings | None = None) -> Settings:
+def starting_settings(layered: LayeredModel, scheme: Scheme | None, written: Settings | None = None) -> Settings:
     """`written` is the pass in the user's workflow. Without one, the settings are read off the model.
 
     Those of a weight-only model stay empty, since several passes make the same operators.
     """
-    if kind == "static":
+    if scheme == "static":
         return _static_settings(layered, written)
-    if written is not None or kind != "dynamic":
+    if written is not None or scheme != "dynamic":
         return dict(written or {})
     return {"type": DYNAMIC_PASS, **_weight_format(layered), **_dynamic_coverage(layered)}
 

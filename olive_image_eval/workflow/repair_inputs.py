@@ -12,7 +12,6 @@ from olive_image_eval.api.output import REPORT_FILE, fresh_output, read_report
 from olive_image_eval.api.repair import REPAIR_FILES, Origin, repair_into
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import partition, reserved, select
-from olive_image_eval.diagnose.scheme import kind_of
 from olive_image_eval.diagnose.settings import PASS_TYPES, STATIC_PASS, Settings
 from olive_image_eval.errors import EvalError
 from olive_image_eval.evaluation.images import Images
@@ -56,7 +55,7 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             given = {**target, **_gate(workflow, file), **flags}
             data, options = given.pop("data", None), RepairOptions.parse(given)
             reference, candidate = _models(run, file)
-            if not _is_of_type(_passes(workflow)[name], PASS_TYPES.get(kind_of(candidate), ())):
+            if not _is_of_type(_passes(workflow)[name], PASS_TYPES.get(candidate.scheme, ())):
                 raise EvalError(f"The pass {name!r} did not make the model of the last report. Run {file} again.")
             origin = _origin(workflow, name, calibrated_by_flags=by_flags)
             return repair_into(folder, reference.path, candidate.path, data=data, options=options, origin=origin)

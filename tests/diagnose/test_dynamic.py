@@ -9,7 +9,7 @@ import pytest
 from onnxruntime.quantization import QuantFormat
 
 from olive_image_eval import evaluate, explain, repair
-from olive_image_eval.diagnose.scheme import Scheme, can_explain, scheme_of
+from olive_image_eval.diagnose.opaque import can_explain
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.saturation import int8_saturates
 from olive_image_eval.storage import read_records
@@ -42,16 +42,17 @@ def coarse(tmp_path_factory):
 
 def test_the_kind_is_told_from_the_file(healthy, ruined, coarse):
     kinds = {
-        healthy[0]: (Scheme(None, per_channel=False), False),
-        healthy[1]: (Scheme("static", per_channel=True), True),
-        quantized(healthy[0], "ops.onnx", quant_format=QuantFormat.QOperator): (Scheme("static", True), False),
-        quantized(healthy[0], "tensor.onnx", per_channel=False): (Scheme("static", per_channel=False), True),
-        ruined[1]: (Scheme("dynamic", per_channel=True), True),
-        dynamic(ruined[0], "tensor.onnx", per_channel=False): (Scheme("dynamic", per_channel=False), True),
-        four_bit(coarse, "packed.onnx"): (Scheme("weight-only", per_channel=True), True),
+        healthy[0]: (None, False, False),
+        healthy[1]: ("static", True, True),
+        quantized(healthy[0], "ops.onnx", quant_format=QuantFormat.QOperator): ("static", True, False),
+        quantized(healthy[0], "tensor.onnx", per_channel=False): ("static", False, True),
+        ruined[1]: ("dynamic", True, True),
+        dynamic(ruined[0], "tensor.onnx", per_channel=False): ("dynamic", False, True),
+        four_bit(coarse, "packed.onnx"): ("weight-only", True, True),
     }
     for path, expected in kinds.items():
-        assert (scheme_of(inspect_model(path)), can_explain(inspect_model(path))) == expected, path
+        file = inspect_model(path)
+        assert (file.scheme, file.per_channel, can_explain(file)) == expected, path
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,12 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.class_names import class_names
 from olive_image_eval.runners.onnx.graph import Graph, GraphOutput
 from olive_image_eval.runners.onnx.ort_format import is_ort_format, parse_ort_format
-from olive_image_eval.runners.onnx.quantization import has_full_range_products, is_batch_dependent, is_quantized
+from olive_image_eval.runners.onnx.quantization import (
+    Scheme,
+    has_full_range_products,
+    has_scales_per_channel,
+    scheme_of,
+)
 from olive_image_eval.runners.onnx.stamps import Stamps
 from olive_image_eval.runners.scales import Scale, are_integers
 
@@ -62,9 +67,10 @@ class ModelFile:
     """Those that are made of each image: all but `constants`."""
     operators: dict[str, int]
     """Nodes per operator."""
-    quantized: bool
-    batch_dependent: bool
-    """An image's scores depend on the other images of its batch."""
+    scheme: Scheme | None
+    """None for a float32 model."""
+    per_channel: bool
+    """Some weights have a scale for each channel or block."""
     compiled_for: str | None
     """For a precompiled (EPContext) model, the provider that it names, which may be empty."""
     full_range_products: bool
@@ -75,6 +81,15 @@ class ModelFile:
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
     """Arrays for its other inputs, by name, which are fed unchanged with every batch."""
     constant_inputs: tuple[ModelInput, ...] = ()
+
+    @property
+    def quantized(self) -> bool:
+        return self.scheme not in (None, "float16")
+
+    @property
+    def batch_dependent(self) -> bool:
+        """An image's scores depend on its batch, from all of which dynamic quantization takes its ranges."""
+        return self.scheme == "dynamic"
 
     @property
     def fixed_batch(self) -> int | None:
@@ -125,8 +140,8 @@ def inspect_model(path: str | Path) -> ModelFile:
         size_bytes=sum(file.stat().st_size for file in (path, *companions)),
         inputs=inputs,
         operators=Counter(node.op_type for node in nodes),
-        quantized=is_quantized(nodes, tensors),
-        batch_dependent=is_batch_dependent(nodes),
+        scheme=scheme_of(nodes, tensors),
+        per_channel=has_scales_per_channel(nodes, tensors),
         compiled_for=_text_attribute(contexts[0], "source") if contexts else None,
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
         outputs=outputs,

@@ -2,21 +2,36 @@
 
 import math
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+Scheme = Literal["static", "dynamic", "weight-only", "float16"]
+
 _DYNAMIC_OPS = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
 _INTEGER_OPS = {"ConvInteger", "MatMulInteger", "MatMulIntegerToFloat", "QGemm", "QAttention"}
 _WEIGHT_ONLY_OPS = {"MatMulNBits", "MatMulBnb4"}
+_WEIGHT_SCALE_AT = {"DequantizeLinear": 1, "QLinearConv": 4, "QLinearMatMul": 4, "QGemm": 4, "MatMulNBits": 2}
+_WEIGHT_ZERO_POINT_AT = {"MatMulInteger": 3, "ConvInteger": 3, "DynamicQuantizeMatMul": 3, "MatMulIntegerToFloat": 5}
 _BYTES = (TensorProto.INT8, TensorProto.UINT8)
 # Two products of a uint8 and a weight of at most this size still fit the 16 bits in which AVX2 adds them.
 _SAFE_WEIGHT = 64
 
 
-def is_quantized(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> bool:
+def scheme_of(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> Scheme | None:
+    """None for a float32 model."""
+    if not _is_quantized(nodes, constants):
+        return "float16" if any(each.data_type == TensorProto.FLOAT16 for each in constants.values()) else None
+    if any(node.op_type in _DYNAMIC_OPS for node in nodes):
+        return "dynamic"
+    has_ranges = any(node.op_type.startswith(("QuantizeLinear", "QLinear", "QGemm")) for node in nodes)
+    return "static" if has_ranges else "weight-only"
+
+
+def _is_quantized(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> bool:
     return any(
         node.op_type in _DYNAMIC_OPS | _INTEGER_OPS | _WEIGHT_ONLY_OPS
         or node.op_type.startswith("QLinear")
@@ -27,9 +42,10 @@ def is_quantized(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> b
     )
 
 
-def is_batch_dependent(nodes: list[NodeProto]) -> bool:
-    """Dynamic quantization takes its range from the whole batch."""
-    return any(node.op_type in _DYNAMIC_OPS for node in nodes)
+def has_scales_per_channel(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> bool:
+    places = _WEIGHT_SCALE_AT | _WEIGHT_ZERO_POINT_AT
+    grids = [name for node in nodes if (at := places.get(node.op_type)) for name in node.input[at : at + 1]]
+    return any(size > 1 for name in grids if name in constants for size in constants[name].dims)
 
 
 def has_full_range_products(nodes: list[NodeProto], constants: dict[str, TensorProto], folder: Path) -> bool:

@@ -12,7 +12,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.failing import exit_on_error
 from olive_image_eval.plugin.judging import judge_and_report, measure_input, tuned_settings
-from olive_image_eval.plugin.metrics import measurements, olive_result
+from olive_image_eval.plugin.metrics import measurements, olive_result, ranked_last
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written
 from olive_image_eval.plugin.refusals import parse_options, require_gate_can_hold
 from olive_image_eval.plugin.search import is_candidate, rank_point, while_searching
@@ -40,8 +40,10 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
             options = parse_options(given, device, execution_providers, tuned_settings(run, model))
             if run.is_search:
                 options = while_searching(options)
-            if (run.has_passes and run.is_input_model(model)) or (run.is_search and not is_candidate(run, model)):
+            if run.has_passes and run.is_input_model(model):
                 return olive_result(measurements(measure_input(model, options)), metrics, is_input_model=True)
+            if run.is_search and not is_candidate(run, model):
+                return ranked_last(measurements(measure_input(model, options)), metrics)
             if not run.is_search:
                 return _gate(run, model, options, metrics)
         # Olive logs an error here and tries the next point, where an exit would end the search.

@@ -6,9 +6,12 @@ from contextlib import contextmanager, suppress
 from olive_image_eval.api.console import announce_error
 from olive_image_eval.api.output import REPORT_FILE, holds_report, withdraw_verdict
 from olive_image_eval.errors import EvalError
+from olive_image_eval.plugin.metrics import CANNOT_WIN
 from olive_image_eval.plugin.olive_internals import OliveRun, is_gated
+from olive_image_eval.runners.onnx.model_file import inspect_model
 
 NOT_JUDGED = "Olive ended without a model being judged: a pass failed, and Olive's log says why."
+_NO_POINT_KEPT = "No point of the search kept the limits, so the model that Olive wrote was removed."
 _UNGATED = "The last workflow to write to this folder had no ImageClassificationEvaluator, so nothing was judged."
 
 
@@ -40,8 +43,24 @@ def leave_nothing_stale() -> None:
     if run is None:
         return
     if is_gated(run.config):
+        if _published_a_loser(run):
+            _unpublish(run)
         run.forget_evaluations()
     if holds_report(run.report_folder) and (run.report_folder / REPORT_FILE).stat().st_mtime_ns < run.started_ns:
         reasons = [NOT_JUDGED, *stale_model_warning(run)] if is_gated(run.config) else [_UNGATED]
         with suppress(EvalError):
             withdraw_verdict(run.report_folder, " ".join(reasons))
+
+
+def _published_a_loser(run: OliveRun) -> bool:
+    """Where every point is out, plain `olive run` publishes one of the models that were ranked last."""
+    points = run.metrics_of_points() if run.is_search and run.has_published else []
+    return bool(points) and all(CANNOT_WIN in each for each in points)
+
+
+def _unpublish(run: OliveRun) -> None:
+    with suppress(EvalError):
+        for path in (*inspect_model(run.published_model).files, run.published_config):
+            path.unlink()
+        withdraw_verdict(run.report_folder, _NO_POINT_KEPT)
+        announce_error(_NO_POINT_KEPT)

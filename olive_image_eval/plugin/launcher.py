@@ -24,7 +24,7 @@ from olive_image_eval.plugin.failing import NOT_JUDGED, stale_model_warning
 from olive_image_eval.plugin.judging import judge_and_report, our_dataset, tuned_settings
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator, is_gated
 from olive_image_eval.plugin.refusals import CONVERTING, parse_options, require_gate_can_hold
-from olive_image_eval.plugin.search import BREAKS_LIMITS, while_searching
+from olive_image_eval.plugin.search import while_searching
 from olive_image_eval.plugin.search_engine import run_search
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import find_provider
@@ -186,35 +186,19 @@ def _search(workflow: Workflow, config: dict[str, Any], output_dir: Path) -> int
         model, target = run.cached_model(model_id), (output.from_device(), output.from_execution_provider())
         return model, parse_options(_evaluator_arguments(config), *target, tuned_settings(run, model))
 
-    winner = _winner(run, output)
+    winner = output.get_best_candidate()
     if winner is None:
         model, options = with_options(_last_finished(run, output))
         report = judge_and_report(run, model, while_searching(options), folder, _ALL_BROKE_LIMITS)
         if report.exit_code == 0:
             raise EvalError(_NO_WINNER)
     else:
-        model, options = with_options(winner)
+        model, options = with_options(winner.model_id)
         report = judge_and_report(run, model, options.model_copy(update={"half": "verdict"}), folder)
         if report.exit_code == 0:
-            _require_judged(run.publish(winner, output_dir), report)
+            _require_judged(run.publish(winner.model_id, output_dir), report)
     announce(report, folder)
     return report.exit_code
-
-
-def _winner(run: OliveRun, output: Any) -> str | None:
-    """Olive's choice, among the models that had every pass. None if no such model kept the limits."""
-    finished = [
-        name
-        for name, node in output.footprint.nodes.items()
-        if node.metrics and node.metrics.if_goals_met and BREAKS_LIMITS not in node.metrics.value
-        if run.had_every_pass(name)
-    ]
-    winner = next((each.model_id for each in output.get_output_models() if each.model_id in finished), None)
-    if finished and winner is None:
-        raise EvalError(
-            "The search preferred a model that skips passes. Add a latency or size metric to its objectives."
-        )
-    return winner
 
 
 def _last_finished(run: OliveRun, output: Any) -> str:

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
-from olive.evaluator.metric_result import MetricResult, joint_metric_key
+from olive.evaluator.metric_result import MetricResult, SubMetricResult, joint_metric_key
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.result import CandidateResult, Report
 from olive_image_eval.workflow.file import MEASURED
 
-_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "drop", "breaks")
+CANNOT_WIN = "cannot_win"
+"""In the metrics of a model that was ranked last."""
+_WORST = 1e30
+_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "drop", CANNOT_WIN)
 _FIGURES = ("top1", "top5", "precision", "recall", "auc", "map", "f1", "neighbour_accuracy")
 _INSTEAD_OF_TOP1 = ("map", "neighbour_accuracy")
 
@@ -58,3 +61,13 @@ def olive_result(values: dict[str, float], metrics: list[Any], *, is_input_model
                     "model on a real device, without no_latency."
                 )
     return MetricResult.model_validate(result)
+
+
+def ranked_last(values: dict[str, float], metrics: list[Any]) -> Any:
+    """For a model on a search's way: Olive 0.13 crashes when it goes on from a point that has no metrics."""
+    result = olive_result({**values, CANNOT_WIN: 1}, metrics, is_input_model=True)
+    for metric in metrics:
+        for each in (each for each in metric.sub_types if each.priority > 0):
+            worst = {"value": -_WORST if each.higher_is_better else _WORST, "higher_is_better": each.higher_is_better}
+            result.root[joint_metric_key(metric.name, each.name)] = SubMetricResult(priority=each.priority, **worst)
+    return result

@@ -48,6 +48,15 @@ class OliveRun:
         return output if output.suffix == ".onnx" else output / "model.onnx"
 
     @property
+    def published_config(self) -> Path:
+        return self.published_model.with_name("model_config.json")
+
+    @property
+    def has_published(self) -> bool:
+        """A model's own file may be a link into the cache, and keep its time."""
+        return self.published_config.exists() and self.published_config.stat().st_mtime_ns >= self.started_ns
+
+    @property
     def input_model_file(self) -> Path | None:
         config = ModelConfig.model_validate(self.config["input_model"])
         return Path(config.create_model().model_path).resolve() if config.type == "onnxmodel" else None
@@ -69,6 +78,11 @@ class OliveRun:
         """A pass may return its input unchanged, so the path alone does not tell; but the input is evaluated first."""
         evaluated_first = self.config["engine"]["evaluate_input_model"] or self.is_search
         return evaluated_first and self._run_of(model) is None and not any((self.cache / "evaluations").iterdir())
+
+    def metrics_of_points(self) -> list[dict[str, Any]]:
+        """Of each model that a pass made, and that was evaluated to the end."""
+        evaluations = [json.loads(path.read_bytes()) for path in (self.cache / "evaluations").glob("*.json")]
+        return [each["signal"] for each in evaluations if self._runs_to(each["model_id"].partition("-")[0])]
 
     def forget_evaluations(self) -> None:
         shutil.rmtree(self.cache / "evaluations", ignore_errors=True)

@@ -6,12 +6,8 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.judging import measure_candidate
-from olive_image_eval.plugin.metrics import measurements, olive_result
+from olive_image_eval.plugin.metrics import measurements, olive_result, ranked_last
 from olive_image_eval.plugin.olive_internals import OliveRun
-
-BREAKS_LIMITS = "breaks_limits"
-"""In the metrics of a point that had to be ranked all the same."""
-_WORST = 1e30
 
 
 def while_searching(options: EvaluatorOptions) -> EvaluatorOptions:
@@ -30,15 +26,25 @@ def _is_finished(run: OliveRun, model: Any) -> bool:
 
 
 def rank_point(run: OliveRun, model: Any, options: EvaluatorOptions, metrics: list[Any]) -> Any:
-    """The point's metrics. One that breaks a limit gets none, so it cannot win."""
+    """The point's metrics. One that breaks a limit or a threshold gets none, so it cannot win."""
     report = gate(measure_candidate(run, model, options, options), options)
+    values, why = measurements(report), report.summary
     if report.verdict not in ("fail", "error"):
-        return olive_result(measurements(report), metrics)
+        result = olive_result(values, metrics)
+        if not (missed := _missed_thresholds(result, metrics)):
+            return result
+        why = f"It misses the goal of {', '.join(missed)}."
     if _is_finished(run, model):
-        raise EvalError(f"This point of the search is out. {report.summary}")
-    # Olive 0.13 crashes when it goes on from a pass that has a point without metrics, so this one comes last.
-    result = olive_result({**measurements(report), BREAKS_LIMITS: 1}, metrics)
-    for metric in result.root.values():
-        if metric.priority > 0:
-            metric.value = -_WORST if metric.higher_is_better else _WORST
-    return result
+        raise EvalError(f"This point of the search is out. {why}")
+    return ranked_last(values, metrics)
+
+
+def _missed_thresholds(result: Any, metrics: list[Any]) -> list[str]:
+    """Olive 0.13 ignores them, unless some other goal is relative to the input model."""
+    return [
+        metric.name
+        for metric in metrics
+        for each in metric.sub_types
+        if each.goal and each.goal.type == "threshold"
+        if (result.get_value(metric.name, each.name) - each.goal.value) * (1 if each.higher_is_better else -1) < 0
+    ]

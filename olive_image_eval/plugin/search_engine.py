@@ -1,4 +1,4 @@
-"""Olive's engine, with a record of runs that lets a `joint` search go on past its first point."""
+"""Olive's engine, with a record of runs under which a `joint` search tries every point and a finished model wins."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from olive.package_config import OlivePackageConfig
 from olive.workflows.run.config import RunConfig, RunEngineConfig
 from olive.workflows.run.run import run_engine
 
+from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.workflow.file import Workflow
 
 
@@ -17,6 +18,14 @@ class _Footprint(Footprint):  # type: ignore[misc]
         if fields.get("model_id") in self.nodes and "model_config" in fields:
             fields["model_config_data"] = fields.pop("model_config")
         super().record(*arguments, **fields)
+
+    def create_pareto_frontier(self) -> None:
+        # Pass by pass, a model on the way would win wherever a later pass costs a byte or a hair of accuracy.
+        run = OliveRun.current()
+        for model_id, node in self.nodes.items():
+            if run and node.metrics and not run.had_every_pass(model_id):
+                node.metrics.if_goals_met = False
+        super().create_pareto_frontier()
 
 
 class _EngineConfig(RunEngineConfig):  # type: ignore[misc]

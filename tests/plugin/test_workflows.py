@@ -25,6 +25,8 @@ from tests.scripted import rows
 
 REPORT, PUBLISHED = Path("output/report"), Path("output/model.onnx")
 RUINED = {"min_real_range": 5000.0}
+HALVE = {"type": "OnnxFloatToFloat16", "keep_io_types": True}
+LABEL = {"type": "AddOliveMetadata", "graph_name": "digits"}
 ACCURACY = {"name": "accuracy", "type": "accuracy", "sub_types": [{"name": "accuracy_score", "priority": 1}]}
 SIZE = {"name": "size", "type": "size_on_disk", "sub_types": [{"name": "bytes", "priority": 2}]}
 
@@ -355,20 +357,40 @@ def searching_on_size(workflow, order, *alternatives):
 
 @pytest.mark.parametrize(("run", "order"), [(our_run, "joint"), (olive_run, "pass-by-pass")])
 def test_a_point_that_breaks_the_limits_cannot_win(workflow, run, order):
-    assert run(searching_on_size(workflow, order, {"type": "OnnxFloatToFloat16", "keep_io_types": True})) == 0
+    assert run(searching_on_size(workflow, order, HALVE)) == 0
     assert {"QuantizeLinear", "Cast"} & inspect_model(PUBLISHED).operators.keys() == {"Cast"}
 
 
-def test_a_broken_point_on_the_way_neither_ends_a_search_nor_wins(workflow):
+@pytest.mark.parametrize(("run", "code", "verdict"), [(our_run, 3, "fail"), (olive_run, 0, "error")])
+def test_a_broken_point_on_the_way_neither_ends_a_search_nor_wins(workflow, run, code, verdict):
     searching_on_size(workflow, "pass-by-pass")
-    workflow["passes"]["label"] = {"type": "AddOliveMetadata", "graph_name": "digits"}
-    assert (our_run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (3, False, "fail")
+    workflow["passes"]["label"] = LABEL
+    assert (run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (code, False, verdict)
+
+
+def test_the_finished_model_wins_though_its_last_pass_made_it_larger(workflow):
+    searching_on_size(workflow, "pass-by-pass", HALVE)
+    workflow["passes"]["label"] = LABEL
+    assert (our_run(workflow), onnx.load(PUBLISHED).graph.name) == (0, "digits")
+
+
+def test_the_export_does_not_win_for_being_the_most_accurate(workflow, gate):
+    searching_on_size(workflow, "pass-by-pass", HALVE)
+    gate["metrics"] = [ACCURACY]
+    assert (olive_run(workflow), inspect_model(PUBLISHED).scheme) == (0, "float16")
+
+
+def test_a_threshold_holds_in_a_search_though_olive_ignores_it(workflow, gate, capsys):
+    searching_on_size(workflow, "joint", HALVE)
+    gate["metrics"][0]["sub_types"][0]["goal"] = {"type": "threshold", "value": 1000}
+    assert (our_run(workflow), PUBLISHED.exists()) == (2, False)
+    assert "missed a goal" in capsys.readouterr().err
 
 
 def test_the_candidate_runs_as_a_tuning_pass_chose(workflow, gate):
     chosen = {"opt_level_list": 1, "intra_thread_num_list": 1, "extra_session_config": {"session.a": "1", "a.b": "2"}}
     workflow["passes"]["tune"] = {"type": "OrtSessionParamsTuning", "data_config": CALIBRATION, **chosen}
-    workflow["passes"]["label"] = {"type": "AddOliveMetadata", "graph_name": "digits"}
+    workflow["passes"]["label"] = LABEL
     gate["session_options"] = {"a.b": "3"}
     assert our_run(workflow) == 0
     options = read_report(REPORT).run.options

@@ -9,6 +9,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from olive_image_eval.options.base import Options, flag
+from olive_image_eval.options.limits import Limits
 
 Command = Callable[..., int]
 _PANELS = {
@@ -34,7 +35,9 @@ def with_flags(model: type[Options]) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_options(**arguments: Any) -> int:
             given = {name: value for name in model.model_fields if (value := arguments.pop(name)) or value == ""}
-            options = {name: _shaped(model.model_fields[name], value) for name, value in given.items()}
+            # The limits read their own lists: a class may have = in its name, and must not be named twice.
+            shaped = {name: _shaped(model.model_fields[name], value) for name, value in given.items()}
+            options = shaped | {name: value for name, value in given.items() if name in Limits.model_fields}
             return command(**arguments, options=options)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]

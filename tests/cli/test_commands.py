@@ -43,6 +43,8 @@ def test_exit_codes(world, flags, code, word):
     [
         (["--max-drop", "1"], "write 1%"),
         (["--batch-size", "many"], "--batch-size"),
+        (["--min-recall", "1=99%", "--min-recall", "1=0%"], "named twice"),
+        (["--min-recall", "size=large=95%"], "no class 'size=large'"),
         (["--provider-options", "novalue"], "KEY=VALUE"),
         (["--rule", "vibes"], "'interval' or 'point'"),
         (["--preprocess", "decode|value_rnage"], "value_range"),

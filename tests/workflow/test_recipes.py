@@ -177,3 +177,10 @@ def test_a_goal_on_another_accuracy_is_not_taken_for_top_1(settings, limits):
     score = {"name": "accuracy_score", "metric_config": settings, "goal": {"type": "max-degradation", "value": 0.01}}
     metric = {"name": "accuracy", "type": "accuracy", "sub_types": [score]}
     assert goal_limits([metric], reference_is_timed=True)[0] == limits
+
+
+@pytest.mark.parametrize(("kind", "batch"), [("latency", 32), ("accuracy", None)])
+def test_a_latency_goal_keeps_the_batch_that_it_was_set_for(kind, batch):
+    theirs = with_metrics("weights-only", metric(kind, "avg", goal=("threshold", 12)))
+    theirs["data_configs"][0]["dataloader_config"] = {"params": {"batch_size": 32}}
+    assert gate_of(theirs).get("latency_batch_size") == batch

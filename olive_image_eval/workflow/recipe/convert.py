@@ -22,7 +22,7 @@ from olive_image_eval.workflow.gating import parse_init_options, plan_gating
 from olive_image_eval.workflow.inference_settings import named_provider, runtime_options
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.paths import seen_from
-from olive_image_eval.workflow.recipe.goals import Metric, goal_limits, search_objectives
+from olive_image_eval.workflow.recipe.goals import Metric, goal_limits, search_objectives, timed_batch
 from olive_image_eval.workflow.recipe.model import recipe_input, require_fitting_preprocessing
 from olive_image_eval.workflow.recipe.passes import (
     AS_ARRAYS,
@@ -51,7 +51,7 @@ def convert_recipe(file: Path, data: str | None, folder: Path, options: dict[str
 def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
     parsed = parse_init_options(options)
     metrics, notes = _take_evaluators(workflow)
-    replaced = [each["name"] for each in workflow.pop("data_configs", None) or []]
+    replaced = workflow.pop("data_configs", None) or []
     problems = [*_obstacles(workflow, parsed.architecture), *tuning_on_labels(workflow)]
     for section in ("input_model", "passes", "systems"):
         notes += _relocate(workflow.get(section), file.parent, folder, problems)
@@ -71,14 +71,15 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
 
     workflow["input_model"] = start.config
     if replaced:
-        notes.append(f"The data configs {', '.join(replaced)} are removed, with their scripts and preprocessing.")
+        names = ", ".join(each["name"] for each in replaced)
+        notes.append(f"The data configs {names} are removed, with their scripts and preprocessing.")
     notes += avoid_qnn_crash(workflow, start)
     nncf_notes = adapt_nncf(workflow, script)
     notes += [*feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
     notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
     if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
         notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
-    notes += _install_gate(workflow, gating.evaluator, metrics, start)
+    notes += _install_gate(workflow, gating.evaluator, metrics, timed_batch(metrics, replaced), start)
     return Draft(
         workflow, {script: REGISTRATION + (AS_ARRAYS if nncf_notes else "")}, [*notes, *nncf_notes], gating.arrays
     )
@@ -140,12 +141,14 @@ def _free_script_name(workflow: Workflow, folder: Path) -> str:
     return "gate_script.py" if USER_SCRIPT in theirs or is_other else USER_SCRIPT
 
 
-def _install_gate(workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], start: InputModel) -> list[str]:
+def _install_gate(
+    workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], batch: dict[str, int], start: InputModel
+) -> list[str]:
     target = engine_setting(workflow, "target")
     target = workflow["systems"][target] if isinstance(target, str) else target or {}
     providers = [name for names in values_named("execution_providers", target) for name in names or []]
     provider = str(next(iter(providers), _CPU))
-    runtime = _metric_runtime(metrics, provider)
+    runtime = _metric_runtime(metrics, provider) | batch
     gate |= runtime
     notes = [f"The gate takes over the metrics' {name}: {value}." for name, value in runtime.items()]
     if "preprocess" in gate:

@@ -4,7 +4,7 @@ from typing import Any
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.workflow.file import MEASURED
+from olive_image_eval.workflow.file import MEASURED, values_named
 
 Metric = dict[str, Any]
 
@@ -19,8 +19,6 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
                 continue
             said = f"The goal {goal['type']} {goal['value']} of {metric['name']}/{sub_type['name']}"
             limit = _limit(_kind(metric), _measure(sub_type), goal["type"], float(goal["value"]))
-            if limit and limit[0] == "max_latency_ms":
-                notes.append(f"{said} holds for one image. For the recipe's batch, set latency_batch_size.")
             if limit and limit[0] == "min_speedup" and not reference_is_timed:
                 notes.append(f"{said} is dropped, as there is no float ONNX model to time. Give --max-latency-ms.")
                 continue
@@ -31,6 +29,15 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
             limits[name] = (min if name.startswith("max_") else max)(value, limits.get(name, value))
             notes.append(f"{said} became {name} {_written(name, value)}.")
     return {name: _written(name, value) for name, value in limits.items()}, notes
+
+
+def timed_batch(metrics: list[Metric], data_configs: list[dict[str, Any]]) -> dict[str, int]:
+    """The gate's option for the batch that the recipe times, since a goal of 10 ms means little without it."""
+    named = {each["name"]: each for each in data_configs}
+    timed = [metric.get("data_config") for metric in metrics if _kind(metric) in ("latency", "throughput")]
+    configs = [named.get(each) if isinstance(each, str) else each for each in timed]
+    size = max((int(size) for size in values_named("batch_size", configs) if size), default=1)
+    return {"latency_batch_size": size} if size > 1 else {}
 
 
 def _measure(sub_type: dict[str, Any]) -> str:

@@ -77,6 +77,16 @@ def speedup(reference: Timing, candidate: Timing) -> Speedup:
     )
 
 
+def is_slower(timing: Timing | None, other: Timing | None) -> bool:
+    """Beyond the noise of both. A model that was not timed is no slower than any."""
+    if timing is None or other is None:
+        return False
+    if timing.elsewhere or other.elsewhere:
+        mine, theirs = summarize_latency(timing), summarize_latency(other)
+        return mine.low_ms / mine.batch_size > theirs.high_ms / theirs.batch_size
+    return speedup(timing, other).low > 1
+
+
 def _log_medians(timing: Timing) -> list[float]:
     return [math.log(statistics.median(block)) for block in timing.blocks_ms]
 

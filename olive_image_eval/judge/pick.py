@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from olive_image_eval.facts import ModelFacts
-from olive_image_eval.judge.latency import speedup, summarize_latency
+from olive_image_eval.judge.latency import is_slower, summarize_latency
 
 
 def pick(models: Sequence[ModelFacts], by: str) -> ModelFacts:
@@ -12,14 +12,5 @@ def pick(models: Sequence[ModelFacts], by: str) -> ModelFacts:
         fastest = max(
             models, key=lambda model: summarize_latency(model.timing).images_per_second if model.timing else 0
         )
-        models = [model for model in models if not _is_slower(model, fastest)]
+        models = [model for model in models if not is_slower(model.timing, fastest.timing)]
     return min(models, key=lambda model: model.size_bytes or float("inf"))
-
-
-def _is_slower(model: ModelFacts, other: ModelFacts) -> bool:
-    mine, theirs = model.timing, other.timing
-    if mine is None or theirs is None:
-        return False
-    if mine.elsewhere or theirs.elsewhere:
-        return summarize_latency(mine).low_ms / mine.batch_size > summarize_latency(theirs).high_ms / theirs.batch_size
-    return speedup(mine, theirs).low > 1

@@ -33,7 +33,7 @@ def _duration(value: object) -> str:
 
 class TuningOptions(Options):
     budget: Annotated[str, BeforeValidator(_duration)] = Field(
-        "10m", description="Time after which no further step starts, such as 90s or 1h."
+        "10m", description="Time to end within, such as 90s or 1h. One model is judged in any case."
     )
 
 

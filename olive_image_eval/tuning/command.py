@@ -13,6 +13,7 @@ from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.judge.result import Report
 from olive_image_eval.options.tune import TuneOptions, parse_duration
+from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job, plan_job
 from olive_image_eval.tuning.search import Judged, Search
 from olive_image_eval.tuning.trials import Say
@@ -44,11 +45,12 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         write_files({**job.draft.scripts, **job.draft.arrays}, folder)
         for note in job.draft.notes:
             say(note)
-        search = Search(job, parsed.pick, started + parse_duration(parsed.budget), say)
+        budget = Budget(started + parse_duration(parsed.budget))
+        search = Search(job, parsed.pick, budget, say)
         # An earlier winner must not stand beside another verdict. It goes only now, so that bad input loses nothing.
         _FILES.replace(folder, {}, {})
         best = search.run()
-        warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if search.trials.out_of_time else [])]
+        warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if budget.ran_out else [])]
         best.records.facts.warnings = list(dict.fromkeys([*best.records.facts.warnings, *warnings]))
         report = _publish(job, best, search) if best.report.exit_code == 0 else _withhold(best, search)
         write_run(folder, report, best.records, csv=parsed.csv)

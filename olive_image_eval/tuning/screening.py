@@ -3,15 +3,19 @@
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
+from olive_image_eval.api.models import load_models
 from olive_image_eval.data.source import Entry, content_hash
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
+from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import Records
+from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.tasks import task_of
 from olive_image_eval.tuning.job import Job
@@ -19,6 +23,7 @@ from olive_image_eval.tuning.job import Job
 _CHANGES_PER_LOSS = 3
 """In a usable model most changed answers cancel out, or were wrong before."""
 _HOPELESS_MARGIN = 0.1
+_GLANCE = 4
 
 
 class Screen:
@@ -43,6 +48,15 @@ class Screen:
         options = self._options.model_copy(update={"no_latency": self._no_latency or not timed})
         return measure({"float": self._reference, **models}, None, options, None, images=self.images)
 
+    def seconds_per_image(self) -> float:
+        """Of the reference, with all cores at work."""
+        run = self._glance().facts
+        return run.seconds["model float"] / run.data.selected / (self._options.threads or usable_cpus())
+
+    def _glance(self) -> Records:
+        few = replace(self.images, selection=[at for at, _ in islice(self.images.tensors(), _GLANCE)])
+        return score_alone(self._reference, few, self._options.model_copy(update={"no_cache": True}))
+
     def is_doubtful(self, records: Records) -> bool:
         """It may well fail, so its worst layers are worth leaving in float."""
         return self._misses(records, 0, "point")
@@ -61,9 +75,15 @@ class Screen:
         """They only give the chart a drop, so they are used where they cannot be misread and never required."""
         names = self.images.source.class_names
         with suppress(EvalError):
-            matched_by = self.measure({"again": self._reference}).facts.labels.matched_by
+            matched_by = self._glance().facts.labels.matched_by
             return matched_by == "name" or list(names or ()) == list(judged.source.class_names or ())
         return False
+
+
+def score_alone(reference: ModelFile, images: Images, options: MeasureOptions) -> Records:
+    """On the reference's provider, where a lone model would run on the candidates'."""
+    model = load_models(dict.fromkeys(("float", "candidate"), reference), options)["float"]
+    return measure({"float": model}, None, options, None, images=images)
 
 
 def _not_judged(calibration: Images, judged: set[bytes]) -> Images:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.api.models import load_models
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import TuneTrial
 from olive_image_eval.judge.device_checks import check_device
@@ -15,15 +14,16 @@ from olive_image_eval.judge.result import Check, Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.records import Records
+from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job
-from olive_image_eval.tuning.screening import Screen
+from olive_image_eval.tuning.screening import Screen, score_alone
 from olive_image_eval.tuning.sequence import last_to_pass
 from olive_image_eval.tuning.store import ModelStore
 from olive_image_eval.tuning.trials import Say, Trial, Trials
 
-# Of the time that is left at each stage. The rest is for timing and for the verdicts.
-_SHARE_FOR_SETTINGS = 0.45
-_SHARE_FOR_FLOAT_LAYERS = 0.45
+# Of the time that is left at each stage, beside one verdict's. The rest is for timing and for further verdicts.
+_SHARE_FOR_SETTINGS = 0.65
+_SHARE_FOR_FLOAT_LAYERS = 0.8
 _SMALLER = 0.99
 _OUTCOMES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive", "error": "no verdict"}
 
@@ -37,11 +37,11 @@ class Judged:
 
 
 class Search:
-    def __init__(self, job: Job, goal: Goal, deadline: float, say: Say) -> None:
-        self._job, self.goal, self._deadline, self._say = job, goal, deadline, say
+    def __init__(self, job: Job, goal: Goal, budget: Budget, say: Say) -> None:
+        self._job, self.goal, self._budget, self._say = job, goal, budget, say
         self._untimed = job.options.model_copy(update={"no_latency": True, **dict.fromkeys(DEVICE_LIMITS)})
         self._store = ModelStore(job)
-        self.trials = Trials(job, self._store, Screen(job, self._store.reference, self._score_reference()), say)
+        self.trials = Trials(job, self._store, Screen(job, self._store.reference, self._score_reference()), budget, say)
         self._order: list[Trial] = []
         self._judged: dict[str, Judged] = {}
 
@@ -107,8 +107,7 @@ class Search:
         """It fills the cache. Held against itself, it also shows what is wrong with the set-up before any work."""
         job, options = self._job, self._untimed
         self._say(f"Scoring the float model on {len(job.judged.selection):,} images")
-        model = load_models(dict.fromkeys(("float", "candidate"), self._store.reference), options)["float"]
-        records = measure({"float": model}, None, options, None, images=job.judged)
+        records = score_alone(self._store.reference, job.judged, options)
         facts = records.facts.model_copy(update={"models": records.facts.models * 2})
         itself = gate(replace(records, facts=facts, predictions=records.predictions * 2), options)
         if itself.verdict == "error":
@@ -116,7 +115,7 @@ class Search:
         return records
 
     def _after(self, share: float) -> float:
-        return time.monotonic() + share * (self._deadline - time.monotonic())
+        return self._budget.after(share, kept_back=self.trials.seconds_per_image * len(self._job.judged.selection))
 
     def _with_gain(self, limits: Limits | None = None) -> Limits:
         """The limits, and that the model be better than the reference at what is looked for."""
@@ -147,8 +146,7 @@ class Search:
         for trial in self._order:
             start = time.monotonic()
             yield trial
-            if trial is not self._order[-1] and 2 * time.monotonic() - start > self._deadline:
-                self.trials.out_of_time = True
+            if trial is not self._order[-1] and not self._budget.allows(time.monotonic() - start, self._budget.end):
                 return
 
     def _judge(self, trial: Trial, limits: Limits) -> Judged:

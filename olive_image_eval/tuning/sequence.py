@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from olive_image_eval.facts import Timing
-from olive_image_eval.judge.latency import speedup
+from olive_image_eval.judge.latency import is_slower
 from olive_image_eval.options.tune import Goal
 
 Candidate = TypeVar("Candidate")
@@ -50,8 +50,7 @@ def last_to_pass(order: Iterable[Candidate], passes: Callable[[Candidate], bool]
 
 
 def _beats(model: Standing, other: Standing, goal: Goal) -> bool:
-    gain = speedup(other.timing, model.timing) if model.timing and other.timing else None
-    faster = 0 if gain is None else (gain.low > 1) - (gain.high < 1)
+    faster = is_slower(other.timing, model.timing) - is_slower(model.timing, other.timing)
     ratio = model.size_bytes / other.size_bytes
     smaller = (ratio < 1 - _SAME_SIZE) - (ratio > 1 + _SAME_SIZE)
     return ((faster, smaller) if goal == "fastest" else (smaller, faster)) > (0, 0)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.diagnose.closeness import score_distance
-from olive_image_eval.diagnose.damage import rank_layers
+from olive_image_eval.diagnose.damage import inferences_to_rank, rank_layers
 from olive_image_eval.diagnose.float_layers import FloatLayer, in_float, worst_first
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.preparation import as_olive_prepares
@@ -18,6 +18,7 @@ from olive_image_eval.facts import Timing
 from olive_image_eval.judge.result import CandidateResult
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job
 from olive_image_eval.tuning.screening import Screen
 from olive_image_eval.tuning.sequence import Standing, order_of_testing
@@ -46,19 +47,20 @@ class Trial:
 
 
 class Trials:
-    def __init__(self, job: Job, store: ModelStore, screen: Screen, say: Say) -> None:
-        self._job, self._store, self._screen, self._say = job, store, screen, say
+    def __init__(self, job: Job, store: ModelStore, screen: Screen, budget: Budget, say: Say) -> None:
+        self._job, self._store, self._screen, self._budget, self._say = job, store, screen, budget, say
         self.made: dict[str, Trial] = {}
         self.not_made: dict[str, tuple[Passes, str]] = {}
         """With the reason."""
         self.warnings: list[str] = []
-        self.out_of_time = False
+        self.seconds_per_image = screen.seconds_per_image()
+        self._longest_trial = 0.0
 
     def try_settings(self, deadline: float) -> None:
         """The first that works is made whatever the time."""
         for name, passes in self._job.settings.items():
             images = len(self._job.calibration.selection)
-            if self.made and self._is_late(deadline):
+            if self.made and not self._budget.allows(self._longest_trial, deadline):
                 self.not_made[name] = passes, "not tried: out of time"
             elif name == PERCENTILE and not percentile_fits_memory(self._store.reference, images):
                 self.not_made[name] = passes, "not tried: too little memory"
@@ -70,7 +72,8 @@ class Trials:
 
     def try_float_layers(self, base: Trial, deadline: float) -> None:
         """More and more of its worst layers stay in float, until the model is no longer doubtful."""
-        if [*base.passes] != [QUANTIZE] or self._is_late(deadline):
+        probing = self.seconds_per_image * inferences_to_rank(base.file, self._job.options)
+        if [*base.passes] != [QUANTIZE] or not self._budget.allows(probing + self._longest_trial, deadline):
             return
         self._say(f"Finding the worst layers of {base.name}")
         try:
@@ -80,7 +83,7 @@ class Trials:
             return
         for count in dict.fromkeys(_counts(worst)):
             name = f"{base.name}, {count} {'layers' if count > 1 else 'layer'} in float"
-            if self._is_late(deadline):
+            if not self._budget.allows(self._longest_trial, deadline):
                 return
             trial = self._try(name, {QUANTIZE: in_float(base.passes[QUANTIZE], worst[:count])})
             if trial is None or not trial.doubtful:
@@ -99,13 +102,9 @@ class Trials:
         standings = [Standing(each.name, each.distance, each.file.size_bytes, each.timings[1]) for each in trials]
         return [self.made[each.name] for each in order_of_testing(standings, goal)]
 
-    def _is_late(self, deadline: float) -> bool:
-        is_late = time.monotonic() > deadline
-        self.out_of_time |= is_late
-        return is_late
-
     def _try(self, name: str, passes: Passes) -> Trial | None:
         self._say(f"Trying {name}")
+        start = time.monotonic()
         try:
             file = self._store.model(name, passes)
             records = self._screen.measure({name: file})
@@ -113,6 +112,7 @@ class Trials:
             self.not_made[name] = passes, "could not be made or run"
             self.warnings.append(f"The setting {name} could not be tried. {error}")
             return None
+        self._longest_trial = max(self._longest_trial, time.monotonic() - start)
         (figures,) = gate(records, None).candidates
         doubtful, hopeless = self._screen.is_doubtful(records), self._screen.is_hopeless(records)
         self.made[name] = Trial(name, passes, file, figures, score_distance(records, 1), doubtful, hopeless)

@@ -2,14 +2,18 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from olive_image_eval import EvalError, tune
+from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.facts import Timing
+from olive_image_eval.options.base import flag
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.tuning import screening
@@ -73,6 +77,16 @@ def test_an_outlier_stays_in_float_and_olive_makes_the_same_model(tmp_path, spee
     assert np.array_equal(ours.predictions[1], olives.predictions[1])
 
 
+def test_layers_are_not_probed_where_that_would_overrun_the_budget(tmp_path, monkeypatch):
+    model = cnn(tmp_path / "float.onnx", outlier=1000)
+    # 200 images take 200 s at this pace, and probing would take longer than what is left.
+    monkeypatch.setattr(screening.Screen, "seconds_per_image", lambda self: 1)
+    report = tune(model, **SMALLEST, max_samples=200, budget="8m", out=tmp_path / "out")
+    assert [*outcomes(report)] == [*settings_for("cpu", TARGETS["cpu"].passes)]
+    assert not any("out of time" in outcome for outcome in outcomes(report).values())
+    assert any("--budget" in warning for warning in report.warnings)
+
+
 def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds):
     speeds(lambda name: 10 if name == "float" else 11)
     report = tune(plain, **OPTIONS, budget="0.001s", out=tmp_path)
@@ -100,6 +114,22 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
 
     tune(plain, **FIRST_ONLY | {"calibration_samples": 41}, out=tmp_path)
     assert len([*tmp_path.glob("trials/static-*")]) == 2
+
+
+def test_it_resumes_after_a_kill(plain, tmp_path):
+    words = [f"{flag(name)}{'' if value is True else f'={value}'}" for name, value in SMALLEST.items()]
+    command = [sys.executable, "-m", "olive_image_eval", "tune", plain, *words, "--out", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Trying dynamic" in line for line in process.stderr)
+        process.kill()
+    (made,) = tmp_path.glob("trials/static-*/model.onnx")
+    written = made.stat().st_mtime_ns
+    assert (read_report(tmp_path).verdict, (tmp_path / "model.onnx").exists()) == ("error", False)
+
+    report = tune(plain, **FIRST_ONLY, out=tmp_path)
+    assert (report.exit_code, made.stat().st_mtime_ns) == (0, written)
+    assert (tmp_path / "model.onnx").read_bytes() == made.read_bytes()
+    assert report.run.models[0].cached == report.samples.evaluated
 
 
 def test_features_are_tuned_without_labels(plain, tmp_path):
@@ -130,7 +160,6 @@ def test_the_users_files_are_left_alone(plain, tmp_path):
         ({"budget": "soon"}, "--budget"),
         ({"target": "abacus"}, "none of cpu"),
         ({"preprocess": "decode|value_range(0, 1e-6)"}, "does not work on this data"),
-        ({"calibration_split": "test"}, "also judged"),
     ],
 )
 def test_what_is_wrong_is_said_before_any_trial(plain, tmp_path, options, reason):

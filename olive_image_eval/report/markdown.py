@@ -17,7 +17,10 @@ WARNINGS_SHOWN = 20
 ROWS_SHOWN = 30
 _MARKS = {"pass": "\N{WHITE HEAVY CHECK MARK}", "inconclusive": "\N{BLACK QUESTION MARK ORNAMENT}"}
 _MARKS |= dict.fromkeys(("fail", "error"), "\N{CROSS MARK}")
-_TOKEN = re.compile(r"`(?P<code>[^`]+)`(?P<stop>\)?[.,;:]?)(?!\S)|(?P<word>\S+?)(?P<end>[.,;:]?)(?!\S)")
+_TOKEN = re.compile(
+    r"(?P<start>\(?)(?:`(?P<code>[^`]+)`|(?P<name>'[^']+'))(?P<stop>\)?[.,;:]?)(?!\S)"
+    r"|(?P<word>\S+?)(?P<end>[.,;:]?)(?!\S)"
+)
 _FIGURES = re.compile(r"([-\d.,%()/* ]|->|to)+")
 _PLAIN_WORD = re.compile(r"\(?(-?\d[\d,.]*[%x]?|(?!.*gh-\d)(--)?[^\W_]+(['-][^\W_]+)*)\)?", re.IGNORECASE)
 
@@ -67,8 +70,8 @@ def _prose(text: str) -> str:
     """Our sentences quote users' text anywhere in them, so any word that is not plainly a word becomes code."""
 
     def keep_or_quote(token: re.Match[str]) -> str:
-        if token["code"]:
-            return _code(token["code"]) + token["stop"]
+        if quoted := token["code"] or token["name"]:
+            return token["start"] + _code(quoted) + token["stop"]
         return token[0] if _PLAIN_WORD.fullmatch(token["word"]) else _code(token["word"]) + token["end"]
 
     return _TOKEN.sub(keep_or_quote, shorten(printable(text.strip()), LONGEST_TEXT))

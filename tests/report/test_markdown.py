@@ -33,6 +33,11 @@ def test_the_models_stand_side_by_side():
     assert "simulator" in render_markdown(shape("simulator")[0])
 
 
+def test_a_quoted_name_is_one_code_span():
+    report = judged(build(warnings=["It lacks 2 classes ('tiger shark', 'electric ray')."]))[0]
+    assert "It lacks 2 classes (`'tiger shark'`, `'electric ray'`)." in render_markdown(report)
+
+
 def test_a_command_is_a_code_block():
     assert [block.content for block in parsed(shape("fail")[0]) if block.type == "fence"] == [COMMAND + "\n"]
 

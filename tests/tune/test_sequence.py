@@ -36,6 +36,7 @@ def test_timing_decides_only_beyond_its_noise_and_ties_go_to_the_smaller():
     close = standing("a", 0.1, 100, 10, noise=0.1)
     assert names([close, standing("bb", 0.2, 100, 9.5, noise=0.1)], "fastest") == ["a"]
     assert names([close, standing("bb", 0.2, 50, 10.5, noise=0.1)], "fastest") == ["a", "bb"]
+    assert names([close, standing("bb", 0.2, 98, 10.5, noise=0.1)], "fastest") == ["a"]
     assert names([close, standing("bb", 0.2, 50, 20, noise=0.1)], "fastest") == ["a"]
     assert names([close, standing("bb", 0.2, 200, 5, noise=0.1)], "fastest") == ["a", "bb"]
 

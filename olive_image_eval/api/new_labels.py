@@ -23,15 +23,20 @@ def read_filled(path: Path) -> Filled:
     if path.suffix.lower() == ".xlsx":
         from olive_image_eval.data.readers.lists.xlsx import read_sheets
 
-        rows = next(iter(read_sheets(str(path), read_bytes(path)).values()), [])
+        tables = list(read_sheets(str(path), read_bytes(path)).values())
     else:
-        rows, _ = read_table(str(path), read_text(path), delimiters="\t;,")
-    names = [[cell.lower() for cell in row.cells] for row in rows]
-    start = next((at for at, cells in enumerate(names) if {"id", "label"} <= {*cells}), None)
-    if start is None:
+        tables = [read_table(str(path), read_text(path), delimiters="\t;,")[0]]
+    from_headings = (
+        table[at:]
+        for table in tables
+        for at, row in enumerate(table)
+        if {"id", "label"} <= {cell.lower() for cell in row.cells}
+    )
+    if (rows := next(from_headings, None)) is None:
         raise EvalError(f"--new-labels: {path} has no heading with the columns id and label. Fill in to-label.csv.")
-    columns = {name: names[start].index(name) if name in names[start] else None for name in COLUMNS}
-    cells = [(row.line, {name: row.cell(at) for name, at in columns.items()}) for row in rows[start + 1 :]]
+    names = [cell.lower() for cell in rows[0].cells]
+    columns = {name: names.index(name) if name in names else None for name in COLUMNS}
+    cells = [(row.line, {name: row.cell(at) for name, at in columns.items()}) for row in rows[1:]]
     return [(f"line {line} of {path}", row) for line, row in cells if row["label"]]
 
 

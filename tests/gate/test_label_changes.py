@@ -114,6 +114,8 @@ def test_labels_outlive_a_rerun_and_can_be_withdrawn(bench, first):
     report = rejudge(bench.out, new_labels=bench.out)
     assert (report.label_changes.missing, "--new-labels" in report.run.command) == (0, True)
     book = openpyxl.Workbook()
+    book.active.append(["Notes on the labelling"])
+    book.active = book.create_sheet("labels")
     book.active.append(["id", "label"])
     book.active.append(["600.png", "cannot tell"])
     book.save(bench.folder / "said.xlsx")

@@ -166,7 +166,18 @@ def test_other_gpus_wheels_install_and_say_what_they_lack(tmp_path, name, missin
     assert missing in printed and report["verdict"] == "error"
 
 
+def assert_recipe_passes(environment, test):
+    assert "1 passed" in environment.run(f"python -m pytest -q tests/workflow/test_recipe_runs.py -k {test}")
+
+
 def test_quark_quantizes_a_model_that_is_judged_on_the_cpu(tmp_path):
     environment = install(tmp_path / "env", TARGETS["vitisai"].install)
     report = run_demo(environment, "vitisai", tmp_path / "demo", on=("cpu", CPU), expect=(0, 3, 4))
     assert report["run"]["models"][1]["quantized"] and report["candidates"][0]["top1"] > 0.9
+    assert_recipe_passes(environment, "quark")
+
+
+def test_a_recipe_with_intels_quantizer_reaches_a_verdict(tmp_path):
+    """With openvino 2025.4.1, the provider's own version, in the process, the provider does not start."""
+    environment = install(tmp_path, [*TARGETS["openvino"].install, "pip install nncf openvino>=2026"])
+    assert_recipe_passes(environment, "openvinos")

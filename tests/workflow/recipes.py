@@ -24,6 +24,12 @@ HALVE = {"type": "OnnxFloatToFloat16"}
 FUSE = {"type": "OrtTransformersOptimization", "model_type": "vit", "opt_level": 0}
 SURGERY = {"type": "GraphSurgeries", "surgeries": [{"surgeon": "MatMulAddToGemm"}]}
 FOR_AMD = {"type": "VitisAIAddMetaData", "activation_type": "uint8", "weight_type": "uint8", "quant_type": "static"}
+POWERS_OF_TWO = {"data_type": "Int8", "scale_type": "PowerOf2", "calibration_method": "MinMSE"}
+QUARK = {
+    "type": "QuarkQuantization",
+    "data_config": "photos",
+    "global_config": {"activation": POWERS_OF_TWO, "weight": POWERS_OF_TWO},
+}
 WEIGHTS_ONLY = {"type": "OnnxBlockWiseRtnQuantization", "bits": 8, "block_size": 16}
 FIX = {"type": "DynamicToFixedShape", "dim_param": ["batch"], "dim_value": [2]}
 FOR_INTEL = {"type": "OpenVINOQuantization", "data_config": "photos", "target_device": "cpu"}
@@ -47,7 +53,7 @@ SHAPES = {
     "qnn-gpu": (CNN, [CONVERT, LABEL], ("gpu", "QNN")),
     "vitisai-nhwc": (CNN, [CONVERT, {"type": "InputNCHWtoNHWC"}, QUANTIZE, FOR_AMD], ("npu", "VitisAI")),
     "vitisai-fused": (VIT, [CONVERT, FUSE, QUANTIZE, FOR_AMD], ("npu", "VitisAI")),
-    "vitisai-quark": (CNN, [CONVERT, {"type": "QuarkQuantization", "data_config": "photos"}], ("npu", "VitisAI")),
+    "vitisai-quark": (CNN, [CONVERT, QUARK], ("npu", "VitisAI")),
     "openvino": ({key: CNN[key] for key in ("type", "model_path", "task")}, INTEL_ONLY, ("cpu", "OpenVINO")),
     "openvino-onnx": (CNN, [CONVERT, FOR_INTEL], ("cpu", "OpenVINO")),
     "directml": (CNN, [CONVERT, HALVE], ("gpu", "Dml")),

@@ -22,7 +22,7 @@ from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
 from tests.workflow.recipes import PREPROCESSOR, recipe, write_configurations
 
 DATA = ["--data", "sklearn:digits", "--split", "test", "--calibration-split", "train", "--max-samples", "300"]
-ON_CPU = ["search", "weights-only", "vitisai-nhwc", "vitisai-fused", "directml", "tensorrt-rtx"]
+ON_CPU = ["search", "weights-only", "vitisai-nhwc", "vitisai-fused", "directml", "tensorrt-rtx", "qnn-gpu"]
 ON_SIMULATOR = ["qnn", "qnn-surgery", "qnn-fixed", "qnn-float", "qnn-own-file", "qnn-compiled"]
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION = {**SIZES, "image_size": 8, "patch_size": 4}
@@ -134,3 +134,9 @@ def test_on_openvinos_cpu_device():
     """Not the encapsulated shape: onnxruntime-openvino 1.24 for Linux cannot read OpenVINO's own format."""
     report = judged(recipe("openvino-onnx"))
     assert (report.verdict, report.candidates[0].placement.provider) == ("pass", "OpenVINOExecutionProvider")
+
+
+@pytest.mark.skipif(not find_spec("quark"), reason="needs amd-quark")
+def test_quark_on_the_cpu():
+    report = judged(recipe("vitisai-quark", on_cpu=True))
+    assert (report.verdict, report.run.models[1].quantized) == ("pass", True)

@@ -27,6 +27,8 @@ demo: install
 # A worker takes whole files, so it loads Olive once and builds each file's models once.
 WORKERS ?= auto
 PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+# Threads of NumPy and torch would only spin against the other workers.
+logic test: export OMP_NUM_THREADS := 1
 
 check: install
 	$(MAKE) --no-print-directory --jobs 2 lint logic

@@ -27,3 +27,10 @@ def shared():
 @pytest.fixture(autouse=True)
 def _own_prediction_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("OLIVE_IMAGE_EVAL_CACHE", str(tmp_path_factory.mktemp("prediction-cache")))
+
+
+@pytest.fixture(autouse=True)
+def _outside_a_workflow():
+    """Olive leaves its cache folder in the environment, which is how our components know that they are in a run."""
+    yield
+    os.environ.pop("OLIVE_CACHE_DIR", None)

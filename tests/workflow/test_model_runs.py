@@ -1,6 +1,5 @@
 """What `init` writes for each kind of model, run by Olive to a verdict."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -21,8 +20,6 @@ RESNET_18 = "resnet18.a1_in1k"
 @pytest.fixture(autouse=True)
 def _in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    os.environ.pop("OLIVE_CACHE_DIR", None)
 
 
 @pytest.fixture

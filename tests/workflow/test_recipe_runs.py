@@ -1,7 +1,6 @@
 """Converted recipes, run through Olive to a verdict."""
 
 import json
-import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -65,8 +64,6 @@ def models(tmp_path_factory):
 def _project(models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(models, "theirs")
-    yield
-    os.environ.pop("OLIVE_CACHE_DIR", None)
 
 
 def judged(theirs, *flags):

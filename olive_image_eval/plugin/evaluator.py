@@ -15,7 +15,7 @@ from olive_image_eval.plugin.judging import judge_and_report, measure_input, tun
 from olive_image_eval.plugin.metrics import measurements, olive_result, ranked_last
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written
 from olive_image_eval.plugin.refusals import parse_options, require_gate_can_hold
-from olive_image_eval.plugin.search import is_candidate, rank_point, while_searching
+from olive_image_eval.plugin.search import is_candidate, rank_point, while_searching, with_goals
 from olive_image_eval.workflow.file import EVALUATOR
 
 SEARCH_HAS_NO_VERDICT = "A search only ranks models. `olive-image-eval run` also judges the winner."
@@ -39,7 +39,7 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
             require_gate_can_hold(run, given, metrics)
             options = parse_options(given, device, execution_providers, tuned_settings(run, model))
             if run.is_search:
-                options = while_searching(options)
+                options = while_searching(with_goals(options, run))
             if run.has_passes and run.is_input_model(model):
                 return olive_result(measurements(measure_input(model, options)), metrics, is_input_model=True)
             if run.is_search and not is_candidate(run, model):

@@ -24,7 +24,7 @@ from olive_image_eval.plugin.failing import NOT_JUDGED, stale_model_warning
 from olive_image_eval.plugin.judging import judge_and_report, our_dataset, tuned_settings
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator, is_gated
 from olive_image_eval.plugin.refusals import CONVERTING, parse_options, require_gate_can_hold
-from olive_image_eval.plugin.search import while_searching
+from olive_image_eval.plugin.search import with_goals
 from olive_image_eval.plugin.search_engine import run_search
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import find_provider
@@ -184,12 +184,12 @@ def _search(workflow: Workflow, config: dict[str, Any], output_dir: Path) -> int
 
     def with_options(model_id: str) -> tuple[Any, EvaluatorOptions]:
         model, target = run.cached_model(model_id), (output.from_device(), output.from_execution_provider())
-        return model, parse_options(_evaluator_arguments(config), *target, tuned_settings(run, model))
+        return model, with_goals(parse_options(_evaluator_arguments(config), *target, tuned_settings(run, model)), run)
 
     winner = output.get_best_candidate()
     if winner is None:
         model, options = with_options(_last_finished(run, output))
-        report = judge_and_report(run, model, while_searching(options), folder, _ALL_BROKE_LIMITS)
+        report = judge_and_report(run, model, options.model_copy(update={"half": "search"}), folder, _ALL_BROKE_LIMITS)
         if report.exit_code == 0:
             raise EvalError(_NO_WINNER)
     else:

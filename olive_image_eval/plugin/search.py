@@ -4,10 +4,21 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.errors import EvalError
+from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.judging import measure_candidate
 from olive_image_eval.plugin.metrics import measurements, olive_result, ranked_last
-from olive_image_eval.plugin.olive_internals import OliveRun
+from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator
+from olive_image_eval.workflow.goals import goal_limits, stricter
+
+
+def with_goals(options: EvaluatorOptions, run: OliveRun) -> EvaluatorOptions:
+    """Olive holds a goal against the estimate at most, and ignores thresholds unless some other goal is relative."""
+    metrics = (final_evaluator(run.config) or {}).get("metrics") or []
+    written, _ = goal_limits(metrics, reference_is_timed=True, batch=options.latency_batch_size)
+    own = {"max_drop": DEFAULT_MAX_DROP} | options.model_dump(include=set(written), exclude_none=True)
+    goals = Limits.parse(written).model_dump(include=set(written))
+    return options.model_copy(update={name: stricter(name, goal, own.get(name)) for name, goal in goals.items()})
 
 
 def while_searching(options: EvaluatorOptions) -> EvaluatorOptions:
@@ -26,25 +37,10 @@ def _is_finished(run: OliveRun, model: Any) -> bool:
 
 
 def rank_point(run: OliveRun, model: Any, options: EvaluatorOptions, metrics: list[Any]) -> Any:
-    """The point's metrics. One that breaks a limit or a threshold gets none, so it cannot win."""
+    """The point's metrics. One that breaks a limit gets none, so it cannot win."""
     report = gate(measure_candidate(run, model, options, options), options)
-    values, why = measurements(report), report.summary
     if report.verdict not in ("fail", "error"):
-        result = olive_result(values, metrics)
-        if not (missed := _missed_thresholds(result, metrics)):
-            return result
-        why = f"It misses the goal of {', '.join(missed)}."
+        return olive_result(measurements(report), metrics)
     if _is_finished(run, model):
-        raise EvalError(f"This point of the search is out. {why}")
-    return ranked_last(values, metrics)
-
-
-def _missed_thresholds(result: Any, metrics: list[Any]) -> list[str]:
-    """Olive 0.13 ignores them, unless some other goal is relative to the input model."""
-    return [
-        metric.name
-        for metric in metrics
-        for each in metric.sub_types
-        if each.goal and each.goal.type == "threshold"
-        if (result.get_value(metric.name, each.name) - each.goal.value) * (1 if each.higher_is_better else -1) < 0
-    ]
+        raise EvalError(f"This point of the search is out. {report.summary}")
+    return ranked_last(measurements(report), metrics)

@@ -380,11 +380,16 @@ def test_the_export_does_not_win_for_being_the_most_accurate(workflow, gate):
     assert (olive_run(workflow), inspect_model(PUBLISHED).scheme) == (0, "float16")
 
 
-def test_a_threshold_holds_in_a_search_though_olive_ignores_it(workflow, gate, capsys):
+@pytest.mark.parametrize(
+    ("metric", "least", "code", "limit"), [(SIZE, 1000, 3, "max_size_mb"), (ACCURACY, 0.99, 4, "min_accuracy")]
+)
+def test_a_goal_of_a_search_is_a_limit_of_its_verdict(workflow, gate, metric, least, code, limit):
+    """Olive ignores a lone threshold. The accuracy keeps its own by the estimate, and not by the interval."""
     searching_on_size(workflow, "joint", HALVE)
-    gate["metrics"][0]["sub_types"][0]["goal"] = {"type": "threshold", "value": 1000}
-    assert (our_run(workflow), PUBLISHED.exists()) == (2, False)
-    assert "missed a goal" in capsys.readouterr().err
+    goal = {"priority": 1, "goal": {"type": "threshold", "value": least}}
+    gate["metrics"] = [{**metric, "sub_types": [metric["sub_types"][0] | goal]}]
+    assert (our_run(workflow), PUBLISHED.exists()) == (code, False)
+    assert [check.name for check in read_report(REPORT).candidates[0].checks if check.verdict != "pass"] == [limit]
 
 
 def test_the_candidate_runs_as_a_tuning_pass_chose(workflow, gate):

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 from olive_image_eval.cli.main import app
 from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow.file import values_named
+from olive_image_eval.workflow.goals import goal_limits
 from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
 from olive_image_eval.workflow.recipe import convert_recipe
-from olive_image_eval.workflow.recipe.goals import goal_limits
 from tests.scripted import make_world
 from tests.workflow.recipes import SHAPES, metric, recipe, write_configurations
 
@@ -74,7 +74,13 @@ def test_a_pass_gets_images_as_its_model_takes_them(shape, layout, batch):
         ("accuracy", "accuracy_score", ("max-degradation", 0.05), {"max_drop": "5%"}),
         ("accuracy", "accuracy_score", ("max-degradation", 0), {"max_drop": "0%"}),
         ("accuracy", "accuracy_score", ("min-improvement", -0.02), {"max_drop": "2%"}),
-        ("accuracy", "accuracy_score", ("percent-max-degradation", 2), {"min_relative_accuracy": 0.98}),
+        (
+            "accuracy",
+            "accuracy_score",
+            ("percent-max-degradation", 2),
+            {"min_relative_accuracy": 0.98, "max_drop": "2%"},
+        ),
+        ("throughput", "avg", ("threshold", 200), {"max_latency_ms": 5}),
         ("accuracy", "accuracy_score", ("threshold", 0.7), {"min_accuracy": 0.7}),
         ("latency", "avg", ("percent-min-improvement", 20), {"min_speedup": 1.25}),
         ("latency", "p50", ("percent-max-degradation", 25), {"min_speedup": 0.8}),
@@ -184,3 +190,19 @@ def test_a_latency_goal_keeps_the_batch_that_it_was_set_for(kind, batch):
     theirs = with_metrics("weights-only", metric(kind, "avg", goal=("threshold", 12)))
     theirs["data_configs"][0]["dataloader_config"] = {"params": {"batch_size": 32}}
     assert gate_of(theirs).get("latency_batch_size") == batch
+
+
+def test_the_engines_goals_hold_beside_a_passs_own_evaluator():
+    theirs = with_metrics("directml", metric("accuracy", "accuracy_score", goal=("threshold", 0.99)))
+    theirs["passes"]["step0"]["evaluator"] = {"metrics": [metric("latency", "avg", goal=("threshold", 1))]}
+    theirs["passes"]["step1"]["evaluator"] = {"metrics": [metric("latency", "avg", goal=("threshold", 12))]}
+    draft = converted(theirs)
+    gate = draft.workflow["evaluators"]["gate"]
+    assert (gate["min_accuracy"], gate["max_latency_ms"]) == (0.99, 12)
+    assert [note for note in draft.notes if "dropped" in note] == [
+        "The pass step0 has no evaluator of its own any more, and its goals are dropped."
+    ]
+
+
+def test_images_that_need_no_resizing():
+    assert gate_of(recipe("qnn-fixed"), preprocess=DEMO_PREPROCESSING)["preprocess"] == DEMO_PREPROCESSING

@@ -19,10 +19,10 @@ from olive_image_eval.workflow.file import (
     values_named,
 )
 from olive_image_eval.workflow.gating import parse_init_options, plan_gating
+from olive_image_eval.workflow.goals import Metric, goal_limits, search_objectives, timed_batch
 from olive_image_eval.workflow.inference_settings import named_provider, runtime_options
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.paths import seen_from
-from olive_image_eval.workflow.recipe.goals import Metric, goal_limits, search_objectives, timed_batch
 from olive_image_eval.workflow.recipe.model import recipe_input, require_fitting_preprocessing
 from olive_image_eval.workflow.recipe.passes import (
     AS_ARRAYS,
@@ -50,7 +50,7 @@ def convert_recipe(file: Path, data: str | None, folder: Path, options: dict[str
 
 def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
     parsed = parse_init_options(options)
-    metrics, notes = _take_evaluators(workflow)
+    metrics, with_goals, notes = _take_evaluators(workflow)
     replaced = workflow.pop("data_configs", None) or []
     problems = [*_obstacles(workflow, parsed.architecture), *tuning_on_labels(workflow)]
     for section in ("input_model", "passes", "systems"):
@@ -59,7 +59,8 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     with _collecting(problems):
         start = recipe_input(workflow["input_model"], parsed.task, parsed.preprocess, folder)
         require_fitting_preprocessing(start, parsed.preprocess)
-    limits, goal_notes = goal_limits(metrics, reference_is_timed=start.is_onnx or exports_to_onnx(workflow))
+    batch, is_timed = timed_batch(with_goals, replaced), start.is_onnx or exports_to_onnx(workflow)
+    limits, goal_notes = goal_limits(with_goals, reference_is_timed=is_timed, batch=batch)
     with _collecting(problems):
         if data is None:
             raise EvalError("--data is needed: the labelled images to judge on.")
@@ -79,7 +80,7 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
     if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
         notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
-    notes += _install_gate(workflow, gating.evaluator, metrics, timed_batch(metrics, replaced), start)
+    notes += _install_gate(workflow, gating.evaluator, metrics, batch, start)
     return Draft(
         workflow, {script: REGISTRATION + (AS_ARRAYS if nncf_notes else "")}, [*notes, *nncf_notes], gating.arrays
     )
@@ -93,18 +94,26 @@ def _collecting(problems: list[str]) -> Iterator[None]:
         problems.append(str(error))
 
 
-def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[str]]:
-    """Removes every evaluator, and gives the metrics of the one that met the finished model."""
+def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[Metric], list[str]]:
+    """Removes every evaluator.
+
+    It gives the metrics that met the finished model, and those with the engine's, whose goals are meant for it too.
+    """
     named = workflow.pop("evaluators", None) or {}
     of_passes = {name: settings.pop("evaluator", None) for name, settings in each_pass(workflow)}
-    final = [None, *of_passes.values()][-1] or engine_setting(workflow, "evaluator") or {}
-    final = named[final] if isinstance(final, str) else final
+    given = [[None, *of_passes.values()][-1], engine_setting(workflow, "evaluator")]
+    final, *others = [named[each] if isinstance(each, str) else each for each in given if each] or [{}]
     if final.get("type") == EVALUATOR:
         raise EvalError(f"This workflow has an {EVALUATOR} already, whose settings would be lost. Edit them there.")
     metrics = final.get("metrics") or []
-    measured = f", in place of the metrics {', '.join(metric['name'] for metric in metrics)}" if metrics else ""
-    notes = [f"The pass {name} has no evaluator of its own any more." for name, own in of_passes.items() if own]
-    return metrics, [f"The evaluator is the gate{measured}.", *notes]
+    more = [metric for each in others for metric in each.get("metrics") or [] if metric not in metrics]
+    measured = f", in place of the metrics {', '.join(each['name'] for each in metrics + more)}" if metrics else ""
+    notes = [
+        f"The pass {name} has no evaluator of its own any more{'' if own in given else ', and its goals are dropped'}."
+        for name, own in of_passes.items()
+        if own
+    ]
+    return metrics, metrics + more, [f"The evaluator is the gate{measured}.", *notes]
 
 
 def _obstacles(workflow: Workflow, architecture: str | None) -> list[str]:
@@ -142,13 +151,13 @@ def _free_script_name(workflow: Workflow, folder: Path) -> str:
 
 
 def _install_gate(
-    workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], batch: dict[str, int], start: InputModel
+    workflow: Workflow, gate: dict[str, Any], metrics: list[Metric], batch: int, start: InputModel
 ) -> list[str]:
     target = engine_setting(workflow, "target")
     target = workflow["systems"][target] if isinstance(target, str) else target or {}
     providers = [name for names in values_named("execution_providers", target) for name in names or []]
     provider = str(next(iter(providers), _CPU))
-    runtime = _metric_runtime(metrics, provider) | batch
+    runtime = _metric_runtime(metrics, provider) | ({"latency_batch_size": batch} if batch > 1 else {})
     gate |= runtime
     notes = [f"The gate takes over the metrics' {name}: {value}." for name, value in runtime.items()]
     if "preprocess" in gate:

@@ -77,7 +77,11 @@ def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
 def require_fitting_preprocessing(start: InputModel, preprocess: str | None) -> None:
     if start.shape is None or len(start.shape) != 4:
         return
-    height, width, channels = input_shape(resolve_preprocessing(preprocess or start.own_preprocessing))
+    preprocessing = resolve_preprocessing(preprocess or start.own_preprocessing)
+    try:
+        height, width, channels = input_shape(preprocessing)
+    except EvalError:  # The size is then the images' own, which the run checks.
+        return
     given = (channels, height, width) if start.layout == "CHW" else (height, width, channels)
     if any(isinstance(size, int) and size != ours for size, ours in zip(start.shape[1:], given, strict=True)):
         raise EvalError(f"The model takes images shaped {start.shape[1:]}, not {given}. Give its --preprocess.")

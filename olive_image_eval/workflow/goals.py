@@ -1,15 +1,15 @@
-"""A recipe's metrics: their goals become limits, and their priorities go on steering a search."""
+"""Olive's metrics: their goals become limits, and their priorities go on steering a search."""
 
 from typing import Any
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.options.limits import Limits
+from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.workflow.file import MEASURED, values_named
 
 Metric = dict[str, Any]
 
 
-def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dict[str, Any], list[str]]:
+def goal_limits(metrics: list[Metric], *, reference_is_timed: bool, batch: int = 1) -> tuple[dict[str, Any], list[str]]:
     """The limits, the strictest where goals meet, and a note on each goal."""
     limits: dict[str, float] = {}
     notes = []
@@ -18,7 +18,7 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
             if not (goal := sub_type.get("goal")):
                 continue
             said = f"The goal {goal['type']} {goal['value']} of {metric['name']}/{sub_type['name']}"
-            limit = _limit(_kind(metric), _measure(sub_type), goal["type"], float(goal["value"]))
+            limit = _limit(_kind(metric), _measure(sub_type), goal["type"], float(goal["value"]), batch)
             if limit and limit[0] == "min_speedup" and not reference_is_timed:
                 notes.append(f"{said} is dropped, as there is no float ONNX model to time. Give --max-latency-ms.")
                 continue
@@ -26,29 +26,36 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool) -> tuple[dic
                 notes.append(f"{said} is dropped, as no limit says the same. Give one of the gate's limits for it.")
                 continue
             name, value = limit
-            limits[name] = (min if name.startswith("max_") else max)(value, limits.get(name, value))
+            limits[name] = stricter(name, value, limits.get(name))
             notes.append(f"{said} became {name} {_written(name, value)}.")
+    # The gate's default for the drop would overrule a relative goal that allows more.
+    if "max_drop" not in limits and (lost := 1 - limits.get("min_relative_accuracy", 1)) > DEFAULT_MAX_DROP:
+        limits["max_drop"] = lost
     return {name: _written(name, value) for name, value in limits.items()}, notes
 
 
-def timed_batch(metrics: list[Metric], data_configs: list[dict[str, Any]]) -> dict[str, int]:
-    """The gate's option for the batch that the recipe times, since a goal of 10 ms means little without it."""
+def stricter(name: str, limit: float, other: float | None) -> float:
+    return limit if other is None else (min if name.startswith("max_") else max)(limit, other)
+
+
+def timed_batch(metrics: list[Metric], data_configs: list[dict[str, Any]]) -> int:
+    """A goal of 10 ms means little without it."""
     named = {each["name"]: each for each in data_configs}
     timed = [metric.get("data_config") for metric in metrics if _kind(metric) in ("latency", "throughput")]
     configs = [named.get(each) if isinstance(each, str) else each for each in timed]
-    size = max((int(size) for size in values_named("batch_size", configs) if size), default=1)
-    return {"latency_batch_size": size} if size > 1 else {}
+    return max((int(size) for size in values_named("batch_size", configs) if size), default=1)
 
 
 def _measure(sub_type: dict[str, Any]) -> str:
     """The sub-type's name, unless its settings make it another figure than that name says."""
     settings = sub_type.get("metric_config") or {}
-    if settings.get("average", "micro") != "micro" or (settings.get("top_k") or 1) != 1:
-        return "top5" if settings.get("top_k") == 5 and settings.get("average", "micro") == "micro" else ""
+    is_micro, top_k = (settings.get("average") or "micro") == "micro", settings.get("top_k") or 1
+    if not is_micro or top_k != 1:
+        return "top5" if is_micro and top_k == 5 else ""
     return str(sub_type["name"])
 
 
-def _limit(kind: str, sub_type: str, goal: str, value: float) -> tuple[str, float] | None:
+def _limit(kind: str, sub_type: str, goal: str, value: float, batch: int) -> tuple[str, float] | None:
     if (kind, sub_type, goal) == ("accuracy", "top5", "max-degradation"):
         return "max_top5_drop", value
     if (kind, sub_type) == ("huggingface_metrics", "accuracy"):
@@ -68,6 +75,8 @@ def _limit(kind: str, sub_type: str, goal: str, value: float) -> tuple[str, floa
             return "max_latency_ms", value
         case "latency", "percent" if gain < 100:
             return "min_speedup", 100 / (100 - gain)
+        case "throughput", "threshold" if value > 0:
+            return "max_latency_ms", 1000 * batch / value
         case "throughput", "percent":
             return "min_speedup", 1 + gain / 100
         case "size_on_disk", "threshold":

@@ -8,7 +8,7 @@ from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.configured import configured_input
-from olive_image_eval.workflow.input_model import InputModel, io_config, layout_of, loaded_by
+from olive_image_eval.workflow.input_model import LOADER_SCRIPT, InputModel, io_config, layout_of, loaded_by
 from olive_image_eval.workflow.paths import seen_from
 
 DEMO = "demo"
@@ -85,13 +85,17 @@ def _checkpoint_input(
         raise EvalError(f"--architecture is for the file of a state dict, and {file} is none.")
     with needing("A state dict"):
         from olive_image_eval.workflow.pytorch.attention import has_attention
-        from olive_image_eval.workflow.pytorch.checkpoint import open_checkpoint, usual_preprocessing
+        from olive_image_eval.workflow.pytorch.checkpoint import may_rescale, open_checkpoint, usual_preprocessing
 
     size = input_shape(resolve_preprocessing(preprocess))[:2] if preprocess else None
     features = task == "embedding"
     found = open_checkpoint(file, architecture, size, features=features)
     head = f"{found.classes:,} outputs" if found.classes else "no classifier"
-    notes = [f"The weights fit {found.architecture}, with {head}."]
+    notes = [f"The weights fit {found.architecture}, with {head}.", *found.notes]
+    if rescales := may_rescale(found.architecture):
+        notes.append(
+            f"If training did not start from torchvision's weights, set transform_input=False in {LOADER_SCRIPT}."
+        )
     if not found.classes and task not in (None, "embedding"):
         raise EvalError(f"{file} has no classifier, and an invented one would be random. Use --task embedding.")
     if task is None and (task := {0: "embedding", 1: "binary"}.get(found.classes)):
@@ -103,7 +107,13 @@ def _checkpoint_input(
     shape = [1, channels, height, width]
     path, io = seen_from(folder, str(file)), io_config("x", shape, task)
     config, files = loaded_by(
-        "checkpoint.load_checkpoint", path, io, architecture=found.architecture, size=size, features=features
+        "checkpoint.load_checkpoint",
+        path,
+        io,
+        architecture=found.architecture,
+        size=size,
+        features=features,
+        transform_input=rescales,
     )
     return InputModel(
         config,

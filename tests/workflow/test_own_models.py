@@ -5,6 +5,7 @@ import json
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -53,6 +54,9 @@ def prefixed(prefix, state):
         ("it's é.pt", lambda state, file: torch.save(prefixed("_orig_mod.module.", state), file)),
         ("a.pth.tar", lambda state, file: torch.save({"state_dict": state, "args": argparse.Namespace(lr=1)}, file)),
         ("a.ckpt", lambda state, file: torch.save({"epoch": 3, "net": prefixed("model.", state)}, file)),
+        ("best.pth", lambda state, file: torch.save({"state_dict": state, "best": np.float64(0.9)}, file)),
+        ("b.ckpt", lambda state, file: torch.save({**prefixed("m.", state), "criterion.weight": torch.ones(5)}, file)),
+        ("dropout.pth", lambda state, file: torch.save({k.replace("fc.", "fc.1."): state[k] for k in state}, file)),
         ("old.pth", lambda state, file: torch.save(state, file, _use_new_zipfile_serialization=False)),
         ("a.safetensors", safetensors.torch.save_file),
     ],
@@ -70,6 +74,17 @@ def test_torchvision_weights_get_its_usual_preprocessing():
     torch.save(network.state_dict(), "a.pth")
     start = described("a.pth", None, architecture="shufflenet_v2_x0_5")
     assert (start.own_preprocessing, start.implied) == ("imagenet(224, 256, 'bilinear')", {"task": "binary"})
+    assert torch.equal(outputs(start), network(IMAGES))
+
+
+def test_what_a_checkpoint_leaves_open_is_said_and_can_be_changed():
+    network = torchvision.models.googlenet(num_classes=3, init_weights=False).eval()
+    torch.save({"model": network.state_dict(), "model_ema": network.state_dict()}, "a.pth")
+    start = described("a.pth", architecture="googlenet")
+    assert all(words in " ".join(start.notes) for words in ("under model, not model_ema", "transform_input=False"))
+    assert not torch.equal(outputs(start), network(IMAGES))
+    start.files["load_model.py"] = start.files["load_model.py"].replace("transform_input=True", "transform_input=False")
+    Path("load_model.py").unlink()
     assert torch.equal(outputs(start), network(IMAGES))
 
 
@@ -103,7 +118,11 @@ class Payload:
         (lambda state: state, {"architecture": "test_vit"}, "do not fit"),
         (lambda state: {**state, "extra": Payload()}, {}, "weights alone"),
         (lambda state: {"student": state, "teacher": state}, {}, "student, teacher"),
-        (lambda state: {k.replace("fc.", "fc.1."): v for k, v in state.items()}, {}, "no place for fc.1.weight"),
+        (
+            lambda state: {k.replace("fc.", "fc.0."): state[k] for k in state} | {"fc.2.weight": torch.ones(5, 5)},
+            {},
+            "no place for fc.0.weight",
+        ),
         (lambda state: {k: v for k, v in state.items() if k != "bn1.bias"}, {}, "lacks bn1.bias"),
         (lambda state: {k: v for k, v in state.items() if "fc." not in k}, {"task": "classification"}, "invented"),
     ],

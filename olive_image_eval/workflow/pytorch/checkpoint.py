@@ -1,6 +1,6 @@
 """A torchvision or timm network, rebuilt around the weights of a state dict. No weight is ever made up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,14 @@ import torchvision
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.preprocess.grammar import unparse
 from olive_image_eval.preprocess.model_config.timm import timm_ops
-from olive_image_eval.workflow.pytorch.state_dicts import State, read_state, without_wrapper
+from olive_image_eval.workflow.pytorch.state_dicts import State, read_state, with_plain_head, without_wrapper
 
 _TORCHVISION = "torchvision/"
 _TIMM = "timm/"
 _PROBE_CLASSES = 1013
 """A prime that is the width of no hidden layer, so it marks the classifier."""
-# These two are built so when their pretrained weights are loaded. Their auxiliary heads serve only in training.
-_WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
-_AS_PRETRAINED = {"aux_logits": False, "transform_input": True, "init_weights": False}
+_RESCALING = ("googlenet", "inception_v3")
+"""torchvision makes these two rescale their input when it loads pretrained weights, and a state dict does not tell."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +29,37 @@ class Checkpoint:
     classes: int
     """0 if the weights have no classifier."""
     channels: int
+    notes: list[str]
+    """What was assumed."""
 
 
 def load_checkpoint(
-    file: str, architecture: str, size: tuple[int, int] | None = None, *, features: bool = False
+    file: str,
+    architecture: str,
+    size: tuple[int, int] | None = None,
+    *,
+    features: bool = False,
+    transform_input: bool = False,
 ) -> Any:
     """`size` is the images' height and width. With `features` the network gives what its classifier would be fed."""
-    return open_checkpoint(Path(file), architecture, size, features=features).network
+    network = open_checkpoint(Path(file), architecture, size, features=features).network
+    if may_rescale(architecture):
+        network.transform_input = transform_input
+    return network
+
+
+def may_rescale(architecture: str) -> bool:
+    return architecture.removeprefix(_TORCHVISION) in _RESCALING
 
 
 def open_checkpoint(file: Path, architecture: str, size: tuple[int, int] | None, *, features: bool) -> Checkpoint:
     """A name without a library means the first of torchvision and timm whose network the weights fit."""
     candidates = _with_library(architecture)
-    state, misfits = read_state(file), []
+    (state, notes), misfits = read_state(file), []
     for candidate in candidates:
         try:
-            return _fit(state, candidate, size, features=features)
+            found = _fit(state, candidate, size, features=features)
+            return replace(found, notes=notes + found.notes)
         except (AssertionError, RuntimeError, ValueError) as error:
             misfits.append(f"{candidate}: {' '.join(str(error).split()):.300}")
     raise EvalError(
@@ -79,8 +93,7 @@ def _fit(state: State, architecture: str, size: tuple[int, int] | None, *, featu
     probe = _build(architecture, _PROBE_CLASSES, 3, size).state_dict()
     head = [name for name, value in probe.items() if value.shape[:1] == (_PROBE_CLASSES,)]
     first_filter = next((name for name, value in probe.items() if value.ndim == 4 and value.shape[1] == 3), "")
-    state = without_wrapper(state, next(iter(probe)))
-    state = {name: value for name, value in state.items() if not name.startswith(("aux1.", "aux2.", "AuxLogits."))}
+    state, notes = with_plain_head(without_wrapper(state, next(iter(probe))), head)
     classes = next((len(state[name]) for name in head if name in state), 0)
     channels = state[first_filter].shape[1] if first_filter in state else 3
     network = _build(architecture, classes or 2, channels, size)
@@ -92,7 +105,7 @@ def _fit(state: State, architecture: str, size: tuple[int, int] | None, *, featu
     faults = {"the file lacks": missing, "it has no place for": unexpected}
     if missing or unexpected:
         raise ValueError(", and ".join(f"{fault} {_some(names)}" for fault, names in faults.items() if names))
-    return Checkpoint(network.eval(), architecture, classes, channels)
+    return Checkpoint(network.eval(), architecture, classes, channels, notes)
 
 
 def _some(names: list[str]) -> str:
@@ -103,8 +116,8 @@ def _build(architecture: str, classes: int, channels: int, size: tuple[int, int]
     name = architecture.split("/", 1)[1]
     settings: dict[str, Any] = {}
     if architecture.startswith(_TORCHVISION):
-        if name in _WITH_AUXILIARY_HEADS:
-            settings = _AS_PRETRAINED
+        if name in _RESCALING:
+            settings = {"aux_logits": False, "init_weights": False}
         elif size and name.startswith("vit_"):
             settings = {"image_size": size[0]}
         return torchvision.models.get_model(name, num_classes=classes, **settings)

@@ -153,3 +153,9 @@ def test_the_command_of_a_run_repeats_it(bench):
     report = bench.judge(NIGHT_LOST, labels=NAMES, **limits)
     again = json.loads(CliRunner().invoke(app, [*shlex.split(report.run.command)[1:], "--json"]).stdout)
     assert (again["limits"], again["candidates"][0]["checks"]) == (report.limits, report["candidates"][0]["checks"])
+
+
+def test_quantizing_is_not_blamed_for_an_accuracy_that_the_reference_lacks_too(bench):
+    report = bench.judge(right(40) + images(100, 0, before=1), min_accuracy="99%")
+    assert (report.verdict, len(report.next_steps)) == ("fail", 1)
+    assert "reference misses --min-accuracy too, with 80.00%" in report.next_steps[0]

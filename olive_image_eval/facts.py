@@ -244,6 +244,7 @@ class RunFacts(Facts):
     """The records are in seeded order, and only an anytime-valid test may judge them."""
     warnings: list[str] = []
     trials: list[TuneTrial] = []
-    """Only `tune` fills it."""
+    tuned: dict[str, Any] = {}
+    """What `tune` was given, but for the limits. Only it fills these two."""
     layers: list[Layer] = []
     """Worst first. Only `explain` fills it."""

@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ def repeating(run: RunFacts) -> str | None:
     return pasteable(
         ["compare" if len(models) > 1 else "evaluate", *models], {"data": run.data.given_as, **options, **run.limits}
     )
+
+
+def judging_again(run: RunFacts, folder: Path, new_labels: Sequence[Path] = ()) -> str:
+    """The command that ends the run's work under its present limits. For `tune` that includes publishing."""
+    if not run.tuned:
+        return pasteable(["report", str(folder)], {"new_labels": list(new_labels)})
+    options = {name: value for name, value in run.tuned.items() if value is not None} | run.limits
+    labels = dict.fromkeys(map(str, [*run.options.get("new_labels", ()), *new_labels]))
+    return pasteable(["tune", str(options.pop("model"))], options | {"new_labels": list(labels)})
 
 
 def invocation() -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.new_labels import add_new_labels
@@ -68,4 +69,9 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     if parsed.no_thumbnails:
         records = replace(records, thumbnails={})
     add_new_labels(records, parsed.new_labels, same_models=True)
-    return gate(records, parsed), records, parsed, stored
+    report, published = gate(records, parsed), any(trial.outcome == "published" for trial in stored.trials)
+    if stored.tuned and published != (report.exit_code == 0):
+        state = "The model that tune published is still there" if published else "tune published nothing"
+        command = judging_again(records.facts, folders[0])
+        report.next_steps.insert(0, f"{state}, since only this report has changed. To tune to match it:\n{command}")
+    return report, records, parsed, stored

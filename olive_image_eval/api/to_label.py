@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from olive_image_eval.api.command_line import pasteable
+from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.new_labels import KEPT_FILE, read_filled
 from olive_image_eval.errors import EvalError
 from olive_image_eval.judge.evidence import short_hash
@@ -26,7 +26,7 @@ def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
     _write_list(folder / FILE_NAME, records, rows, report)
     _keep_labels(folder / KEPT_FILE, records)
     if rows and any(each.verdict == "inconclusive" for each in report.candidates) and report.next_steps:
-        command = pasteable(["report", str(folder)], {"new_labels": folder / FILE_NAME})
+        command = judging_again(records.facts, folder, [folder / FILE_NAME])
         report.next_steps[0] = (
             f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
             f"{folder / FILE_NAME}; or fill that in. Then:\n{command}"

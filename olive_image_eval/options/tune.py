@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options
 from olive_image_eval.options.init import InitOptions
-from olive_image_eval.options.run import CacheOptions, OutputOptions
+from olive_image_eval.options.run import CacheOptions, LabellingOptions, OutputOptions
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 
 Goal = Literal["fastest", "smallest"]
@@ -37,7 +37,9 @@ class TuningOptions(Options):
     )
 
 
-class TuneOptions(OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, TuningOptions):
+class TuneOptions(
+    LabellingOptions, OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, TuningOptions
+):
     pick: Goal = Field("fastest", description="What to look for among the models that pass.")
 
     @model_validator(mode="after")

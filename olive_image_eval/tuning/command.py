@@ -12,6 +12,7 @@ from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.judge.result import Report
+from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import TuneOptions, parse_duration
 from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job, plan_job
@@ -47,12 +48,13 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
             say(note)
         budget = Budget(started + parse_duration(parsed.budget))
         search = Search(job, parsed.pick, budget, say)
-        # An earlier winner must not stand beside another verdict. It goes only now, so that bad input loses nothing.
-        _FILES.replace(folder, {}, {})
         best = search.run()
         warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if budget.ran_out else [])]
         best.records.facts.warnings = list(dict.fromkeys([*best.records.facts.warnings, *warnings]))
-        report = _publish(job, best, search) if best.report.exit_code == 0 else _withhold(best, search)
+        but_limits = Limits.model_fields.keys() - {"pick"}
+        given = parsed.model_dump(mode="json", exclude=but_limits, exclude_defaults=True)
+        best.records.facts.tuned = {"model": model, "data": data, "target": target, **given, "out": str(folder)}
+        report = (_publish if best.report.exit_code == 0 else _withhold)(job, best, search)
         write_run(folder, report, best.records, csv=parsed.csv)
         return report
 
@@ -72,7 +74,9 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
     return report
 
 
-def _withhold(best: Judged, search: Search) -> Report:
+def _withhold(job: Job, best: Judged, search: Search) -> Report:
+    """An earlier winner must not stand beside this verdict. It goes only now, so that bad input loses nothing."""
+    _FILES.replace(job.folder, {}, {})
     best.records.facts.trials = search.table(published=None)
     report = gate(best.records, best.limits)
     better = "faster" if search.goal == "fastest" else "smaller"

@@ -11,6 +11,8 @@ from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.run import CacheOptions
 from olive_image_eval.options.tune import TuneOptions, TuningOptions
+from olive_image_eval.runners.onnx.providers import candidate_target
+from olive_image_eval.runners.onnx.session import installed
 from olive_image_eval.tuning.settings import Passes, settings_for
 from olive_image_eval.workflow.draft import Draft
 from olive_image_eval.workflow.file import Workflow
@@ -61,6 +63,7 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     # Without any cache the reference would be scored again beside each trial.
     own_cache = {"cache_dir": str(folder / TRIALS_FOLDER / "cache"), "no_cache": False} if options.no_cache else {}
     parsed = ExplainOptions.parse(here | options.model_dump(include=set(CacheOptions.model_fields)) | own_cache)
+    installed(candidate_target(parsed))
     (config,) = workflow["data_configs"]
     sections = {name: _seen_from_here(each, folder) for name, each in config.items() if isinstance(each, dict)}
     calibration = calibration_of(workflow, sections)

@@ -31,7 +31,13 @@ class Screen:
         """Of `judged`, the reference's run, only the images' hashes, the classes and the task are read."""
         self._reference, run = reference, judged.facts
         self.images = _not_judged(job.calibration, {digest.tobytes() for digest in judged.image_hashes})
-        quick: dict[str, Any] = {"no_latency": True, "no_thumbnails": True, "real_labels": None, "slice_by": []}
+        quick: dict[str, Any] = {
+            "no_latency": True,
+            "no_thumbnails": True,
+            "real_labels": None,
+            "slice_by": [],
+            "new_labels": [],
+        }
         self._options = job.options.model_copy(update={**quick, "task": run.task.name, "subset_argmax": False})
         self._no_latency = job.options.no_latency
         if not self._has_usable_labels(job.judged):

@@ -61,7 +61,8 @@ class Search:
             trials.time([*(each for each in self._gainful() if not each.hopeless and each not in repairs), *repairs])
         self._order = trials.in_order([each for each in self._gainful() if not each.hopeless], self.goal)
         if not self._order:
-            return self._judge(self._least_bad(), self._with_gain())
+            # A gain that is not shown is no gain, whatever may be let through for want of images.
+            return self._judge(self._least_bad(), self._with_gain().model_copy(update={"on_inconclusive": "block"}))
         limits = self._job.options
         winner = last_to_pass(self._in_time(), lambda trial: self._judge(trial, limits).report.verdict == "pass")
         return self._judged[(winner or self._order[0]).name]

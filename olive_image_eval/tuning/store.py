@@ -15,6 +15,7 @@ from olive_image_eval.tuning.job import TRIALS_FOLDER, Job
 from olive_image_eval.tuning.settings import Passes
 
 _MODEL = "model.onnx"
+_UNFINISHED = ".unfinished"
 
 
 class ModelStore:
@@ -43,7 +44,7 @@ class ModelStore:
         if (place / _MODEL).exists():
             return inspect_model(place / _MODEL)
         path = self._run_passes(workflow, job.folder, self.reference.path, self._scratch())
-        if not path.is_relative_to(self._folder / "unfinished") or len(inspect_model(path).files) > 1:
+        if not path.is_relative_to(self._folder / _UNFINISHED) or len(inspect_model(path).files) > 1:
             raise EvalError("Olive wrote no model of one file. tune takes none that stays over 2 GB.")
         return self._keep(path, place)
 
@@ -52,8 +53,8 @@ class ModelStore:
 
     def _scratch(self) -> Path:
         """Empty, whatever a killed run left in it."""
-        shutil.rmtree(self._folder / "unfinished", ignore_errors=True)
-        return self._folder / "unfinished"
+        shutil.rmtree(self._folder / _UNFINISHED, ignore_errors=True)
+        return self._folder / _UNFINISHED
 
     def _keep(self, path: Path, place: Path) -> ModelFile:
         """Renaming is atomic, so a model in its place is whole."""

@@ -24,7 +24,10 @@ def seen_from(folder: Path, name: str) -> str:
 
 def relocated(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The options, with each one that is declared as a path seen from `folder`."""
-    return {name: seen_from(folder, value) if _is_path(name, value) else value for name, value in options.items()}
+    moved: dict[str, Any] = {name: seen_from(folder, value) for name, value in options.items() if _is_path(name, value)}
+    if "new_labels" in options:
+        moved["new_labels"] = [seen_from(folder, each) for each in options["new_labels"]]
+    return options | moved
 
 
 def _is_path(name: str, value: object) -> bool:

@@ -1,21 +1,24 @@
 """`tune` on small networks. They are too small to be timed, so a test that needs speeds gives them."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from olive_image_eval import EvalError, tune
+from olive_image_eval import EvalError, rejudge, tune
 from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.facts import Timing
 from olive_image_eval.options.base import flag
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
+from olive_image_eval.tasks.answers.label_changes import changed_rows
 from olive_image_eval.tuning import screening
 from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.targets import TARGETS
@@ -37,13 +40,14 @@ def plain(tmp_path_factory):
 def speeds(monkeypatch):
     """Gives each model the milliseconds that a function of its name returns."""
 
-    def install(milliseconds):
+    def install(milliseconds, noise=0):
         real = screening.Screen.measure
 
         def measure(self, models, *, timed=False):
             records = real(self, models)
             for model in records.facts.models if timed else ():
-                blocks = [[milliseconds(model.name)]] * 6
+                swing = noise * (model.name != "float")
+                blocks = [[milliseconds(model.name) * (1 + swing * (-1) ** at)] for at in range(6)]
                 model.timing = Timing(provider="cpu", batch_size=1, threads=1, startup_ms=0, blocks_ms=blocks)
             return records
 
@@ -87,10 +91,11 @@ def test_layers_are_not_probed_where_that_would_overrun_the_budget(tmp_path, mon
     assert any("--budget" in warning for warning in report.warnings)
 
 
-def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds):
-    speeds(lambda name: 10 if name == "float" else 11)
-    report = tune(plain, **OPTIONS, budget="0.001s", out=tmp_path)
-    assert (report.exit_code, report.picked) == (3, None)
+@pytest.mark.parametrize(("noise", "code"), [(0, 3), (0.2, 4)])
+def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds, noise, code):
+    speeds(lambda name: 10 if name == "float" else 11, noise)
+    report = tune(plain, **OPTIONS, budget="0.001s", on_inconclusive="allow", out=tmp_path)
+    assert (report.exit_code, report.picked) == (code, None)
     assert [check.name for check in report.candidates[0].checks if check.verdict != "pass"] == ["min_speedup"]
     assert not (tmp_path / "model.onnx").exists()
 
@@ -102,9 +107,11 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
     assert any("--budget" in warning for warning in first.warnings)
     (made,) = tmp_path.glob("trials/static-*/model.onnx")
     written = made.stat().st_mtime_ns
-    (tmp_path / "trials/unfinished/quantize").mkdir(parents=True)
+    (tmp_path / "trials/.unfinished/quantize").mkdir(parents=True)
     with pytest.raises(EvalError, match="--budget"):
         tune(plain, **SMALLEST, budget="soon", out=tmp_path)
+    with pytest.raises(EvalError, match="not available"):
+        tune(plain, **SMALLEST, target="vitisai", out=tmp_path)
     assert (tmp_path / "model.onnx").read_bytes() == made.read_bytes()
 
     second = tune(plain, **FIRST_ONLY, no_cache=True, min_agreement="100%", out=tmp_path)
@@ -130,6 +137,28 @@ def test_it_resumes_after_a_kill(plain, tmp_path):
     assert (report.exit_code, made.stat().st_mtime_ns) == (0, written)
     assert (tmp_path / "model.onnx").read_bytes() == made.read_bytes()
     assert report.run.models[0].cached == report.samples.evaluated
+
+
+def follow(report):
+    command = next(step.partition("\n")[2] for step in report.next_steps if "olive-image-eval tune" in step)
+    return CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code
+
+
+def test_a_report_under_other_limits_names_the_command_that_makes_the_folder_match(plain, tmp_path):
+    assert tune(plain, **FIRST_ONLY, min_agreement="100%", out=tmp_path).exit_code == 3
+    assert (follow(rejudge(tmp_path, min_agreement="90%")), (tmp_path / "model.onnx").exists()) == (0, True)
+    assert (follow(rejudge(tmp_path, min_agreement="100%")), (tmp_path / "model.onnx").exists()) == (3, False)
+
+
+def test_labels_for_the_changes_lead_to_a_published_model(plain, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = tune(plain, **FIRST_ONLY | {"max_drop": "1%"}, label_column="none", label_changes=True, out="tuned")
+    assert first.exit_code == 4
+    answers = read_records(Path("tuned"))
+    rows = [f"{answers.ids[row]},{answers.predictions[1]['top_k'][row, 0]}" for row in changed_rows(answers)[0]]
+    Path("tuned/to-label.csv").write_text("\n".join(["id,label", *rows]))
+    assert (follow(first), Path("tuned/model.onnx").exists()) == (0, True)
+    assert CliRunner().invoke(app, ["run", "--config", "tuned/workflow.json"]).exit_code == 0
 
 
 def test_features_are_tuned_without_labels(plain, tmp_path):

@@ -56,10 +56,7 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
     options = build_session_options(target.session_options, threads)
     # Providers log through the process's logger, not the session's.
     ort.set_default_logger_severity(options.log_severity_level)
-    register_plugin(provider.name, provider.plugin_module, target.library)
-    # A plugin's exact name is known only now.
-    target = replace(target, provider=find_provider(target.provider).name)
-    _require_installed(target)
+    target = installed(target)
     if provider.compiles:
         for name, size in free_sizes.items():
             options.add_free_dimension_override_by_name(name, size)
@@ -77,6 +74,15 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
     model.require_unchanged()
     placement = _placement(runner, model, target, plugin_device)
     return Session(runner, placement, startup_ms, lock, tuple(_warnings(target, placement, plugin_device)))
+
+
+def installed(target: Target) -> Target:
+    """With its provider ready, and under its exact name, which a plugin tells only once it is registered."""
+    provider = find_provider(target.provider)
+    register_plugin(provider.name, provider.plugin_module, target.library)
+    target = replace(target, provider=find_provider(target.provider).name)
+    _require_installed(target)
+    return target
 
 
 def provider_lock(provider: str) -> AbstractContextManager[object]:
@@ -132,10 +138,10 @@ def _load_advice(model: ModelFile, target: Target) -> str:
 
 
 def _require_installed(target: Target) -> None:
-    installed = available_providers()
-    if target.provider in installed:
+    available = available_providers()
+    if target.provider in available:
         return
-    names = [short_name(name) for name in installed]
+    names = [short_name(name) for name in available]
     known = {*names, *(short_name(name) for name in ort.get_all_providers())}
     if short_name(target.provider) in ("gpu", "npu"):
         able = [short_name(each.name) for each in PROVIDERS if short_name(target.provider) in each.devices]

@@ -79,10 +79,10 @@ def _steps_for(model: ModelResult, facts: ModelFacts, report: Report, limit_flag
     about_answers = [check for check in checks if _is_about_answers(check.name)]
     if model.verdict == "fail":
         yield from (_CURES[check.name] for check in checks if check.name in _CURES)
-        for check in (each for each in checks if each.name == "min_accuracy" and report.candidates):
-            if report.reference and (top1 := report.reference.top1 or 0) < check.limit:
-                about_answers.remove(check)
-                yield f"The reference misses --min-accuracy too, with {top1:.2%}, so quantizing is not the cause."
+        own = report.reference.top1 if report.reference and report.candidates else None
+        if own is not None and any(check.name == "min_accuracy" and own < check.limit for check in checks):
+            about_answers = [check for check in about_answers if check.name != "min_accuracy"]
+            yield f"The reference misses --min-accuracy too, with {own:.2%}, so quantizing is not the cause."
         # `explain` gives its own advice.
         if about_answers and report.candidates and not report.layers:
             if facts.explain_command:

@@ -53,8 +53,10 @@ class OliveRun:
 
     @property
     def has_published(self) -> bool:
-        """A model's own file may be a link into the cache, and keep its time."""
-        return self.published_config.exists() and self.published_config.stat().st_mtime_ns >= self.started_ns
+        """This run wrote `published_model`. That file itself may be a link into the cache, and keep its time."""
+        config = self.published_config
+        is_new = config.exists() and config.stat().st_mtime_ns >= self.started_ns
+        return is_new and json.loads(config.read_bytes())["type"].lower() == "onnxmodel"
 
     @property
     def input_model_file(self) -> Path | None:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -56,9 +57,10 @@ class Screen:
 
     def seconds_per_image(self) -> float:
         """Of the reference, with all cores at work."""
-        run = self._glance().facts
+        run = self._glance.facts
         return run.seconds["model float"] / run.data.selected / (self._options.threads or usable_cpus())
 
+    @cached_property
     def _glance(self) -> Records:
         few = replace(self.images, selection=[at for at, _ in islice(self.images.tensors(), _GLANCE)])
         return score_alone(self._reference, few, self._options.model_copy(update={"no_cache": True}))
@@ -81,7 +83,7 @@ class Screen:
         """They only give the chart a drop, so they are used where they cannot be misread and never required."""
         names = self.images.source.class_names
         with suppress(EvalError):
-            matched_by = self._glance().facts.labels.matched_by
+            matched_by = self._glance.facts.labels.matched_by
             return matched_by == "name" or list(names or ()) == list(judged.source.class_names or ())
         return False
 

@@ -10,9 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 CPU = "CPUExecutionProvider"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
-"""Matched as parts of a name, to cover their fused and integer forms, such as QLinearConv and MatMulNBits."""
 
 WrittenLimits = dict[str, str | bool | float | list[str] | dict[str, float]]
+
+
+def is_heavy(operator: str) -> bool:
+    """Matched as parts of a name, to cover the fused and integer forms, such as QLinearConv and MatMulNBits."""
+    return any(part in operator for part in HEAVY_OPERATORS)
 
 
 class Facts(BaseModel):

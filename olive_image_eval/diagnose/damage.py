@@ -24,7 +24,7 @@ from olive_image_eval.diagnose.ranges import RangeUse, peak_ratio
 from olive_image_eval.diagnose.switchable import SwitchableModel, disturb, round_activations, round_weights
 from olive_image_eval.evaluation.images import Images
 from olive_image_eval.evaluation.run import Progress
-from olive_image_eval.facts import HEAVY_OPERATORS, Layer, RunFacts
+from olive_image_eval.facts import Layer, RunFacts, is_heavy
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
@@ -76,7 +76,7 @@ def rank_layers(
 
 def inferences_to_rank(model: ModelFile, options: ExplainOptions) -> int:
     """About how many `rank_layers` runs, told before the graph is taken apart."""
-    heavy = sum(count for name, count in model.operators.items() if any(each in name for each in HEAVY_OPERATORS))
+    heavy = sum(count for name, count in model.operators.items() if is_heavy(name))
     return 2 * heavy * _SCREENING_IMAGES + (_FINALISTS + _CLIPPING_FINALISTS) * options.probe_images
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from olive_image_eval.facts import CPU, HEAVY_OPERATORS, Placement
+from olive_image_eval.facts import CPU, Placement, is_heavy
 from olive_image_eval.judge.intervals import Interval
 from olive_image_eval.judge.latency import Speedup
 from olive_image_eval.judge.limits import Method, against, decide
@@ -54,9 +54,7 @@ def _check_fallback_share(placement: Placement, limit: float) -> Check:
 
 
 def _check_heavy_operators(placement: Placement) -> Check:
-    heavy = {
-        name: count for name, count in placement.fallback_ops.items() if any(part in name for part in HEAVY_OPERATORS)
-    }
+    heavy = {name: count for name, count in placement.fallback_ops.items() if is_heavy(name)}
     provider = placement.provider + (" (simulator)" if placement.simulated else "")
     return Check(
         name="placement",

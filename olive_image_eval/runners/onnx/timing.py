@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import HEAVY_OPERATORS, Timing
+from olive_image_eval.facts import Timing, is_heavy
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.onnx.library import ort
@@ -145,7 +145,7 @@ def _trial(
             f"The reference cannot be timed beside the candidates (--no-latency skips it). {error}"
         ) from None
     left = watch.session.placement.fallback_ops
-    return {} if any(heavy in op for op in left for heavy in HEAVY_OPERATORS) else {0: watch}
+    return {} if any(map(is_heavy, left)) else {0: watch}
 
 
 def _time(

@@ -35,9 +35,7 @@ def with_flags(model: type[Options]) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_options(**arguments: Any) -> int:
             given = {name: value for name in model.model_fields if (value := arguments.pop(name)) or value == ""}
-            # The limits read their own lists: a class may have = in its name, and must not be named twice.
-            shaped = {name: _shaped(model.model_fields[name], value) for name, value in given.items()}
-            options = shaped | {name: value for name, value in given.items() if name in Limits.model_fields}
+            options = {name: _shaped(name, model.model_fields[name], value) for name, value in given.items()}
             return command(**arguments, options=options)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
@@ -78,9 +76,10 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 
 
-def _shaped(field: FieldInfo, value: Any) -> Any:
+def _shaped(name: str, field: FieldInfo, value: Any) -> Any:
     """A flag that may be repeated gives a list, or KEY=VALUE pairs; given once, it may also be a file."""
-    if not isinstance(value, list):
+    # The limits read their own lists: a class may have = in its name, and must not be named twice.
+    if not isinstance(value, list) or name in Limits.model_fields:
         return value
     kinds = list(_kinds(field.annotation))
     if dict in kinds and all("=" in item for item in value):

@@ -24,15 +24,15 @@ def seen_from(folder: Path, name: str) -> str:
 
 def relocated(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The options, with each one that is declared as a path seen from `folder`."""
-    moved: dict[str, Any] = {name: seen_from(folder, value) for name, value in options.items() if _is_path(name, value)}
-    if "new_labels" in options:
-        moved["new_labels"] = [seen_from(folder, each) for each in options["new_labels"]]
-    return options | moved
+    return {name: _relocated(name, value, folder) for name, value in options.items()}
 
 
-def _is_path(name: str, value: object) -> bool:
+def _relocated(name: str, value: object, folder: Path) -> object:
     field = EvaluatorOptions.model_fields.get(name)
-    if field is None or not isinstance(value, str) or (name.endswith("preprocess") and value in PRESETS):
-        return False
-    declared = field.rebuild_annotation()
-    return PathText in (declared, *get_args(declared))
+    declared = field and field.rebuild_annotation()
+    forms = declared, *get_args(declared)
+    if isinstance(value, list) and list[PathText] in forms:
+        return [seen_from(folder, each) for each in value]
+    if isinstance(value, str) and PathText in forms and not (name.endswith("preprocess") and value in PRESETS):
+        return seen_from(folder, value)
+    return value

@@ -12,10 +12,10 @@ import pytest
 from typer.testing import CliRunner
 
 from olive_image_eval import EvalError, rejudge, tune
+from olive_image_eval.api.command_line import flags
 from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.facts import Timing
-from olive_image_eval.options.base import flag
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.tasks.answers.label_changes import changed_rows
@@ -124,7 +124,7 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
 
 
 def test_it_resumes_after_a_kill(plain, tmp_path):
-    words = [f"{flag(name)}{'' if value is True else f'={value}'}" for name, value in SMALLEST.items()]
+    words = shlex.split(flags(SMALLEST))
     command = [sys.executable, "-m", "olive_image_eval", "tune", plain, *words, "--out", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert any("Trying dynamic" in line for line in process.stderr)

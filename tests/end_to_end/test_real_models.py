@@ -65,11 +65,10 @@ def test_labels_for_the_changes_alone_give_the_labelled_verdict(resnet18, photos
 def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):
     folder, *_ = resnet18
     edit(folder, lambda workflow: workflow["passes"]["quantize"].update(per_channel=False))
-    edit(folder, lambda workflow: workflow["evaluators"]["gate"].update(max_samples=100, no_latency=True))
     runs = [command(OLIVE_RUN, cwd=folder) for _ in range(2)]
     assert [done.returncode for done in runs] == [3, 3]
     report = read_report(folder / "output" / "report")
-    assert report.candidates[0].drop.estimate > 0.15
+    assert report.candidates[0].drop.estimate > 0.2
     assert report.run.models[1].explain_command in report.next_steps[0]
 
 

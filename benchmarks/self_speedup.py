@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 
-from olive_image_eval.judge.latency import speedup
+from olive_image_eval.gate.latency import speedup
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 from olive_image_eval.runners.onnx.machine import describe_environment
 from olive_image_eval.runners.onnx.model_file import inspect_model

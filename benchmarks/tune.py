@@ -56,7 +56,7 @@ def with_nncf(given, folder):
     import onnxruntime
 
     from olive_image_eval.data.labels import resolve_labels
-    from olive_image_eval.evaluation.images import choose_images
+    from olive_image_eval.engine.images import choose_images
     from olive_image_eval.options.run import MeasureOptions
 
     (reference,) = (folder.parent / "tune").glob("trials/float-*/model.onnx")

@@ -18,7 +18,7 @@ HEAVY = (
     "end_to_end/test_install.py",
     "end_to_end/test_readme.py",
     "end_to_end/test_real_models.py",
-    "evaluation/test_ray.py",
+    "engine/test_ray.py",
     "providers/test_hardware.py",
     "workflow/test_own_models.py",
     "workflow/test_recipe_runs.py",

@@ -10,7 +10,7 @@ from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import Named, PathLike, named
 from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.errors import EvalError
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import CompareOptions
 from olive_image_eval.storage import PREVIOUS, RECORDS_FILE
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from olive_image_eval.data.selection import partition
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing

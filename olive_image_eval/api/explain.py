@@ -13,9 +13,9 @@ from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.layers import split_into_layers
-from olive_image_eval.evaluation.images import choose_images
-from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
-from olive_image_eval.judge.result import Report
+from olive_image_eval.engine.images import choose_images
+from olive_image_eval.gate.preconditions import DEVICE_LIMITS, TIMING_LIMITS
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.data.selection import partition
+from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import choose_images
 from olive_image_eval.kit.write import PARTS, write_kit
 from olive_image_eval.options.kit import ExportOptions
 from olive_image_eval.options.run import MeasureOptions

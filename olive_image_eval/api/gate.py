@@ -6,17 +6,17 @@ from olive_image_eval.api.command_line import flags, repeating
 from olive_image_eval.api.set_up import doubt_candidate, doubt_reference
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts, RunFacts
-from olive_image_eval.judge.advice import conclusion, next_steps
-from olive_image_eval.judge.cautions import cautions, say_unjudged
-from olive_image_eval.judge.coverage import check_unscored, unjudged_slices
-from olive_image_eval.judge.device_checks import check_device
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import beyond_chance, describe
-from olive_image_eval.judge.latency import Speedup, speedup, summarize_latency
-from olive_image_eval.judge.limits import method_for
-from olive_image_eval.judge.pick import pick
-from olive_image_eval.judge.preconditions import require_observed, require_timed, too_few_images
-from olive_image_eval.judge.result import (
+from olive_image_eval.gate.advice import conclusion, next_steps
+from olive_image_eval.gate.cautions import cautions, say_unjudged
+from olive_image_eval.gate.coverage import check_unscored, unjudged_slices
+from olive_image_eval.gate.device_checks import check_device
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import beyond_chance, describe
+from olive_image_eval.gate.latency import Speedup, speedup, summarize_latency
+from olive_image_eval.gate.limits import method_for
+from olive_image_eval.gate.pick import pick
+from olive_image_eval.gate.preconditions import require_observed, require_timed, too_few_images
+from olive_image_eval.gate.result import (
     EXIT_CODES,
     CandidateResult,
     LabelChanges,

@@ -11,11 +11,11 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
 from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.diagnose.opaque import can_explain
+from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
+from olive_image_eval.engine.prompts import with_text_inputs
+from olive_image_eval.engine.run import Progress, run_models
+from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
-from olive_image_eval.evaluation.prompts import with_text_inputs
-from olive_image_eval.evaluation.run import Progress, run_models
-from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.facts import ModelFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CalibrationOptions, ImageOptions, MeasureOptions

@@ -9,8 +9,8 @@ from typing import Any
 from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.output import holds_report, read_report
+from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError, some, suggest
-from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Model

@@ -9,7 +9,7 @@ from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.table import read_table
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts, NewLabel
-from olive_image_eval.judge.evidence import short_hash
+from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.report.labelling import COLUMNS
 from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names

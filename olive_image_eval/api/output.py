@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from olive_image_eval.api.command_line import invocation
 from olive_image_eval.api.to_label import PAGE_FILE, ask_for_labels
 from olive_image_eval.errors import EvalError
-from olive_image_eval.judge.advice import LABEL_MAP_FILE
-from olive_image_eval.judge.result import Report, error_report
+from olive_image_eval.gate.advice import LABEL_MAP_FILE
+from olive_image_eval.gate.result import Report, error_report
 from olive_image_eval.records import Records
 from olive_image_eval.report.html import render_html
 from olive_image_eval.report.junit import render_junit

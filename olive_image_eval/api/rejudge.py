@@ -19,10 +19,10 @@ from olive_image_eval.api.output import (
     write_reports,
     write_run,
 )
+from olive_image_eval.engine.merge import merge_parts
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.merge import merge_parts
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
 from olive_image_eval.storage import RECORDS_FILE, read_records, write_records

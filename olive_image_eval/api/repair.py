@@ -23,10 +23,10 @@ from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memor
 from olive_image_eval.diagnose.restorer import WeightRestorer
 from olive_image_eval.diagnose.search import Search, SearchResult
 from olive_image_eval.diagnose.settings import Settings, starting_settings
+from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images, choose_images, content_hashes, open_calibration
-from olive_image_eval.judge.preconditions import TIMING_LIMITS, refuse
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model

@@ -2,11 +2,11 @@
 
 from olive_image_eval.errors import some
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.judge.advice import suggest_label_map
-from olive_image_eval.judge.coverage import unjudged_slices
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.limits import Method
-from olive_image_eval.judge.result import Check, ModelResult, Report
+from olive_image_eval.gate.advice import suggest_label_map
+from olive_image_eval.gate.coverage import unjudged_slices
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.limits import Method
+from olive_image_eval.gate.result import Check, ModelResult, Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records
 from olive_image_eval.tasks.base import Doubt, Task

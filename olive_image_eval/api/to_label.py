@@ -6,8 +6,8 @@ from pathlib import Path
 from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.new_labels import KEPT_FILE, read_filled
 from olive_image_eval.errors import EvalError
-from olive_image_eval.judge.evidence import short_hash
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.evidence import short_hash
+from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
 from olive_image_eval.report.labelling import COLUMNS, FILE_NAME, render_label_page, write_to_label
 from olive_image_eval.report.table import as_text

@@ -27,7 +27,7 @@ def cache(
     cache_dir: Annotated[str | None, typer.Option(help=CacheOptions.model_fields["cache_dir"].description)] = None,
 ) -> int:
     """Show where the prediction cache is, or clear it."""
-    from olive_image_eval.evaluation.cache import cache_folder, cache_size, trim_cache
+    from olive_image_eval.engine.cache import cache_folder, cache_size, trim_cache
 
     folder = cache_folder(CacheOptions(cache_dir=cache_dir))
     if clear:

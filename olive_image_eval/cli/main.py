@@ -39,7 +39,7 @@ class _WithdrawingCommand(TyperCommand):
 
 def _withdraw(command: str | None, words: list[str], reason: str) -> None:
     from olive_image_eval.api.output import claimed, holds_report, withdraw_verdict, write_reports
-    from olive_image_eval.judge.result import error_report
+    from olive_image_eval.gate.result import error_report
 
     out = dict(pairwise(words)).get("--out")
     reports = [Path(word) for word in words if holds_report(Path(word))]

@@ -22,8 +22,8 @@ from olive_image_eval.diagnose.kernels import Kernels
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
 from olive_image_eval.diagnose.ranges import RangeUse, peak_ratio
 from olive_image_eval.diagnose.switchable import SwitchableModel, disturb, round_activations, round_weights
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.run import Progress
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.run import Progress
 from olive_image_eval.facts import Layer, RunFacts, is_heavy
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.runners.onnx.machine import usable_cpus

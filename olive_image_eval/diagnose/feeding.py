@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from olive_image_eval.diagnose.graph import Arrays
+from olive_image_eval.engine.prompts import TOKENS
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.prompts import TOKENS
 from olive_image_eval.options.task import TaskOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.npz import read_npz

@@ -5,7 +5,7 @@ import json
 from olive_image_eval.diagnose.search import SearchResult, Trial
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.facts import Facts
-from olive_image_eval.judge.result import ModelResult
+from olive_image_eval.gate.result import ModelResult
 
 _LAYERS_NAMED = 3
 

@@ -17,8 +17,8 @@ from olive_image_eval.diagnose.graph import Arrays, Graph
 from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
 from olive_image_eval.diagnose.preparation import prepare, silenced
 from olive_image_eval.diagnose.settings import Settings
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.session import ort_errors
 

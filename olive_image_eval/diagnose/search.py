@@ -11,11 +11,11 @@ from olive_image_eval.diagnose.float_layers import in_float, worst_first
 from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, Quantizer
 from olive_image_eval.diagnose.restorer import WeightRestorer
 from olive_image_eval.diagnose.settings import Settings
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.run import Progress
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.run import Progress
 from olive_image_eval.facts import Facts, RunFacts
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.quantization import Scheme

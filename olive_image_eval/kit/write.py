@@ -11,8 +11,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from olive_image_eval.engine.images import Images, content_hashes
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images, content_hashes
 from olive_image_eval.facts import Output
 from olive_image_eval.runners.base import Batch, Tensors
 from olive_image_eval.runners.elsewhere.manifest import (

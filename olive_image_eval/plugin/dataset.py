@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from olive_image_eval.data.source import Source
+from olive_image_eval.engine.images import Images, content_hashes
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images, content_hashes
 from olive_image_eval.options.components import PreProcessOptions
 from olive_image_eval.plugin.failing import exit_on_error
 from olive_image_eval.preprocess.pipeline import image_transform

@@ -10,9 +10,9 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import Given
 from olive_image_eval.api.output import fresh_output, write_run
+from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import choose_images
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.dataset import ImageDataset

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from olive_image_eval.api.console import announce
 from olive_image_eval.api.output import LENT_LOCK, fresh_output, read_report
 from olive_image_eval.errors import EvalError, suggest
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.failing import NOT_JUDGED, stale_model_warning
 from olive_image_eval.plugin.judging import judge_and_report, our_dataset, tuned_settings

@@ -6,7 +6,7 @@ import numpy as np
 from olive.evaluator.metric_result import MetricResult, SubMetricResult, joint_metric_key
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.judge.result import CandidateResult, Report
+from olive_image_eval.gate.result import CandidateResult, Report
 from olive_image_eval.workflow.file import MEASURED
 
 CANNOT_WIN = "cannot_win"

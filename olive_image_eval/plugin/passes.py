@@ -15,8 +15,8 @@ from olive.passes.olive_pass import create_pass_from_dict
 from olive.workflows.run.config import RunConfig
 
 from olive_image_eval.diagnose.preparation import silenced
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.plugin.pytorch_source import require_faithful_export
 from olive_image_eval.runners.onnx.model_file import inspect_model

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.base import Batch, Identity, Opened

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel, require_faithful_export

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from olive_image_eval.facts import TuneTrial
-from olive_image_eval.judge.figures import LabelFigures
-from olive_image_eval.judge.result import CandidateResult, ModelResult, Report, SliceFigures
+from olive_image_eval.gate.figures import LabelFigures
+from olive_image_eval.gate.result import CandidateResult, ModelResult, Report, SliceFigures
 from olive_image_eval.report.overview import task_name
 from olive_image_eval.report.text import MISSING, percent, points, quantity, span
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.result import Check, Report
+from olive_image_eval.gate.result import Check, Report
 
 HISTOGRAM_BINS = 80
 MEDIANS_SHOWN = 2

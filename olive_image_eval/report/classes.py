@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from olive_image_eval.judge.result import ClassChange, ClassFigures, Report
+from olive_image_eval.gate.result import ClassChange, ClassFigures, Report
 from olive_image_eval.report.overview import all_models
 
 CLASSES_LISTED = 1000

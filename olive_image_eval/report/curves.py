@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
 from olive_image_eval.report.charts import HISTOGRAM_BINS, PERCENT, Axis, Histograms, outline
 from olive_image_eval.report.overview import all_models

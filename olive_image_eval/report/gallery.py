@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olive_image_eval.evaluation.thumbnails import MOST_THUMBNAILS, shared_out, shown_under, worth_showing
+from olive_image_eval.engine.thumbnails import MOST_THUMBNAILS, shared_out, shown_under, worth_showing
 from olive_image_eval.records import Records
 from olive_image_eval.report.answers import Answer, answers_of
 from olive_image_eval.tasks import task_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
 from olive_image_eval.report import breakdowns, charts, curves, measures, overview, provenance, scatter, text
 from olive_image_eval.report.classes import class_table

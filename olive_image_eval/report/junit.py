@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from olive_image_eval.judge.result import Check, ModelResult, Report
+from olive_image_eval.gate.result import Check, ModelResult, Report
 from olive_image_eval.report import overview
 from olive_image_eval.report.text import printable
 

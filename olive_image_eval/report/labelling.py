@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
-from olive_image_eval.judge.evidence import short_hash
+from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.report.html import render_page
 from olive_image_eval.report.table import as_text

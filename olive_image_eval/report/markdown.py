@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.report import breakdowns, measures, overview
 from olive_image_eval.report.text import MISSING, percent, printable, shorten
 

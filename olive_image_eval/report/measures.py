@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from olive_image_eval.judge.intervals import Interval
-from olive_image_eval.judge.latency import Speedup
-from olive_image_eval.judge.result import CandidateResult, ModelResult, Report
+from olive_image_eval.gate.intervals import Interval
+from olive_image_eval.gate.latency import Speedup
+from olive_image_eval.gate.result import CandidateResult, ModelResult, Report
 from olive_image_eval.report.overview import all_models, task_name
 from olive_image_eval.report.text import percent, points, quantity, span
 

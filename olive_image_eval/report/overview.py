@@ -1,8 +1,8 @@
 """What every format says about a report, before any markup."""
 
 from olive_image_eval.facts import Placement
-from olive_image_eval.judge.pace import pace_advice
-from olive_image_eval.judge.result import Check, ModelResult, Report
+from olive_image_eval.gate.pace import pace_advice
+from olive_image_eval.gate.result import Check, ModelResult, Report
 from olive_image_eval.report.text import counted
 
 

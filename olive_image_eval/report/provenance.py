@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from olive_image_eval.facts import ModelFacts, RunFacts
-from olive_image_eval.judge.groups import GUARDED_CHANGE, GUARDED_DROP
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.groups import GUARDED_CHANGE, GUARDED_DROP
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.report.charts import units

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from olive_image_eval.judge.intervals import Interval
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.intervals import Interval
+from olive_image_eval.gate.result import Report
 from olive_image_eval.report import measures, overview
 from olive_image_eval.report.breakdowns import ordered_trials
 from olive_image_eval.report.charts import PERCENT, POINTS, Axis

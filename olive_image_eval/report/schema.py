@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 
 
 def render_schema() -> str:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.report import breakdowns, measures, overview
 from olive_image_eval.report.text import MISSING, percent, printable, shorten
 

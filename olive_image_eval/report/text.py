@@ -2,7 +2,7 @@
 
 import re
 
-from olive_image_eval.judge.intervals import Interval
+from olive_image_eval.gate.intervals import Interval
 
 _UNSAFE = re.compile(
     # Controls, bidirectional marks, line separators, and what UTF-8 or XML cannot hold. Joiners belong to scripts.

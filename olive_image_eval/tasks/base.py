@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output, RunFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Group, check_groups
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import Rate, check_rate
-from olive_image_eval.judge.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Group, check_groups
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import Rate, check_rate
+from olive_image_eval.gate.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Labels, Predictions, Records

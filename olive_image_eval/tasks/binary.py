@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.preconditions import refuse
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.preconditions import refuse
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Labels, Predictions, Records, is_labelled
 from olive_image_eval.tasks import thresholds

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Group, Marks, slice_figures
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import DROP, RATIO, SHARE, Rate, check_rate
-from olive_image_eval.judge.preconditions import refuse
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Group, Marks, slice_figures
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import DROP, RATIO, SHARE, Rate, check_rate
+from olive_image_eval.gate.preconditions import refuse
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers import per_class, ranking

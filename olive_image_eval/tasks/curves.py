@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.figures import RocPoint
+from olive_image_eval.gate.figures import RocPoint
 from olive_image_eval.tasks.estimates import Numbers
 
 _ROC_POINTS = 200

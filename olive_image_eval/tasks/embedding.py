@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output, RunFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.figures import Cosine
-from olive_image_eval.judge.groups import Group, check_groups, slice_figures
-from olive_image_eval.judge.limits import DROP, SHARE, Rate, check_rate
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.figures import Cosine
+from olive_image_eval.gate.groups import Group, check_groups, slice_figures
+from olive_image_eval.gate.limits import DROP, SHARE, Rate, check_rate
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions
 from olive_image_eval.tasks.base import Reader, Task

@@ -7,10 +7,10 @@ from math import copysign, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import Interval, z_for
-from olive_image_eval.judge.limits import MOST_IMAGES_SUGGESTED, against, decide
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.intervals import Interval, z_for
+from olive_image_eval.gate.limits import MOST_IMAGES_SUGGESTED, against, decide
+from olive_image_eval.gate.result import Check
 
 Numbers = NDArray[np.float64]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.figures import LabelFigures
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.figures import LabelFigures
 from olive_image_eval.records import Labels, Predictions, is_labelled
 from olive_image_eval.tasks.curves import Curve
 from olive_image_eval.tasks.estimates import Figure, Numbers

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Marks
-from olive_image_eval.judge.intervals import Outcomes, exact_share_interval, share_interval
-from olive_image_eval.judge.result import Check, Verdict
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Marks
+from olive_image_eval.gate.intervals import Outcomes, exact_share_interval, share_interval
+from olive_image_eval.gate.result import Check, Verdict
 from olive_image_eval.records import is_labelled
 from olive_image_eval.tasks.estimates import Estimate, Figure, Numbers
 from olive_image_eval.tasks.neighbours import Found, Gallery, search

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import Output, RunFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Group, Marks, slice_figures
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import SHARE, Rate
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Group, Marks, slice_figures
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import SHARE, Rate
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.records import Labels, Predictions, Records, is_labelled
 from olive_image_eval.tasks import label_sets, thresholds

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.facts import ModelFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.figures import Crossed
-from olive_image_eval.judge.groups import Marks
-from olive_image_eval.judge.intervals import ALPHA, Outcomes, exact_share_interval, z_for
-from olive_image_eval.judge.result import Check, Verdict
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.figures import Crossed
+from olive_image_eval.gate.groups import Marks
+from olive_image_eval.gate.intervals import ALPHA, Outcomes, exact_share_interval, z_for
+from olive_image_eval.gate.result import Check, Verdict
 from olive_image_eval.options.task import DEFAULT_THRESHOLD
 
 _ROUNDING = 0.01

@@ -11,7 +11,7 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.api.own_files import OwnFiles
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import TuneOptions, parse_duration
 from olive_image_eval.tuning.budget import Budget

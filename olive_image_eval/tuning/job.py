@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval.evaluation.images import Images, choose_images, content_hashes
-from olive_image_eval.judge.preconditions import TIMING_LIMITS, refuse
+from olive_image_eval.engine.images import Images, choose_images, content_hashes
+from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.run import CacheOptions

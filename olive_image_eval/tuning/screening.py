@@ -11,8 +11,8 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import load_models
 from olive_image_eval.data.source import Entry, content_hash
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError, InvalidImageError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import Records

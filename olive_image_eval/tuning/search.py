@@ -8,9 +8,9 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import TuneTrial
-from olive_image_eval.judge.device_checks import check_device
-from olive_image_eval.judge.preconditions import DEVICE_LIMITS
-from olive_image_eval.judge.result import Check, Report
+from olive_image_eval.gate.device_checks import check_device
+from olive_image_eval.gate.preconditions import DEVICE_LIMITS
+from olive_image_eval.gate.result import Check, Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.records import Records

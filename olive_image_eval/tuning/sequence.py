@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from olive_image_eval.facts import Timing
-from olive_image_eval.judge.latency import is_slower
+from olive_image_eval.gate.latency import is_slower
 from olive_image_eval.options.tune import Goal
 
 Candidate = TypeVar("Candidate")

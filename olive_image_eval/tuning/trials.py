@@ -15,7 +15,7 @@ from olive_image_eval.diagnose.preparation import as_olive_prepares
 from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, percentile_fits_memory
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Timing
-from olive_image_eval.judge.result import CandidateResult
+from olive_image_eval.gate.result import CandidateResult
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.tuning.budget import Budget

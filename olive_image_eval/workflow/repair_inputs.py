@@ -13,10 +13,10 @@ from olive_image_eval.api.repair import REPAIR_FILES, Origin, repair_into
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import partition, reserved, select
 from olive_image_eval.diagnose.settings import PASS_TYPES, STATIC_PASS, Settings
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.judge.result import Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
 from olive_image_eval.options.diagnose import RepairOptions

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from olive_image_eval import EvalError, compare, rejudge
 from olive_image_eval.api.output import claimed, read_report
 from olive_image_eval.cli.main import app
-from olive_image_eval.judge.result import error_report
+from olive_image_eval.gate.result import error_report
 from tests.scripted import PREPROCESS, QUICK, make_world
 
 

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Group, Marks, check_groups
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import EXACT_SHARE, Rate, decide_limit, images_needed
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Group, Marks, check_groups
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import EXACT_SHARE, Rate, decide_limit, images_needed
 from olive_image_eval.tasks.answers.label_order import better_order
 from olive_image_eval.tasks.classification import RATES
 

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from olive_image_eval import EvalError, rejudge
 from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import decide_limit
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import decide_limit
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.tasks.answers.label_changes import Bounds
 from olive_image_eval.tasks.answers.ranking import rank_scores

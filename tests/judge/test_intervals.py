@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from olive_image_eval.judge import sequential
-from olive_image_eval.judge.intervals import Outcomes, drop_interval, ratio_interval, share_interval, sign_test
-from olive_image_eval.judge.limits import decide_limit, images_needed
+from olive_image_eval.gate import sequential
+from olive_image_eval.gate.intervals import Outcomes, drop_interval, ratio_interval, share_interval, sign_test
+from olive_image_eval.gate.limits import decide_limit, images_needed
 from olive_image_eval.tasks.classification import RATES
 
 MAX_DROP, _, MIN_RELATIVE, MIN_ACCURACY, _ = RATES

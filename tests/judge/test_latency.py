@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from olive_image_eval.facts import Timing
-from olive_image_eval.judge.latency import speedup, summarize_latency
+from olive_image_eval.gate.latency import speedup, summarize_latency
 
 
 def timing(blocks, batch_size=1, provider="CPUExecutionProvider"):

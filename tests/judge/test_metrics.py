@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.records import label_table
 from olive_image_eval.tasks.answers.changes import calibration_error, describe_changes
 from olive_image_eval.tasks.answers.doubts import near_chance

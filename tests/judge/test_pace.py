@@ -1,7 +1,7 @@
 import pytest
 
 from olive_image_eval.facts import CPU, DataFacts, Environment, ModelFacts, Placement, RunFacts
-from olive_image_eval.judge.pace import pace_advice
+from olive_image_eval.gate.pace import pace_advice
 
 ON_CPU = Placement(provider=CPU, device="cpu", nodes={})
 CUDA = Placement(provider="CUDAExecutionProvider", device="gpu", nodes={})

@@ -10,7 +10,7 @@ from PIL import Image
 from olive_image_eval import facts
 from olive_image_eval.api.gate import gate
 from olive_image_eval.facts import TuneTrial
-from olive_image_eval.judge.result import error_report
+from olive_image_eval.gate.result import error_report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.tasks import task_of

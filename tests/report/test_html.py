@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from markupsafe import escape
 
-from olive_image_eval.judge.result import error_report
+from olive_image_eval.gate.result import error_report
 from olive_image_eval.report import provenance
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.report.html import render_html

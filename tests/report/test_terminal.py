@@ -3,7 +3,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from olive_image_eval.judge.result import error_report
+from olive_image_eval.gate.result import error_report
 from olive_image_eval.report.terminal import render_terminal
 from tests.report.runs import COMMAND, HOSTILE, SHAPES, hostile, shape
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from olive_image_eval.evaluation import thumbnails
-from olive_image_eval.evaluation.thumbnails import ThumbnailChooser, with_few_thumbnails
+from olive_image_eval.engine import thumbnails
+from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.tasks import task_of
 from tests.report.runs import build

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from olive_image_eval.evaluation.images import choose_images
-from olive_image_eval.evaluation.task_choice import choose_task
+from olive_image_eval.engine.images import choose_images
+from olive_image_eval.engine.task_choice import choose_task
 from olive_image_eval.facts import Output
 from olive_image_eval.options.run import MeasureOptions
 from tests.tasks.worlds import clustered, judge

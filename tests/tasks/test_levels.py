@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from olive_image_eval.facts import Output
-from olive_image_eval.judge.limits import DROP
+from olive_image_eval.gate.limits import DROP
 from olive_image_eval.records import NONE_APPLIES
 from olive_image_eval.tasks import TASKS, binary, label_sets, neighbours, vectors
 from olive_image_eval.tasks.estimates import Figure, check_estimate

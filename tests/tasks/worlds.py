@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from olive_image_eval.judge.evidence import Evidence
+from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.records import NO_CLASS
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from olive_image_eval.facts import Timing
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import check_rate
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import check_rate
 from olive_image_eval.options.tune import parse_duration
 from olive_image_eval.tasks.classification import RATES
 from olive_image_eval.tuning.sequence import Standing, last_to_pass, order_of_testing

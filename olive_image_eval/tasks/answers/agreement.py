@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Marks
-from olive_image_eval.judge.intervals import Outcomes, exact_share_interval
-from olive_image_eval.judge.result import Check, Verdict
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Marks
+from olive_image_eval.gate.intervals import Outcomes, exact_share_interval
+from olive_image_eval.gate.result import Check, Verdict
 from olive_image_eval.tasks.answers.ranking import agrees
 
 _HALF = 0.5

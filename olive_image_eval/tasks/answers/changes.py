@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from olive_image_eval.judge.groups import Group, beyond_chance
-from olive_image_eval.judge.result import Changes, ClassChange, Confusion, ScoreShift
+from olive_image_eval.gate.groups import Group, beyond_chance
+from olive_image_eval.gate.result import Changes, ClassChange, Confusion, ScoreShift
 from olive_image_eval.records import Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers.ranking import is_answered, is_right
 

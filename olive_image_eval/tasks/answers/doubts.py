@@ -6,8 +6,8 @@ import numpy as np
 
 from olive_image_eval.errors import some
 from olive_image_eval.facts import LabelFacts, RunFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import Outcomes, share_interval
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.intervals import Outcomes, share_interval
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, is_labelled
 from olive_image_eval.tasks.answers.label_order import better_order
 from olive_image_eval.tasks.answers.ranking import is_answered, is_right

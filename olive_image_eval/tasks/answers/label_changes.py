@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Marks, check_groups
-from olive_image_eval.judge.intervals import Interval, Outcomes
-from olive_image_eval.judge.limits import DROP, Rate, check_rate, images_needed
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Marks, check_groups
+from olive_image_eval.gate.intervals import Interval, Outcomes
+from olive_image_eval.gate.limits import DROP, Rate, check_rate, images_needed
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled
 from olive_image_eval.tasks.answers.ranking import agrees, is_right

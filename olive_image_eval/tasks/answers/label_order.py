@@ -6,7 +6,7 @@ from math import lgamma, log
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.judge.intervals import sign_test
+from olive_image_eval.gate.intervals import sign_test
 
 _ALMOST_NEVER = 0.1
 """A moved class gets its own label at most this often, for each time that it gets the other."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Group, Marks
-from olive_image_eval.judge.limits import EXACT_SHARE, Rate, check_rate
-from olive_image_eval.judge.result import Check, ClassFigures
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Group, Marks
+from olive_image_eval.gate.limits import EXACT_SHARE, Rate, check_rate
+from olive_image_eval.gate.result import Check, ClassFigures
 
 
 def class_figures(marks: Marks, classes: Sequence[Group], count: int) -> list[ClassFigures]:

@@ -1,7 +1,7 @@
 """The fields of a report that only the tasks other than classification fill."""
 
 from olive_image_eval.facts import Facts
-from olive_image_eval.judge.intervals import Interval
+from olive_image_eval.gate.intervals import Interval
 
 
 class RocPoint(Facts):

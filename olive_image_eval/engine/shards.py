@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches, map_ahead
 from olive_image_eval.data.source import ImageData, Source, content_hash
+from olive_image_eval.engine.cache import PredictionCache
+from olive_image_eval.engine.scorer import Answers, Backend, Work
 from olive_image_eval.errors import InvalidImageError
-from olive_image_eval.evaluation.cache import PredictionCache
-from olive_image_eval.evaluation.scorer import Answers, Backend, Work
 from olive_image_eval.records import Predictions
 from olive_image_eval.tasks.base import Reader
 

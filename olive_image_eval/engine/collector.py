@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.evaluation.plan import Plan
-from olive_image_eval.evaluation.shards import Shard
-from olive_image_eval.evaluation.skipping import SkippedImages
-from olive_image_eval.evaluation.thumbnails import ThumbnailChooser, with_few_thumbnails
+from olive_image_eval.engine.plan import Plan
+from olive_image_eval.engine.shards import Shard
+from olive_image_eval.engine.skipping import SkippedImages
+from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 

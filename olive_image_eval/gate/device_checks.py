@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from olive_image_eval.facts import CPU, Placement, is_heavy
-from olive_image_eval.judge.intervals import Interval
-from olive_image_eval.judge.latency import Speedup
-from olive_image_eval.judge.limits import Method, against, decide
-from olive_image_eval.judge.result import Check, ModelResult
+from olive_image_eval.gate.intervals import Interval
+from olive_image_eval.gate.latency import Speedup
+from olive_image_eval.gate.limits import Method, against, decide
+from olive_image_eval.gate.result import Check, ModelResult
 from olive_image_eval.options.limits import Limits
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.engine.conditions import device_conditions, difference
+from olive_image_eval.engine.scorer import SHARDS_AT_DEVICE, Answers, Job, Scorer, Setup, Work
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.conditions import device_conditions, difference
-from olive_image_eval.evaluation.scorer import SHARDS_AT_DEVICE, Answers, Job, Scorer, Setup, Work
 from olive_image_eval.facts import Timing
 from olive_image_eval.installs import needing
 from olive_image_eval.options.run import RunOptions

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.files import user_path
+from olive_image_eval.engine.cache import cache_folder
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.cache import cache_folder
 from olive_image_eval.installs import needing
 from olive_image_eval.options.run import CacheOptions
 from olive_image_eval.preprocess.model_config.files import read_json, split_revision
@@ -88,7 +88,7 @@ class TextModel:
 
     def tokens(self, texts: Sequence[str], length: int | None) -> dict[str, NDArray[Any]]:
         with needing("--text-model"):
-            from olive_image_eval.evaluation.text_encoder import tokenize
+            from olive_image_eval.engine.text_encoder import tokenize
 
         return tokenize(*self._place, texts, length)
 
@@ -100,7 +100,7 @@ class TextModel:
             with suppress(*_UNREADABLE, KeyError), np.load(path) as cached:
                 return TextFeatures(cached["vectors"], float(cached["scale"]), float(cached["bias"]))
         with needing("--text-model"):
-            from olive_image_eval.evaluation.text_encoder import encode
+            from olive_image_eval.engine.text_encoder import encode
 
         found = encode(*self._place, [text for of_class in prompts for text in of_class])
         vectors = directions(found.vectors).reshape(len(prompts), len(prompts[0]), -1).mean(axis=1).astype(np.float32)

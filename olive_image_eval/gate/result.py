@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, TuneTrial, WrittenLimits
-from olive_image_eval.judge.figures import TaskChanges, TaskFigures
-from olive_image_eval.judge.intervals import Interval
-from olive_image_eval.judge.latency import Latency, Speedup
+from olive_image_eval.gate.figures import TaskChanges, TaskFigures
+from olive_image_eval.gate.intervals import Interval
+from olive_image_eval.gate.latency import Latency, Speedup
 
 Verdict = Literal["pass", "inconclusive", "fail", "error"]
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "inconclusive": 4, "fail": 3, "error": 2}

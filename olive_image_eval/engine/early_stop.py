@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 
 from olive_image_eval.data.selection import seeded_order
+from olive_image_eval.engine.collector import Collector
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.plan import Plan
+from olive_image_eval.engine.shards import Feed
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.collector import Collector
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.plan import Plan
-from olive_image_eval.evaluation.shards import Feed
-from olive_image_eval.judge.coverage import NOTHING, more_to_see, option_for
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.groups import Key
-from olive_image_eval.judge.limits import decide_limit
-from olive_image_eval.judge.result import worst
+from olive_image_eval.gate.coverage import NOTHING, more_to_see, option_for
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.groups import Key
+from olive_image_eval.gate.limits import decide_limit
+from olive_image_eval.gate.result import worst
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, is_labelled
 

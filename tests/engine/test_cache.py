@@ -11,7 +11,7 @@ import pytest
 
 from olive_image_eval import compare, evaluate, register_op
 from olive_image_eval.api.output import read_report
-from olive_image_eval.evaluation.cache import cache_size, trim_cache
+from olive_image_eval.engine.cache import cache_size, trim_cache
 from tests.scripted import PREPROCESS, QUICK, make_world, rows, save_image, save_model
 
 

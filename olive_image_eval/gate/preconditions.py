@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.limits import DROP, Method, Rate, decide_limit, images_needed
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.limits import DROP, Method, Rate, decide_limit, images_needed
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 

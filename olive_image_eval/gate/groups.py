@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import some
-from olive_image_eval.judge.evidence import Evidence
-from olive_image_eval.judge.intervals import ALPHA, Interval, Outcomes, drop_interval, sign_test, z_for
-from olive_image_eval.judge.limits import SMALL_DROP, against, decide
-from olive_image_eval.judge.result import Check, SliceFigures, Verdict
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.intervals import ALPHA, Interval, Outcomes, drop_interval, sign_test, z_for
+from olive_image_eval.gate.limits import SMALL_DROP, against, decide
+from olive_image_eval.gate.result import Check, SliceFigures, Verdict
 
 GUARDED_DROP = 0.25
 GUARDED_CHANGE = 0.5

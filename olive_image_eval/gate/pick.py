@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from olive_image_eval.facts import ModelFacts
-from olive_image_eval.judge.latency import is_slower, summarize_latency
+from olive_image_eval.gate.latency import is_slower, summarize_latency
 
 
 def pick(models: Sequence[ModelFacts], by: str) -> ModelFacts:

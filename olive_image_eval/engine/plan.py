@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from olive_image_eval.data.labels import LabelSpace, resolve_labels
 from olive_image_eval.data.labels.imagenet import name_key
 from olive_image_eval.data.source import Source
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.prompts import Prompts, takes_texts
+from olive_image_eval.engine.scorer import Setup
+from olive_image_eval.engine.stored_run import StoredRun
+from olive_image_eval.engine.task_choice import choose_task, doubt_classification
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.prompts import Prompts, takes_texts
-from olive_image_eval.evaluation.scorer import Setup
-from olive_image_eval.evaluation.stored_run import StoredRun
-from olive_image_eval.evaluation.task_choice import choose_task, doubt_classification
 from olive_image_eval.facts import DataFacts, LabelFacts, ModelFacts, Output, RunFacts, TaskFacts
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import astuple
 from math import exp, log, log1p
 
-from olive_image_eval.judge import intervals
-from olive_image_eval.judge.intervals import ALPHA, LARGEST_RATIO, Interval, Outcomes, boundary
+from olive_image_eval.gate import intervals
+from olive_image_eval.gate.intervals import ALPHA, LARGEST_RATIO, Interval, Outcomes, boundary
 
 STAKES = (0.05, 0.12, 0.22, 0.35, 0.55, 0.85)
 """Shares of the wealth that the worst outcome would lose. The best stake is near (distance to the limit) / (share of

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.source import ImageData
+from olive_image_eval.engine.decoding import CROWD, CROWD_BESIDE_DEVICE, Decoder, Transform
+from olive_image_eval.engine.processors import BATCHES_ON_DEVICE, Accelerator, Processor
 from olive_image_eval.errors import InvalidImageError
-from olive_image_eval.evaluation.decoding import CROWD, CROWD_BESIDE_DEVICE, Decoder, Transform
-from olive_image_eval.evaluation.processors import BATCHES_ON_DEVICE, Accelerator, Processor
 from olive_image_eval.facts import Environment, Timing
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.records import Predictions

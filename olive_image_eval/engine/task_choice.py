@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.stored_run import StoredRun
 from olive_image_eval.facts import LabelFacts, Output
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.run import MeasureOptions

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from olive_image_eval.api.measure import measure
+from olive_image_eval.engine import decoding
+from olive_image_eval.engine.decoding import Decoder
+from olive_image_eval.engine.processors import BATCHES_ON_DEVICE
 from olive_image_eval.errors import EvalError, InvalidImageError
-from olive_image_eval.evaluation import decoding
-from olive_image_eval.evaluation.decoding import Decoder
-from olive_image_eval.evaluation.processors import BATCHES_ON_DEVICE
 from olive_image_eval.facts import Output, Placement
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.pipeline import image_transform

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.judge import intervals, sequential
-from olive_image_eval.judge.intervals import ALPHA, Interval, Outcomes, z_for
-from olive_image_eval.judge.result import Check, Verdict
+from olive_image_eval.gate import intervals, sequential
+from olive_image_eval.gate.intervals import ALPHA, Interval, Outcomes, z_for
+from olive_image_eval.gate.result import Check, Verdict
 from olive_image_eval.options.limits import Limits
 
 Method = Literal["interval", "point", "anytime"]

@@ -8,20 +8,20 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from olive_image_eval.data.selection import partition
-from olive_image_eval.evaluation.cache import PredictionCache, cache_folder, trim_cache
-from olive_image_eval.evaluation.collector import Collector
-from olive_image_eval.evaluation.conditions import conditions
-from olive_image_eval.evaluation.decoding import Transform
-from olive_image_eval.evaluation.early_stop import EarlyStop
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.plan import Plan, plan_run
-from olive_image_eval.evaluation.ray_backend import RayBackend
-from olive_image_eval.evaluation.scorer import Entrant, Job, Scorer
-from olive_image_eval.evaluation.shards import Feed
-from olive_image_eval.evaluation.stored_run import StoredRun
+from olive_image_eval.engine.cache import PredictionCache, cache_folder, trim_cache
+from olive_image_eval.engine.collector import Collector
+from olive_image_eval.engine.conditions import conditions
+from olive_image_eval.engine.decoding import Transform
+from olive_image_eval.engine.early_stop import EarlyStop
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.plan import Plan, plan_run
+from olive_image_eval.engine.ray_backend import RayBackend
+from olive_image_eval.engine.scorer import Entrant, Job, Scorer
+from olive_image_eval.engine.shards import Feed
+from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.judge.limits import method_for
-from olive_image_eval.judge.preconditions import TIMING_LIMITS, refuse, require_observed, too_few_images
+from olive_image_eval.gate.limits import method_for
+from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse, require_observed, too_few_images
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CacheOptions, MeasureOptions
 from olive_image_eval.preprocess.pipeline import image_transform

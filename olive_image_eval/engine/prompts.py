@@ -10,11 +10,11 @@ import numpy as np
 
 from olive_image_eval.data.labels import LabelSpace, resolve_labels
 from olive_image_eval.data.labels.files import read_class_names
+from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.stored_run import StoredRun
+from olive_image_eval.engine.task_choice import TEXT_OPTIONS, configured_by
+from olive_image_eval.engine.text_features import TextModel, has_text_side, read_text_features
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.images import Images
-from olive_image_eval.evaluation.stored_run import StoredRun
-from olive_image_eval.evaluation.task_choice import TEXT_OPTIONS, configured_by
-from olive_image_eval.evaluation.text_features import TextModel, has_text_side, read_text_features
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.options.task import CLASS_IN_PROMPT, DEFAULT_PROMPT
 from olive_image_eval.runners.base import Model

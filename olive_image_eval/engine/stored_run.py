@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from olive_image_eval.engine.conditions import difference, task_conditions
+from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError, some
-from olive_image_eval.evaluation.conditions import difference, task_conditions
-from olive_image_eval.evaluation.images import Images
 from olive_image_eval.facts import ModelFacts, Output, RunFacts
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.runners.base import Batch, Identity, Opened

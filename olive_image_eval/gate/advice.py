@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from math import ceil
 
 from olive_image_eval.facts import ModelFacts
-from olive_image_eval.judge.preconditions import DEVICE_LIMITS, TIMING_LIMITS
-from olive_image_eval.judge.result import Check, ModelResult, Report, Verdict
+from olive_image_eval.gate.preconditions import DEVICE_LIMITS, TIMING_LIMITS
+from olive_image_eval.gate.result import Check, ModelResult, Report, Verdict
 from olive_image_eval.options.limits import Limits
 
 LABEL_MAP_FILE = "suggested-label-map.json"

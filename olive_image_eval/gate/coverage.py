@@ -5,9 +5,9 @@ from math import ceil
 
 from olive_image_eval.errors import some
 from olive_image_eval.facts import DataFacts
-from olive_image_eval.judge.groups import Group, Key
-from olive_image_eval.judge.intervals import Outcomes
-from olive_image_eval.judge.result import Check
+from olive_image_eval.gate.groups import Group, Key
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.result import Check
 from olive_image_eval.options.limits import Limits
 
 NOTHING = Outcomes(0, 0, 0, 0)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.facts import NewLabel
-from olive_image_eval.judge.intervals import ALPHA
-from olive_image_eval.judge.limits import Method, method_for
+from olive_image_eval.gate.intervals import ALPHA
+from olive_image_eval.gate.limits import Method, method_for
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled, label_table
 

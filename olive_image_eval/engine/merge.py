@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from olive_image_eval.engine.conditions import conditions, difference
+from olive_image_eval.engine.skipping import SkippedImages
+from olive_image_eval.engine.thumbnails import with_few_thumbnails
 from olive_image_eval.errors import EvalError
-from olive_image_eval.evaluation.conditions import conditions, difference
-from olive_image_eval.evaluation.skipping import SkippedImages
-from olive_image_eval.evaluation.thumbnails import with_few_thumbnails
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 

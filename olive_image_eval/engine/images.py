@@ -11,8 +11,8 @@ from olive_image_eval.data.batching import batches
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import draw, select
 from olive_image_eval.data.source import ImageData, Source, content_hash
+from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.errors import EvalError, InvalidImageError
-from olive_image_eval.evaluation.skipping import SkippedImages
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.options.run import MeasureOptions, PreprocessOptions
 from olive_image_eval.preprocess.pipeline import image_transform

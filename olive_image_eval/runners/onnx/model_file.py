@@ -22,6 +22,7 @@ from olive_image_eval.runners.onnx.quantization import (
     Scheme,
     has_full_range_products,
     has_scales_per_channel,
+    quantized_share,
     scheme_of,
 )
 from olive_image_eval.runners.onnx.stamps import Stamps
@@ -69,6 +70,11 @@ class ModelFile:
     """Nodes per operator."""
     scheme: Scheme | None
     """None for a float32 model."""
+    quantized_share: float | None
+    """The share of the weights that is quantized, by element, from 0 to 1. A float32 or float16 model has 0.
+
+    It is None where the weights cannot be read, as in a compiled model.
+    """
     per_channel: bool
     """Some weights have a scale for each channel or block."""
     compiled_for: str | None
@@ -130,7 +136,10 @@ def inspect_model(path: str | Path) -> ModelFile:
         with companion.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     whole = inline_local_functions(model).graph if model.functions else model.graph
-    graph = Graph(whole, dict(_constants(list(_graphs(whole)), list(whole.node))) | tensors, path.parent)
+    inlined_graphs = list(_graphs(whole))
+    inlined_nodes = [node for each in inlined_graphs for node in each.node]
+    inlined_tensors = dict(_constants(inlined_graphs, inlined_nodes)) | tensors
+    graph = Graph(whole, inlined_tensors, path.parent)
     inputs = tuple(_input(value, graph, path) for value in model.graph.input if value.name not in tensors)
     outputs = graph.outputs()
     return ModelFile(
@@ -141,6 +150,7 @@ def inspect_model(path: str | Path) -> ModelFile:
         inputs=inputs,
         operators=Counter(node.op_type for node in nodes),
         scheme=scheme_of(nodes, tensors),
+        quantized_share=quantized_share(inlined_nodes, inlined_tensors),
         per_channel=has_scales_per_channel(nodes, tensors),
         compiled_for=_text_attribute(contexts[0], "source") if contexts else None,
         full_range_products=has_full_range_products(nodes, tensors, path.parent),

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
@@ -116,3 +116,65 @@ def test_links_as_in_the_hub_cache_are_followed(tmp_path):
             pytest.skip("this account may not create links")
     linked = inspect_model(tmp_path / path.name)
     assert (linked.sha256, linked.full_range_products) == (original.sha256, True)
+
+
+# The weights of `conv_net`: 216 and 8 in the convolution, and 40 in the head.
+@pytest.mark.parametrize(
+    ("options", "share"),
+    [
+        ({}, 1),
+        ({"per_channel": True, "use_external_data_format": True}, 1),
+        ({"per_channel": True, "quant_format": QuantFormat.QOperator}, 1),
+        ({"nodes_to_exclude": ["conv"], "per_channel": True}, 40 / 264),
+        ({"extra_options": {"AddQDQPairToWeight": True, "QuantizeBias": False}}, 256 / 264),
+        ({"op_types_to_quantize": ["GlobalAveragePool"]}, 0),
+    ],
+)
+def test_the_quantized_share_of_a_statically_quantized_model(tmp_path, options, share):
+    path = models.conv_net(tmp_path / "m.onnx")
+    assert inspect_model(path).quantized_share == 0
+    assert inspect_model(models.quantized(path, **options)).quantized_share == pytest.approx(share)
+
+
+def test_the_scales_of_dynamic_quantization_are_no_weights(tmp_path):
+    quantize_dynamic(models.conv_net(tmp_path / "m.onnx"), tmp_path / "q.onnx", per_channel=True)
+    assert inspect_model(tmp_path / "q.onnx").quantized_share == pytest.approx(256 / 264)
+
+
+def share_of(tmp_path, nodes, constants):
+    inputs, outputs = [("x", TensorProto.FLOAT, [1, 4])], [("y", TensorProto.FLOAT, None)]
+    return inspect_model(models.save(tmp_path / "m.onnx", nodes, inputs, outputs, constants)).quantized_share
+
+
+@pytest.mark.parametrize(
+    ("source", "scales", "share"), [("initializer", 1, 1), ("Constant", 1, 0), ("Cast", 1, 0), ("Constant", 4, 1)]
+)
+def test_a_float_weight_that_was_taken_for_an_activation_is_not_quantized(tmp_path, source, scales, share):
+    weight = np.ones((4, 4), np.float32)
+    first, constants = {
+        "initializer": ([], {"w": weight}),
+        "Constant": ([helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(weight))], {}),
+        "Cast": ([helper.make_node("Cast", ["h"], ["w"], to=TensorProto.FLOAT)], {"h": weight.astype(np.float16)}),
+    }[source]
+    nodes = [
+        helper.make_node("QuantizeLinear", ["w", "scale"], ["q"]),
+        helper.make_node("DequantizeLinear", ["q", "scale"], ["d"]),
+        helper.make_node("MatMul", ["x", "d"], ["y"]),
+    ]
+    assert share_of(tmp_path, first + nodes, constants | {"scale": np.ones(scales, np.float32)}) == share
+
+
+def test_packed_weights_count_by_element_and_shared_or_unused_ones_add_nothing(tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["x", "shared"], ["a"]),
+        helper.make_node("Transpose", ["shared"], ["turned"]),
+        helper.make_node("MatMul", ["a", "turned"], ["b"]),
+        helper.make_node("MatMulNBits", ["b", "packed", "scales"], ["y"], K=4, N=12, bits=4, block_size=16),
+    ]
+    floats = {"shared": np.ones((4, 4), "f"), "scales": np.ones(12, "f"), "unused": np.ones((9, 9), "f")}
+    assert share_of(tmp_path, nodes, floats | {"packed": np.ones((12, 1, 8), np.uint8)}) == 48 / 64
+
+
+def test_a_compiled_model_has_no_quantized_share(tmp_path):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["a"]), helper.make_node("EPContext", ["a"], ["y"])]
+    assert share_of(tmp_path, nodes, {"w": np.ones((4, 4), "f")}) is None

@@ -11,11 +11,10 @@ from olive_image_eval.data.readers import formats
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, Given, Reader, allow
 from olive_image_eval.data.source import Entry, Source
 from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.hub import as_hub_id, how_to_name_the_hub
 from olive_image_eval.installs import needing
 from olive_image_eval.options.data import SourceOptions
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*(@[\w./-]+)?)?", re.ASCII)
-_HUB_PREFIX = "hf://datasets/"
 _BRACE_RANGE = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
 
 
@@ -48,17 +47,15 @@ def _open_named(name: str, options: SourceOptions, *, may_be_hub_id: bool) -> So
     if local := _local(name):
         reader, given = local
         return reader.read(given, options)
-    path = user_path(name)
-    could_be_id = may_be_hub_id and _HUB_ID.fullmatch(name) and formats.by_suffix(name) is None
-    # What is nearly a local name is a typing error, and must not fetch a stranger's dataset of that name.
-    if name.startswith(_HUB_PREFIX) or (could_be_id and not _near_miss(path)):
+    looks_like_a_file = not may_be_hub_id or formats.by_suffix(name) is not None
+    if hub_id := as_hub_id(name, "dataset", looks_like_a_file=looks_like_a_file):
         with needing(f"{name} is no file or folder here, and a Hub dataset"):
             from olive_image_eval.data.readers.huggingface.hub import open_hub
 
         allow(options, "a Hub dataset", *TABLE_OPTIONS, "revision", "config_name")
-        return open_hub(name.removeprefix(_HUB_PREFIX), options)
-    hub = f" For the Hub dataset, write {_HUB_PREFIX}{name}." if could_be_id else ""
-    raise EvalError(f"--data: there is no file or folder {path.absolute()}.{_near_miss(path)}{hub}")
+        return open_hub(hub_id, options)
+    path, hint = user_path(name), "" if looks_like_a_file else how_to_name_the_hub(name, "dataset")
+    raise EvalError(f"--data: there is no file or folder {path.absolute()}.{_near_miss(path)}{hint}")
 
 
 def _local(name: str) -> tuple[Reader, Given] | None:

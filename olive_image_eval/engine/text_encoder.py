@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches
 from olive_image_eval.errors import EvalError
+from olive_image_eval.hub import HubId, answer_behind, require_access
 from olive_image_eval.tasks.zero_shot import TextFeatures
 
 _TEXTS_AT_ONCE = 32
@@ -18,9 +19,15 @@ _TEXTS_AT_ONCE = 32
 
 def tokenize(model: str, revision: str | None, texts: Sequence[str], length: int | None) -> dict[str, NDArray[Any]]:
     """`input_ids` and `attention_mask`, padded as the model was trained unless a graph fixes the `length`."""
-    with _loading(model):
+    with _loading(model, revision):
         config = transformers.AutoConfig.from_pretrained(model, revision=revision)
         tokenizer = transformers.AutoTokenizer.from_pretrained(model, revision=revision)
+    # Where the tokenizer's files are missing or cannot be fetched, transformers makes up one that knows no word.
+    if tokenizer.get_vocab().keys() <= set(tokenizer.all_special_tokens):
+        raise EvalError(
+            f"--text-model: the tokenizer's files of {model} are missing, or could not be downloaded. "
+            "Name the model that it was made from, or give --text-features."
+        )
     most = config.text_config.max_position_embeddings
     # SigLIP reads its last token, and was trained on padded texts without a mask.
     is_siglip = "siglip" in config.model_type
@@ -32,7 +39,7 @@ def tokenize(model: str, revision: str | None, texts: Sequence[str], length: int
 
 def encode(model: str, revision: str | None, texts: Sequence[str]) -> TextFeatures:
     tokens = tokenize(model, revision, texts, None)
-    with _loading(model):
+    with _loading(model, revision):
         encoder, loaded = transformers.AutoModel.from_pretrained(
             model, revision=revision, dtype=torch.float32, output_loading_info=True
         )
@@ -48,9 +55,14 @@ def encode(model: str, revision: str | None, texts: Sequence[str]) -> TextFeatur
 
 
 @contextmanager
-def _loading(model: str) -> Iterator[None]:
+def _loading(model: str, commit: str | None) -> Iterator[None]:
+    """Explain a failure of transformers to load a folder, or a commit of a Hub model."""
+    hub_id = HubId("model", model, commit) if commit else None
+    if hub_id:
+        require_access(hub_id)
     try:
         yield
     except (OSError, ValueError, ImportError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:300]
-        raise EvalError(f"--text-model: cannot load {model} ({reason}). Mend that, or give --text-features.") from None
+        fault = EvalError(f"--text-model: cannot load {model} ({reason}). Mend that, or give --text-features.")
+        raise (hub_id and answer_behind(error, hub_id)) or fault from None

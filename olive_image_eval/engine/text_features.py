@@ -18,7 +18,7 @@ from olive_image_eval.engine.cache import cache_folder
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.options.run import CacheOptions
-from olive_image_eval.preprocess.model_config.files import read_json, split_revision
+from olive_image_eval.preprocess.model_config.files import hub_file, locate_model, read_json, split_revision
 from olive_image_eval.storage import replacing
 from olive_image_eval.tasks.neighbours import directions
 from olive_image_eval.tasks.zero_shot import TextFeatures
@@ -61,19 +61,17 @@ class TextModel:
         try:
             is_whole = has_text_side(self.spec)
         except EvalError as error:
-            raise EvalError(str(error).replace("--preprocess", "--text-model", 1)) from None
+            raise EvalError(f"--text-model: {error}") from None
         if not is_whole:
             raise EvalError(f"--text-model: {self.spec} is no model with an image and a text side, such as CLIP.")
 
     @cached_property
     def _place(self) -> tuple[str, str | None]:
-        """The folder, or the Hub id with the commit whose configuration was read."""
-        if (path := user_path(self.spec)).exists():
-            return str(path if path.is_dir() else path.parent), None
-        from huggingface_hub import try_to_load_from_cache
-
-        name, revision = split_revision(self.spec.removeprefix("hf-hub:").removeprefix("hf_hub:"))
-        return name, Path(str(try_to_load_from_cache(name, "config.json", revision=revision))).parent.name
+        """The model's folder and None, or its Hub id and the commit whose configuration was read."""
+        place = locate_model(self.spec)
+        if isinstance(place, Path):
+            return str(place), None
+        return split_revision(self.spec)[0], Path(hub_file(place, "config.json") or "").parent.name
 
     @cached_property
     def identity(self) -> str:

@@ -35,7 +35,10 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
     text = "imagenet" if spec is None else str(spec).strip()
     class_names = None
     if text not in PRESETS and text not in OPS and names_a_model(text):
-        config = read_model_config(text)
+        try:
+            config = read_model_config(text)
+        except EvalError as error:
+            raise EvalError(f"--preprocess: {error}") from None
         expansion, origin, class_names = Expansion(config.calls), config.origin, config.class_names
     else:
         written = parse(text)

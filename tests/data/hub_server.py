@@ -1,16 +1,21 @@
-"""A stand-in for the Hugging Face Hub on loopback, with as much of its API as the `datasets` client uses."""
+"""A stand-in for the Hugging Face Hub on loopback, with as much of its API as models and datasets need."""
 
 import hashlib
 import json
+import os
 import re
+import subprocess
+import sys
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 TOKEN = "stand-in-token"
-_API = re.compile(r"/api/datasets/([^/]+/[^/]+)(?:/([\w-]+)(?:/([^/]+)/?(.*))?)?")
-_FILE = re.compile(r"/datasets/([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)")
+_API = re.compile(r"/api/(?:datasets|models)/([^/]+/[^/]+)(?:/([\w-]+)(?:/([^/]+)/?(.*))?)?")
+_FILE = re.compile(r"(?:/datasets)?/([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)")
 
 
 @dataclass
@@ -19,6 +24,8 @@ class Repo:
     gated: bool = False
     busy: list[int] = field(default_factory=list)
     """The statuses of the next answers."""
+    refusal: tuple[int, str] | None = None
+    """A status, and a pattern for the paths of the requests that get it."""
     fetched: set[str] = field(default_factory=set)
 
 
@@ -27,11 +34,42 @@ def _sha(content):
 
 
 class Hub(ThreadingHTTPServer):
-    def __init__(self, repos):
+    """As a `mirror`, it answers a plain 404 for whatever it lacks, without the headers that say what is missing."""
+
+    def __init__(self, repos, *, mirror=False):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.repos = repos
+        self.repos, self.mirror, self.requests = repos, mirror, []
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+@contextmanager
+def client(hub, home, **settings):
+    """Yield a function that asks `hub_client`, which uses the real client. The process must end by itself, and well."""
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.upper().startswith("HF_")},
+        "HF_ENDPOINT": hub.endpoint,
+        "HF_HOME": str(home),
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "no_proxy": "127.0.0.1",
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        **settings,
+    }
+    command = [sys.executable, "-m", "tests.data.hub_client"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=home, env=environment, **pipes) as process:
+
+        def ask(data, **options):
+            print(json.dumps({"data": data, **options}), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        try:
+            yield ask
+            process.stdin.close()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -40,6 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         url = urlsplit(self.path)
+        self.server.requests.append(url.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         route = _API.fullmatch(url.path) or _FILE.fullmatch(url.path)
         name, action, revision, path = (unquote(part or "") for part in route.groups()) if route else ("",) * 4
@@ -48,12 +87,14 @@ class _Handler(BaseHTTPRequestHandler):
             return self.refuse(404, "RepoNotFound")
         if repo.busy:
             return self.send(repo.busy.pop(), b"", {})
+        if repo.refusal and re.search(repo.refusal[1], url.path):
+            return self.send(repo.refusal[0], b"", {"X-Error-Message": "Invalid credentials in Authorization header"})
         known = {key: files for branch, files in repo.revisions.items() for key in (branch, _sha(files))}
         files = known.get(revision or "main")
         if files is None:
             return self.refuse(404, "RevisionNotFound")
         # As on the real Hub, a gated dataset's metadata and card are public.
-        protected = action == "auth-check" or (action == "resolve" and path != "README.md")
+        protected = action == "resolve" and path != "README.md"
         if repo.gated and protected and self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.refuse(401, "GatedRepo")
         if action == "resolve":
@@ -92,6 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def send(self, status, content, headers):
         self.send_response(status)
+        headers = {} if status == 404 and self.server.mirror else headers
         for name, value in {**headers, "Content-Length": len(content)}.items():
             self.send_header(name, str(value))
         self.end_headers()

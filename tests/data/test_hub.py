@@ -1,15 +1,9 @@
 import io
-import json
-import os
-import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from tests.data.hub_server import TOKEN, Hub, Repo
-from tests.data.samples import dataset, write_tar
+from tests.data.hub_server import TOKEN, Hub, Repo, client
+from tests.data.samples import dataset, write_files, write_tar
 
 TEST_LABELS = {"a.jpg": ["dog"], "b.jpg": ["cat"], "c.jpg": []}
 # Its size is more than any disk holds, and nearly all of it is in the split that nobody asks for.
@@ -77,35 +71,6 @@ def hub(tmp_path_factory):
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return tmp_path_factory.mktemp("hf-home")
-
-
-@contextmanager
-def client(hub, home, **settings):
-    """A function that opens a source with the real client. The process must end by itself, and well."""
-    environment = {
-        **{name: value for name, value in os.environ.items() if not name.upper().startswith("HF_")},
-        "HF_ENDPOINT": hub.endpoint,
-        "HF_HOME": str(home),
-        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "no_proxy": "127.0.0.1",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-        **settings,
-    }
-    command = [sys.executable, "-m", "tests.data.hub_client"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=home, env=environment, **pipes) as process:
-
-        def ask(data, **options):
-            print(json.dumps({"data": data, **options}), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-
-        try:
-            yield ask
-            process.stdin.close()
-            assert process.wait(60) == 0
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -200,6 +165,31 @@ def test_streams_and_a_clean_exit_after_reading_part_of_one(hub, tmp_path):
         assert ask("zoo/long", split="test[:3]", streaming=True)["images"] == ["0.jpg", "1.jpg", "2.jpg"]
     assert "test-1.parquet" not in hub.repos["zoo/long"].fetched
     assert not list(tmp_path.rglob("*.arrow"))
+
+
+@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("refused", ["", "/resolve/"], ids=["everything", "only-the-files"])
+def test_a_refusal_is_no_reason_to_read_an_older_download(hub, ask, status, refused):
+    repo = hub.repos["zoo/withdrawn"] = Repo(hub.repos["zoo/pets"].revisions)
+    assert ask("zoo/withdrawn", split="test")["labels"] == TEST_LABELS
+    repo.refusal = status, refused
+    message = ask("zoo/withdrawn", split="test")["error"]
+    assert f"refused the dataset of that name ({status} Invalid credentials" in message
+
+
+def test_a_mirror_that_answers_a_plain_404(hub, ask, monkeypatch):
+    monkeypatch.setattr(hub, "mirror", True)
+    hub.repos["zoo/mirrored"] = Repo(hub.repos["zoo/pets"].revisions)
+    assert ask("zoo/mirrored", split="test")["labels"] == TEST_LABELS
+    del hub.repos["zoo/mirrored"]
+    assert "/api/datasets/zoo/mirrored (404)" in ask("zoo/mirrored", split="test")["error"]
+
+
+def test_the_prefix_outranks_a_folder_of_the_same_name(hub, home, ask):
+    hub.repos["both/pets"] = Repo(hub.repos["zoo/pets"].revisions)
+    write_files(home, "both/pets/test/cat/local.jpg")
+    assert ask("both/pets", split="test")["labels"] == {"cat/local.jpg": ["cat"]}
+    assert ask("hf://datasets/both/pets", split="test")["labels"] == TEST_LABELS
 
 
 def test_a_busy_hub_is_asked_again_for_the_revision_in_the_name(hub, ask):

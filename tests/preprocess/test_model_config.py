@@ -151,9 +151,9 @@ def test_settings_nested_in_a_processors_file_come_first(tmp_path, older):
 def test_a_revision_is_split_off_a_hub_id_only(tmp_path, monkeypatch):
     (tmp_path / "a/b@c").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
-    assert [split_revision(spec) for spec in ("a/b@refs/pr/1", "a/b", "a/b@c")] == [
-        ("a/b", "refs/pr/1"),
-        ("a/b", None),
+    assert [split_revision(spec) for spec in ("x/b@refs/pr/1", "x/b", "a/b@c")] == [
+        ("x/b", "refs/pr/1"),
+        ("x/b", None),
         ("a/b@c", None),
     ]
 
@@ -226,4 +226,4 @@ def test_a_hub_model_offline(tmp_path):
     environment = {**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert "resize_small(235, 'bicubic'" in result.stdout
-    assert "EvalError: --preprocess: owner/other is no folder, and cannot be fetched" in result.stderr
+    assert "--preprocess: owner/other is no file or folder here, and the Hub cannot be reached" in result.stderr

@@ -17,12 +17,15 @@ __all__ = ["ModelConfig", "names_a_model", "read_model_config"]
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """The ops that a model's configuration asks for, a phrase that says where they came from, and its class names."""
+
     calls: list[Call]
     origin: str
     class_names: list[str] | None
 
 
 def read_model_config(model: str) -> ModelConfig:
+    """Read the preprocessing and the class names of a timm or transformers model, in a folder or on the Hub."""
     config = read_json(model, "config.json") or {}
     # Older timm files hold the preprocessing at the top level.
     is_timm = "pretrained_cfg" in config or {"architecture", "input_size"} <= config.keys()
@@ -30,20 +33,20 @@ def read_model_config(model: str) -> ModelConfig:
     file, settings = ("config.json", config) if is_timm else _image_processor(model)
     if settings is None:
         raise EvalError(
-            f"--preprocess: {model} has neither timm's config.json nor transformers' preprocessor_config.json. "
+            f"{model} has neither timm's config.json nor transformers' preprocessor_config.json. "
             "Name the model that it was made from, or give a preset or an op string."
         )
     try:
         calls = timm_ops(settings) if is_timm else transformers_ops(settings, str(config.get("model_type")))
     except ValueError as error:
         raise EvalError(
-            f"--preprocess: cannot reproduce {file} of {model}: {_reason(error)}. Give its steps as an op string."
+            f"Cannot reproduce {file} of {model}: {_reason(error)}. Give its steps as an op string."
         ) from None
     return ModelConfig(calls, f"the {library} configuration of {model}", _class_names(config))
 
 
 def _image_processor(model: str) -> tuple[str, dict[str, Any] | None]:
-    """The file that transformers would take, and its settings: those nested in a processor's come first."""
+    """Return the name and the settings of the file that transformers would use. It prefers processor_config.json."""
     older = read_json(model, "preprocessor_config.json", fetch=False)
     nested = (read_json(model, "processor_config.json", fetch=older is None) or {}).get("image_processor")
     if isinstance(nested, dict):

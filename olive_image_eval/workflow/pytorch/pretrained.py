@@ -1,17 +1,21 @@
 """Models from the Hub or a folder that Olive's `HfModel` would not load, or would export with the wrong output."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.hub import require_access
+from olive_image_eval.preprocess.model_config.files import locate_model, split_revision
 
 
 def load_timm(model: str, revision: str | None = None, *, features: bool = False) -> Any:
-    """A timm model, built as it was saved. With `features` it gives what its classifier would be fed."""
+    """Load a timm model with the arguments that it was saved with. With `features`, its classifier is removed."""
     import timm
 
+    model, revision = _readable(model, revision)
     source = f"local-dir:{model}" if Path(model).is_dir() else f"hf-hub:{model}" + (f"@{revision}" if revision else "")
     network = timm.create_model(source, pretrained=True)
     if features:
@@ -20,9 +24,10 @@ def load_timm(model: str, revision: str | None = None, *, features: bool = False
 
 
 def load_encoder(model: str, revision: str | None = None) -> Any:
-    """The image side of a transformers model, from `pixel_values` to one embedding."""
+    """Load the image side of a transformers model, as a module that turns `pixel_values` into an embedding."""
     import transformers
 
+    model, revision = _readable(model, revision)
     saved_as = (transformers.AutoConfig.from_pretrained(model, revision=revision).architectures or [""])[0]
     # AutoModel would leave out the projection, or look for a text side that was not saved.
     is_tower = saved_as.endswith(("VisionModel", "WithProjection"))
@@ -37,6 +42,16 @@ def load_encoder(model: str, revision: str | None = None) -> Any:
     return _Encoder(network, has_pooler=not missing).eval()
 
 
+def _readable(model: str, revision: str | None) -> tuple[str, str | None]:
+    """Return the model's name and revision, after making sure that its folder exists or that the Hub allows it."""
+    place = locate_model(model)
+    if isinstance(place, Path):
+        return str(place), None
+    place = replace(place, revision=revision or place.revision)
+    require_access(place)
+    return split_revision(model)[0], place.revision
+
+
 class _Encoder(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, network: Any, *, has_pooler: bool) -> None:
         super().__init__()
@@ -44,6 +59,7 @@ class _Encoder(torch.nn.Module):  # type: ignore[misc]
         self._pooled = ("image_embeds", "pooler_output") if has_pooler else ()
 
     def forward(self, pixel_values: Any) -> Any:
+        """Return the pooled embedding if the model has one, else its class token, else all its tokens."""
         # CLIP and SigLIP have the first method, and SAM the second.
         methods = [getattr(self.network, name, None) for name in ("get_image_features", "get_image_embeddings")]
         output = next(filter(None, methods), self.network)(pixel_values=pixel_values)

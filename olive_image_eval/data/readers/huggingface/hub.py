@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import datasets
 import huggingface_hub
+from datasets.packaged_modules.cache.cache import Cache
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, http_backoff  # type: ignore[attr-defined]
 
@@ -19,31 +21,31 @@ from olive_image_eval.data.readers.huggingface.saved import open_arrow
 from olive_image_eval.data.source import Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError
+from olive_image_eval.hub import HubId, HubUnreachableError, answer_behind, asking, require_access
 from olive_image_eval.options.data import SourceOptions
 
 _FIRST_ROWS = re.compile(r"(.+)\[:([1-9][0-9]*)\]")
 _BUSY = (429, 500, 502, 503, 504)
 
 
-def open_hub(name: str, options: SourceOptions) -> Source:
-    name, _, revision = name.partition("@")
-    if revision:
-        if options.revision not in (None, revision):
-            raise EvalError(f"--data names the revision {revision}, and --revision {options.revision}. Give one.")
-        options = options.model_copy(update={"revision": revision})
+def open_hub(dataset: HubId, options: SourceOptions) -> Source:
+    """Open one split of a dataset on the Hub. If the Hub cannot be reached, open it as it was last downloaded."""
+    if dataset.revision and options.revision not in (None, dataset.revision):
+        raise EvalError(f"--data names the revision {dataset.revision}, and --revision {options.revision}. Give one.")
+    name, dataset = dataset.repo, replace(dataset, revision=dataset.revision or options.revision)
     cut = _FIRST_ROWS.fullmatch(options.split or "")
     wanted, rows = (cut[1], int(cut[2])) if cut else (options.split, None)
     # Offline, `datasets` would take whichever revision it fetched last, so what each request gave is noted here.
-    note = _cache_path(name, options.config_name, options.revision, wanted)
+    note = _cache_path(name, options.config_name, dataset.revision, wanted)
     try:
-        commit = _commit(name, options.revision)
-    except ConnectionError as error:
-        split, files = _recall(note, name, error)
+        commit = _commit(dataset)
+    except HubUnreachableError as error:
+        split, files = _recall(note, error)
         source = open_arrow(name, files, options, rows)
         source.warnings.append(f"The Hub was not reached, so {name} was read as it was last downloaded.")
     else:
-        with _explained(name):
-            builder = datasets.load_dataset_builder(name, options.config_name, revision=commit)
+        with _explained(dataset):
+            builder = _builder(name, options.config_name, commit)
             split = _keep_one_split(name, builder, wanted)
             if options.streaming:
                 stream = builder.as_streaming_dataset(split)
@@ -63,30 +65,18 @@ def _cache_path(*key: str | None) -> Path:
     return Path(datasets.config.HF_DATASETS_CACHE, "olive_image_eval", digest[:24])
 
 
-def _commit(name: str, revision: str | None) -> str:
-    """The commit that the revision names. ConnectionError where the Hub cannot say."""
-    api = huggingface_hub.HfApi(datasets.config.HF_ENDPOINT)
-    try:
+def _commit(dataset: HubId) -> str:
+    """Return the commit that the dataset's revision names, after making sure that its files may be read."""
+    name = dataset.repo
+    with asking(dataset):
         if datasets.config.HF_HUB_OFFLINE:
             raise ConnectionError("offline mode is on")
-        info = _dataset_info(api, name, revision)
-        if info.gated:
-            api.auth_check(name, repo_type="dataset")
-    except errors.GatedRepoError:
-        raise EvalError(
-            f"The Hub dataset {name} is gated. Accept its terms on its Hub page, "
-            "then run `hf auth login` or set HF_TOKEN."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise EvalError(f"--revision: the Hub dataset {name} has no branch, tag or commit {revision!r}.") from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise EvalError(
-            f"{name} is no file or folder here, and no dataset on the Hub. Check the spelling; for a private dataset, "
-            "run `hf auth login` or set HF_TOKEN."
-        ) from None
-    except Exception as error:  # The kinds of a failed connection belong to whichever HTTP library the client uses.
-        raise ConnectionError(str(error).strip().partition("\n")[0] or type(error).__name__) from error
-    if any(file.rfilename == f"{name.rpartition('/')[2]}.py" for file in info.siblings or ()):
+        info = _dataset_info(huggingface_hub.HfApi(datasets.config.HF_ENDPOINT), name, dataset.revision)
+    files = [file.rfilename for file in info.siblings or ()]
+    # The metadata, the card and the licence are public even where the data is refused.
+    if data_files := [file for file in files if not file.upper().startswith((".", "README", "LICENSE"))]:
+        require_access(dataset, data_files[-1])
+    if f"{name.rpartition('/')[2]}.py" in files:
         raise EvalError(
             f"The Hub dataset {name} needs a loading script, which `datasets` no longer runs. "
             "Try its Parquet copy with --revision refs/convert/parquet, or download the images into class folders."
@@ -95,7 +85,7 @@ def _commit(name: str, revision: str | None) -> str:
 
 
 def _dataset_info(api: huggingface_hub.HfApi, name: str, revision: str | None) -> Any:
-    """The library retries its downloads when the Hub is busy, but not this request, so its backoff is asked to wait."""
+    """Ask for a dataset's metadata, and wait if the Hub is busy. The client does so only for its downloads."""
     try:
         return api.dataset_info(name, revision=revision, timeout=10)
     except errors.HfHubHTTPError as error:
@@ -106,8 +96,17 @@ def _dataset_info(api: huggingface_hub.HfApi, name: str, revision: str | None) -
     return api.dataset_info(name, revision=revision, timeout=10)
 
 
+def _builder(name: str, config_name: str | None, commit: str) -> Any:
+    # Without the prefix, `datasets` would prefer a local folder of the same name.
+    builder = datasets.load_dataset_builder(f"hf://datasets/{name}", config_name, revision=commit)
+    # When a request fails, `datasets` hides the error and offers whichever revision any program downloaded last.
+    if isinstance(builder, Cache):
+        raise EvalError(f"The Hub lists the dataset {name}, but did not give its files. Check the token and try again.")
+    return builder
+
+
 def _keep_one_split(name: str, builder: Any, wanted: str | None) -> str:
-    """`datasets` fetches every split, whichever is asked for, so the builder is left with the files of one."""
+    """Remove the other splits from the builder, which would download them all. Return the name of the one left."""
     files = {str(split): shards for split, shards in builder.config.data_files.items()}
     split = choose_split(name, files, wanted)
     builder.config.data_files = datasets.data_files.DataFilesDict({split: files[split]})
@@ -124,7 +123,7 @@ def _download(builder: Any, split: str) -> list[Path]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(dataset: HubId) -> Iterator[None]:
     try:
         yield
     except EvalError:
@@ -132,7 +131,8 @@ def _explained(name: str) -> Iterator[None]:
     except Exception as error:  # `datasets` raises ValueError, OSError and RuntimeError alike for a faulty dataset.
         reason = str(error.__cause__ or error).strip().partition("\nExample of usage")[0].replace("\n", " ")
         cure = " Choose one with --config-name." if re.search("BuilderConfig|Config name", reason) else ""
-        raise EvalError(f"Cannot load the Hub dataset {name}: {reason.rstrip('.')}.{cure}") from error
+        fault = EvalError(f"Cannot load the Hub dataset {dataset.repo}: {reason.rstrip('.')}.{cure}")
+        raise answer_behind(error, dataset) or fault from error
 
 
 def _remember(note: Path, split: str, files: list[Path]) -> None:
@@ -142,13 +142,10 @@ def _remember(note: Path, split: str, files: list[Path]) -> None:
     partial.replace(note)
 
 
-def _recall(note: Path, name: str, cause: ConnectionError) -> tuple[str, list[Path]]:
+def _recall(note: Path, cause: HubUnreachableError) -> tuple[str, list[Path]]:
     if note.is_file():
         noted = json.loads(note.read_text(encoding="utf-8"))
         files = [Path(file) for file in noted["files"]]
         if all(file.is_file() for file in files):
             return noted["split"], files
-    raise EvalError(
-        f"{name} is no file or folder here, and the Hub cannot be reached ({cause}). "
-        "Check the path or, for a Hub dataset, run once online with the same options and without --streaming."
-    )
+    raise EvalError(f"{cause} To work offline, run once online with the same options and without --streaming.")

@@ -1,11 +1,9 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-# Olive and ONNX Runtime send usage data unless these are set; see docs/ci.md.
+# The package turns its libraries' telemetry off, but plain `olive run` and the benchmarks load them first; see docs/ci.md.
 export CI := true
-export OLIVE_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
-export RAY_USAGE_STATS_ENABLED := 0
 # The tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 # Qualcomm's provider has no wheel for macOS.

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.telemetry import turn_off_telemetry
 
 if TYPE_CHECKING:
     from olive_image_eval.api.compare import compare, evaluate
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
     from olive_image_eval.tuning.command import tune
+
+# This must come before any of our modules loads a library, because most read their switch only once.
+turn_off_telemetry()
 
 __version__ = "0.2.0"
 __all__ = [
@@ -43,7 +47,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` does not wait for ONNX Runtime."""
+    """Import a public function when it is first used, so that `--help` does not wait for ONNX Runtime."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -3,14 +3,10 @@ from pathlib import Path
 
 import pytest
 
-# Olive 0.13 sends a heartbeat unless CI is set.
-os.environ.update(
-    CI="true",
-    OLIVE_DISABLE_TELEMETRY="1",
-    ORT_DISABLE_TELEMETRY="1",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    RAY_USAGE_STATS_ENABLED="0",
-)
+from olive_image_eval.telemetry import VARIABLES
+
+# Tests start plain `olive run`, whose heartbeat goes out before our package loads unless CI is set.
+os.environ.update(VARIABLES, CI="true")
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
 
 SHARED = Path(__file__).parents[2] / "shared"

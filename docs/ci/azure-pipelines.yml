@@ -8,9 +8,7 @@ variables:
   PIP_CACHE_DIR: $(Pipeline.Workspace)/.cache/pip
   HF_HOME: $(Pipeline.Workspace)/.cache/huggingface
   OLIVE_IMAGE_EVAL_CACHE: $(Pipeline.Workspace)/.cache/predictions
-  CI: "true" # Stops Olive's heartbeat.
-  ORT_DISABLE_TELEMETRY: "1"
-  HF_HUB_DISABLE_TELEMETRY: "1"
+  CI: "true" # Unlike GitHub and GitLab, Azure does not set this itself.
 
 steps:
   - checkout: self

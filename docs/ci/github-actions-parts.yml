@@ -8,7 +8,6 @@ permissions:
 
 env:
   OLIVE_IMAGE_EVAL_CACHE: ${{ github.workspace }}/.cache/predictions
-  ORT_DISABLE_TELEMETRY: "1"
 
 jobs:
   score:

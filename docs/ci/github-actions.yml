@@ -12,8 +12,6 @@ permissions:
 env:
   HF_HOME: ${{ github.workspace }}/.cache/huggingface
   OLIVE_IMAGE_EVAL_CACHE: ${{ github.workspace }}/.cache/predictions
-  ORT_DISABLE_TELEMETRY: "1"
-  HF_HUB_DISABLE_TELEMETRY: "1"
 
 jobs:
   gate:

@@ -8,8 +8,6 @@ model-gate:
     PIP_CACHE_DIR: $CI_PROJECT_DIR/.cache/pip
     HF_HOME: $CI_PROJECT_DIR/.cache/huggingface
     OLIVE_IMAGE_EVAL_CACHE: $CI_PROJECT_DIR/.cache/predictions
-    ORT_DISABLE_TELEMETRY: "1"
-    HF_HUB_DISABLE_TELEMETRY: "1"
   cache:
     - key: { prefix: pip, files: [requirements.txt] }
       paths: [.cache/pip]

@@ -25,6 +25,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# ONNX Runtime sends the model's name and hashes to Microsoft, unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
+
 import onnxruntime as ort
 
 KIT = Path(__file__).resolve().parent
@@ -38,7 +42,7 @@ class Refusal(Exception):  # noqa: N818
 
 
 class Target:
-    """The provider, its device and its options, from the flags and the table in providers.json."""
+    """An error that the user can cure. Its message says how."""
 
     def __init__(self, given: argparse.Namespace) -> None:
         asked = short_name(given.provider)
@@ -73,7 +77,7 @@ class Target:
         return device
 
     def _register(self, library: str | None) -> Any:
-        """The device through which a plugin is reached, or None for a provider of the wheel."""
+        """Register a plugin provider and return its device. Return None for a provider that is built into the wheel."""
         module = self.row.get("plugin_module")
         if not library and module and importlib.util.find_spec(module):
             library = importlib.import_module(module).get_library_path()
@@ -93,6 +97,7 @@ class Target:
         raise Refusal(f"{self.name} finds no {self.device} on this machine. {self.row.get('needs', '')}")
 
     def open(self, model: Path, free_sizes: dict[str, int], threads: int) -> Any:
+        """Create a session on the provider, with the named free dimensions fixed to the given sizes."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         for key, value in {**self.session_options, "session.record_ep_graph_assignment_info": "1"}.items():
@@ -113,6 +118,7 @@ class Target:
         )
 
     def placement(self, session: Any) -> dict[str, Any]:
+        """Return which provider ran how many nodes, and on what hardware. Refuse if ours took no node."""
         parts = session.get_provider_graph_assignment_info()
         assigned = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
         nodes = Counter(name for name, _ in assigned)
@@ -154,7 +160,7 @@ class Inputs:
         self.batch_size = 1
 
     def fit(self, every_input: list[Any]) -> dict[str, int]:
-        """Takes the names and the batch size from the model, and returns the values of its free sizes."""
+        """Adopt the model's input names and batch size, and return the size for each of its free dimensions."""
         declared = [each for each in every_input if each.name not in self._constants]
         if len(declared) != len(self._varying):
             raise Refusal(
@@ -180,6 +186,7 @@ class Inputs:
         return sizes
 
     def feed(self, images: list[dict[str, Any]]) -> dict[str, Any]:
+        """Return the model's inputs for these images. A batch that is too small is filled with its last image."""
         feed = dict(self._constants)
         for place, wanted in enumerate(self._varying):
             arrays = [
@@ -192,10 +199,12 @@ class Inputs:
 
 
 def short_name(provider: str) -> str:
+    """Return a provider's name as users type it: `QNNExecutionProvider` becomes `qnn`."""
     return provider.strip().lower().removesuffix("executionprovider")
 
 
 def read_raw(name: str, form: dict[str, Any], sha256: str | None = None) -> Any:
+    """Read one of the kit's raw files as an array of the type and shape in `form`, and check its hash if given."""
     content = (KIT / name).read_bytes()
     if sha256 and hashlib.sha256(content).hexdigest() != sha256:
         raise Refusal(f"{KIT / name} is not the file that was exported. Copy the kit again.")
@@ -203,7 +212,7 @@ def read_raw(name: str, form: dict[str, Any], sha256: str | None = None) -> Any:
 
 
 def declared_inputs(model: Path, target: Target) -> list[Any]:
-    """Read on the CPU if the model opens there, which spares the device a second compilation."""
+    """Return the model's inputs. They are read on the CPU if possible, so that the device compiles only once."""
     options = ort.SessionOptions()
     options.graph_optimization_level, options.log_severity_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL, 4
     try:
@@ -213,7 +222,7 @@ def declared_inputs(model: Path, target: Target) -> list[Any]:
 
 
 def describe_model(path: Path, content: bytes, exported: dict[str, Any]) -> dict[str, Any]:
-    """The manifest's description of the kit's own model. Of another, what can be told without its graph."""
+    """Return the manifest's description if this is the kit's own model, else what the file's bytes reveal."""
     digest, companions = hashlib.sha256(content), [path.parent / name for name in exported["companions"]]
     for companion in filter(Path.is_file, companions):
         digest.update(companion.read_bytes())
@@ -230,7 +239,7 @@ def describe_model(path: Path, content: bytes, exported: dict[str, Any]) -> dict
 
 
 def as_rows(value: Any, known: dict[str, Any], rows: int) -> Any:
-    """Real numbers with a row for each image, or None for an output that is not that."""
+    """Convert an output to real numbers with one row for each image. Return None if it has no such rows."""
     if known.get("map_keys"):
         value = np.array([[row[key] for key in known["map_keys"]] for row in value], np.float32)
     described = known.get("described", {})
@@ -249,6 +258,7 @@ def as_rows(value: Any, known: dict[str, Any], rows: int) -> Any:
 
 
 def score(session: Any, inputs: Inputs, model: dict[str, Any], asked: str | None, step: int) -> dict[str, Any]:
+    """Run the model on all images, `step` at a time, and return its outputs by name, or only the one `asked` for."""
     known = {each["described"]["name"]: each for each in model["outputs"]}
     parts: dict[str, list[Any]] = {each.name: [] for each in session.get_outputs() if asked in (None, each.name)}
     if not parts:
@@ -266,6 +276,7 @@ def score(session: Any, inputs: Inputs, model: dict[str, Any], asked: str | None
 
 
 def time_round(session: Any, feed: dict[str, Any], seconds: float) -> list[float]:
+    """Run the model repeatedly for about `seconds` after one warm-up, and return each run's milliseconds."""
     session.run(None, feed)
     runs: list[float] = []
     end = time.perf_counter() + seconds
@@ -277,9 +288,11 @@ def time_round(session: Any, feed: dict[str, Any], seconds: float) -> list[float
 
 
 def run(given: argparse.Namespace) -> dict[str, Any]:
-    """The arrays of the .npz file."""
+    """Score and time the model, and return the arrays for the .npz file."""
     if not hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
         raise Refusal(f"ONNX Runtime {ort.__version__} cannot tell where a model ran. Install version 1.24 or later.")
+    if os.environ["ORT_DISABLE_TELEMETRY"].strip().lower() not in ("0", "false", "no", "off"):
+        ort.disable_telemetry_events()  # Some Windows builds ignore the variable.
     manifest, content = json.loads((KIT / "manifest.json").read_text(encoding="utf-8")), given.model.read_bytes()
     model = describe_model(given.model, content, manifest["model"])
     target, inputs, startups = Target(given), Inputs(manifest, model), []
@@ -301,7 +314,7 @@ def run(given: argparse.Namespace) -> dict[str, Any]:
     if not (given.no_latency or target.simulated):
         feed, blocks = inputs.feed(inputs.images[: inputs.batch_size]), []
         for _ in range(ROUNDS):
-            # A session keeps its luck with memory and threads for life, so each round has its own where that is quick.
+            # Speed varies between sessions, so each round gets a new one unless the provider is slow to compile.
             session = session if compiles else timed_open({})
             blocks.append(time_round(session, feed, given.latency_seconds / ROUNDS))
         timing = {"provider": target.name, "device": target.device, "batch_size": inputs.batch_size}
@@ -322,11 +335,13 @@ def run(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def key_value(text: str) -> tuple[str, str]:
+    """Split the `KEY=VALUE` of a flag."""
     key, value = text.split("=", 1)
     return key, value
 
 
 def main() -> int:
+    """Run the command line, and return its exit code: 0, or 2 after an error."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path, help="the kit's ONNX model, or another with the same inputs")

@@ -36,7 +36,7 @@ PARTS = (INPUTS, "input_list.txt", "providers.json", "run.py", MANIFEST)
 def write_kit(
     folder: Path, model: OnnxModel, images: Images, options: dict[str, Any], progress: Callable[[int, int], None]
 ) -> Manifest:
-    """`options` are those that chose and preprocessed the images."""
+    """Write a kit into an empty folder, and return its manifest. `options` chose and preprocessed the images."""
     file, first = model.file, images.first(8)
     feeder = Feeder(file, first.tensors[0], first)
     described = _described(model, first)
@@ -82,7 +82,7 @@ def write_kit(
 
 
 def _each_once(images: Images) -> Iterator[tuple[str, bytes, Tensors]]:
-    """The id, hash and tensors of each valid image. A list may name a file twice, but an id has one output."""
+    """Yield the id, hash and tensors of each valid image, once even if a list names its file twice."""
     seen, tensors = set(), images.tensors()
     for run in iter(lambda: list(islice(tensors, 32)), []):
         for (position, arrays), digest in zip(run, content_hashes(images.source, [at for at, _ in run]), strict=True):

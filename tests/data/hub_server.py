@@ -50,8 +50,6 @@ def client(hub, home, **settings):
         **{name: value for name, value in os.environ.items() if not name.upper().startswith("HF_")},
         "HF_ENDPOINT": hub.endpoint,
         "HF_HOME": str(home),
-        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
         "no_proxy": "127.0.0.1",
         "PYTHONPATH": str(Path(__file__).parents[2]),
         **settings,

@@ -1,6 +1,7 @@
-"""ONNX Runtime itself. Importing this raises `EvalError` where swapping wheels has left it broken or too old."""
+"""Imports ONNX Runtime for the other modules, and raises `EvalError` if it is missing, broken or too old."""
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.telemetry import turn_off_telemetry
 
 __all__ = ["ort"]
 
@@ -21,3 +22,6 @@ except (ImportError, AttributeError) as error:
 
 if not hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
     raise EvalError(f"ONNX Runtime {_version} cannot tell where a model ran. Install version 1.24 or later.")
+
+# Some Windows builds ignore the environment variable, and obey only a call that is made after they have loaded.
+turn_off_telemetry()

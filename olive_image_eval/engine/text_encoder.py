@@ -18,7 +18,7 @@ _TEXTS_AT_ONCE = 32
 
 
 def tokenize(model: str, revision: str | None, texts: Sequence[str], length: int | None) -> dict[str, NDArray[Any]]:
-    """`input_ids` and `attention_mask`, padded as the model was trained unless a graph fixes the `length`."""
+    """Return `input_ids` and `attention_mask`, padded to `length` or, without one, as in the model's training."""
     with _loading(model, revision):
         config = transformers.AutoConfig.from_pretrained(model, revision=revision)
         tokenizer = transformers.AutoTokenizer.from_pretrained(model, revision=revision)
@@ -38,6 +38,7 @@ def tokenize(model: str, revision: str | None, texts: Sequence[str], length: int
 
 
 def encode(model: str, revision: str | None, texts: Sequence[str]) -> TextFeatures:
+    """Return the features of the texts, with the scale and the bias that turn a cosine into the model's logit."""
     tokens = tokenize(model, revision, texts, None)
     with _loading(model, revision):
         encoder, loaded = transformers.AutoModel.from_pretrained(

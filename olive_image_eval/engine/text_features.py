@@ -1,9 +1,9 @@
-"""The features of a zero-shot task's texts: from a file, or from a model and then cached."""
+"""Gives a zero-shot task the features of its texts: read from a file, or computed by a model and then cached."""
 
 import hashlib
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from olive_image_eval.data.files import user_path
@@ -19,20 +20,25 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.options.run import CacheOptions
 from olive_image_eval.preprocess.model_config.files import hub_file, locate_model, read_json, split_revision
+from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.storage import replacing
 from olive_image_eval.tasks.neighbours import directions
 from olive_image_eval.tasks.zero_shot import TextFeatures
 
-_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt")
+_SIGLIP_1_VOCABULARIES = (32_000, 250_000)
+"""The vocabulary sizes of the first SigLIP: transformers' default, which is English, and the multilingual one."""
 
 
 def read_text_features(file: str) -> tuple[TextFeatures, list[str] | None]:
-    """The features, and the names of their classes if the file has them."""
+    """Read the file of `--text-features`. Return the features, and the names of their classes if it has them."""
+    path = user_path(file)
     try:
-        loaded = np.load(user_path(file))
-        arrays = {"text_embeds": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except _UNREADABLE as error:
+        # Mapping an .npy file checks the shape in its header against the file's size.
+        arrays = read_npz(path) if zipfile.is_zipfile(path) else {"text_embeds": np.array(open_memmap(path, "r"))}
+    except EvalError as error:
+        raise EvalError(f"--text-features: {error}") from None
+    except (OSError, ValueError, EOFError) as error:
         reason = getattr(error, "strerror", None) or "no .npy or .npz file of plain arrays"
         raise EvalError(f"--text-features: cannot read {file} ({reason}). Save it with numpy.save.") from None
     tables = [each for each in arrays.values() if each.ndim == 2 and each.dtype.kind == "f"]
@@ -49,11 +55,14 @@ def read_text_features(file: str) -> tuple[TextFeatures, list[str] | None]:
 
 
 def has_text_side(model: str) -> bool:
+    """Tell whether a model's configuration describes a text encoder too, as that of CLIP does."""
     return "text_config" in (read_json(model, "config.json") or {})
 
 
 @dataclass(frozen=True)
 class TextModel:
+    """The text side of a CLIP or SigLIP model. transformers is loaded only if the cache lacks the features."""
+
     spec: str
     """A folder, or a Hub id with or without its revision."""
 
@@ -74,33 +83,53 @@ class TextModel:
         return split_revision(self.spec)[0], Path(hub_file(place, "config.json") or "").parent.name
 
     @cached_property
+    def _needs_lower_case(self) -> bool:
+        """Whether this is SigLIP 2, which was trained on lower-case texts but ships a tokenizer that keeps capitals.
+
+        Its fixed-resolution checkpoints have the model_type of the first SigLIP, whose tokenizer lowers the case
+        itself. The size of the vocabulary tells them apart.
+        """
+        config = read_json(self.spec, "config.json") or {}
+        vocabulary = (config["text_config"] or {}).get("vocab_size", _SIGLIP_1_VOCABULARIES[0])
+        kind = config.get("model_type")
+        return kind == "siglip2" or (kind == "siglip" and vocabulary not in _SIGLIP_1_VOCABULARIES)
+
+    def _as_in_training(self, texts: Iterable[str]) -> list[str]:
+        return [text.lower() if self._needs_lower_case else text for text in texts]
+
+    @cached_property
     def identity(self) -> str:
-        """The same on every machine, which the features' last digits are not."""
+        """A name for the weights and for how they are given texts, which keys the caches and is stored with a run.
+
+        It is the same on every machine, unlike the last digits of the features.
+        """
         folder, commit = self._place
         digest = hashlib.sha256()
         for path in [] if commit else sorted(Path(folder).iterdir()):
             if path.suffix in _MODEL_FILES:
                 with path.open("rb") as file:
                     hashlib.file_digest(file, lambda: digest)
-        return commit or digest.hexdigest()
+        return (commit or digest.hexdigest()) + ("+lower-case" if self._needs_lower_case else "")
 
     def tokens(self, texts: Sequence[str], length: int | None) -> dict[str, NDArray[Any]]:
+        """Return `input_ids` and `attention_mask` for a graph that encodes texts, padded to `length` if it has one."""
         with needing("--text-model"):
             from olive_image_eval.engine.text_encoder import tokenize
 
-        return tokenize(*self._place, texts, length)
+        return tokenize(*self._place, self._as_in_training(texts), length)
 
     def features(self, prompts: Sequence[Sequence[str]], options: CacheOptions) -> TextFeatures:
-        """`prompts` has the texts of each class, whose directions are averaged."""
+        """Return one vector for each class: the mean of the normalized features of its texts in `prompts`."""
         key = hashlib.sha256(json.dumps([self.identity, prompts]).encode()).hexdigest()
         path = cache_folder(options) / f"texts-{key[:32]}.npz"
         if not options.no_cache:
-            with suppress(*_UNREADABLE, KeyError), np.load(path) as cached:
+            with suppress(EvalError, KeyError):
+                cached = read_npz(path)
                 return TextFeatures(cached["vectors"], float(cached["scale"]), float(cached["bias"]))
         with needing("--text-model"):
             from olive_image_eval.engine.text_encoder import encode
 
-        found = encode(*self._place, [text for of_class in prompts for text in of_class])
+        found = encode(*self._place, self._as_in_training(text for of_class in prompts for text in of_class))
         vectors = directions(found.vectors).reshape(len(prompts), len(prompts[0]), -1).mean(axis=1).astype(np.float32)
         if not options.no_cache:
             with suppress(OSError, EvalError):  # A cache only saves time.

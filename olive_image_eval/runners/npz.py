@@ -1,28 +1,20 @@
-"""Reads NumPy's .npz files, and never unpickles them."""
+"""Reads a whole .npz file into memory: a model's outputs, its constant inputs, or the features of texts."""
 
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.data.readers.npz import open_npz, read_array
 from olive_image_eval.errors import EvalError
 
 
 def read_npz(path: str | Path) -> dict[str, NDArray[Any]]:
-    try:
-        with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return {name: np.asarray(array) for name, array in arrays.items()}
-    except OSError as error:
-        raise EvalError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "allow_pickle" in str(error):
+    """Return the file's arrays by name. The file has the size limit of every archive, and is never unpickled."""
+    with open_npz(str(path), Path(path).expanduser()) as (archive, stored):
+        if any(array.dtype.hasobject for array in stored):
             raise EvalError(
                 f"{path} holds Python objects, which are not read because that would run code. "
                 "Save plain arrays: np.array(ids, dtype=str) for text, np.stack(rows) for numbers."
-            ) from None
-        raise EvalError(
-            f"{path} is not an .npz file, or is cut short. Write it with np.savez, or copy it again."
-        ) from None
+            )
+        return {array.key: read_array(archive, array) for array in stored}

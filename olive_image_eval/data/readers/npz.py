@@ -6,10 +6,12 @@ import shutil
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches
 from olive_image_eval.data.columns import index_table, is_label_name, is_path_name, only_column
@@ -25,8 +27,8 @@ _CLASS_NAMES = re.compile(r"classes|(class|label|target)_?names", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)
 
 
-class _Stored(NamedTuple):
-    """An array of which only the header was read."""
+class StoredArray(NamedTuple):
+    """An array in an .npz file, as its header describes it."""
 
     key: str
     shape: tuple[int, ...]
@@ -34,50 +36,81 @@ class _Stored(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        """The number of bytes that the array needs. An element of no width counts as one byte."""
+        return math.prod(self.shape) * max(self.dtype.itemsize, 1)
 
 
 class ArraySource(IndexedSource):
+    """Images that are the rows of one array, which was unpacked into an .npy file."""
+
     def __init__(self, description: str, index: Index, file: Path) -> None:
         super().__init__(description, index)
         self._file = file
 
     def read(self, positions: Sequence[int]) -> Iterator[ImageData]:
-        # Mapped anew now and then, or every image that was read would stay resident.
+        """Yield the pixels of the images at these positions, as uint8 in height x width x channels."""
+        # The file is mapped anew for each batch, or every image that was read would stay in memory.
         for batch in batches(positions, 256):
             images = np.load(self._file, mmap_mode="r")
             yield from (_rgb(images[position]) for position in batch)
 
 
 def read(given: Given, options: SourceOptions) -> Source:
+    """Open the images and the labels of one split of an .npz file."""
     where, scratch = given.description, Scratch()
-    with open_zip(where, given.path) as archive:
-        try:
-            stored = [_header(archive, name) for name in archive.namelist() if name.endswith(".npy")]
-            split, arrays = _of_split(where, stored, options.split)
-            images = _images(where, arrays, options.image_column)
-            index = _index(where, archive, arrays, images, options.label_column)
-            file = scratch.new_file()
-            with archive.open(images.key + ".npy") as packed, file.open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-            _check_range(where, images, np.load(file, mmap_mode="r"))
-        except ValueError as error:
-            raise EvalError(f"{where} holds a faulty array ({error}). Save or download it again.") from None
+    with open_npz(where, given.path) as (archive, stored):
+        split, arrays = _of_split(where, stored, options.split)
+        images = _images(where, arrays, options.image_column)
+        index = _index(where, archive, arrays, images, options.label_column)
+        file = scratch.new_file()
+        with archive.open(images.key + ".npy") as packed, file.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+        _check_range(where, images, np.load(file, mmap_mode="r"))
     source = ArraySource(where, index, file)
     source.split, source.scratch = split, scratch
     return source
 
 
-def _header(archive: zipfile.ZipFile, name: str) -> _Stored:
+@contextmanager
+def open_npz(where: str, path: Path) -> Iterator[tuple[zipfile.ZipFile, list[StoredArray]]]:
+    """Open an .npz file within the size limit of an archive, and list its arrays without loading any.
+
+    Every .npz file that we read is opened here. `where` is its name in messages.
+    """
+    if not path.is_file():
+        raise EvalError(f"Cannot read {where}: there is no such file.")
+    with open_zip(where, path) as archive:
+        try:
+            yield archive, [_header(archive, name) for name in archive.namelist() if name.endswith(".npy")]
+        except ValueError as error:
+            raise EvalError(f"{where} holds a faulty array ({error}). Save or download it again.") from None
+
+
+def read_array(archive: zipfile.ZipFile, array: StoredArray) -> NDArray[Any]:
+    """Load one array of a file that `open_npz` opened."""
+    with archive.open(array.key + ".npy") as file:
+        return np.asarray(np.lib.format.read_array(file, allow_pickle=False))
+
+
+def _header(archive: zipfile.ZipFile, name: str) -> StoredArray:
     with archive.open(name) as file:
         old = np.lib.format.read_magic(file) == (1, 0)
         shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
-    return _Stored(name.removesuffix(".npy"), shape, dtype)
+    array = StoredArray(name.removesuffix(".npy"), shape, dtype)
+    # NumPy allocates what the header claims before it reads anything, which would get round the size limit.
+    if not dtype.hasobject and array.size > archive.getinfo(name).file_size:
+        raise ValueError(f"{array.key} has the shape {shape}, but not that much data")
+    return array
 
 
-def _of_split(where: str, stored: Sequence[_Stored], wanted: str | None) -> tuple[str | None, dict[str, _Stored]]:
-    """The split, and its arrays and the common ones by their names without it: `test_labels` becomes `labels`."""
-    groups: dict[str, dict[str, _Stored]] = defaultdict(dict)
+def _of_split(
+    where: str, stored: Sequence[StoredArray], wanted: str | None
+) -> tuple[str | None, dict[str, StoredArray]]:
+    """Choose the split, and return it with its arrays and those that belong to no split.
+
+    The split is removed from the arrays' names, so that `test_labels` becomes `labels`.
+    """
+    groups: dict[str, dict[str, StoredArray]] = defaultdict(dict)
     for array in stored:
         split, name = split_in_name(array.key)
         groups[split][name] = array
@@ -87,7 +120,7 @@ def _of_split(where: str, stored: Sequence[_Stored], wanted: str | None) -> tupl
     return chosen, {**common, **groups.get(chosen or "", {})}
 
 
-def _images(where: str, arrays: dict[str, _Stored], wanted: str | None) -> _Stored:
+def _images(where: str, arrays: dict[str, StoredArray], wanted: str | None) -> StoredArray:
     candidates = [name for name, array in arrays.items() if len(array.shape) > 2]
     if wanted is not None:
         candidates = [find_column(where, list(arrays), split_in_name(wanted)[1], "--image-column")]
@@ -108,13 +141,13 @@ def _images(where: str, arrays: dict[str, _Stored], wanted: str | None) -> _Stor
     return images
 
 
-def _check_range(where: str, images: _Stored, pixels: Any) -> None:
+def _check_range(where: str, images: StoredArray, pixels: Any) -> None:
     if images.dtype != np.uint8 and not 0 <= pixels.min() <= pixels.max() <= 255:
         raise EvalError(f"{images.key} in {where} has values outside 0 to 255. Scale them, and save it as uint8.")
 
 
 def _index(
-    where: str, archive: zipfile.ZipFile, arrays: dict[str, _Stored], images: _Stored, wanted: str | None
+    where: str, archive: zipfile.ZipFile, arrays: dict[str, StoredArray], images: StoredArray, wanted: str | None
 ) -> Index:
     count = images.shape[0]
     wanted = wanted and split_in_name(wanted)[1]
@@ -132,7 +165,7 @@ def _index(
                 "number or text for each image, not Python objects, which need pickle; or give --label-column none."
             )
     paths = next((columns.pop(name) for name in list(columns) if is_path_name(name.removesuffix("s"))), None)
-    # Rows of other numbers are boxes or embeddings, and no classes.
+    # A row of numbers marks classes only if they are all 0 or 1. Other rows are boxes or embeddings.
     unfit = [name for name, cells in columns.items() if isinstance(cells[0], list) and not np.isin(cells, (0, 1)).all()]
     for name in unfit:
         if name == wanted or (wanted is None and (is_label_name(name) or len(columns) == 1)):
@@ -148,9 +181,8 @@ def _index(
     return index
 
 
-def _load(archive: zipfile.ZipFile, array: _Stored) -> list[Any]:
-    with archive.open(array.key + ".npy") as file:
-        values = np.lib.format.read_array(file, allow_pickle=False)
+def _load(archive: zipfile.ZipFile, array: StoredArray) -> list[Any]:
+    values = read_array(archive, array)
     values = np.char.decode(values) if values.dtype.kind == "S" else values
     return list((values[:, 0] if values.shape[1:] == (1,) else values).tolist())
 

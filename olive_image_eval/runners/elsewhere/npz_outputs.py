@@ -1,4 +1,4 @@
-"""An .npz file with the arrays `id` and `output`: from a kit's run.py, or from a script of the user's."""
+"""Reads a model's outputs from an .npz file, which a kit's run.py or a script of the user's wrote."""
 
 import hashlib
 from dataclasses import replace
@@ -17,10 +17,12 @@ from olive_image_eval.runners.npz import read_npz
 
 
 def is_npz(path: Path) -> bool:
+    """Tell whether the path is named like an .npz file. It need not exist."""
     return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
 def read_npz_outputs(path: Path) -> StoredOutputs:
+    """Read the arrays `id` and `output`, and what the file or its kit records about the run."""
     path = path.absolute()
     content = read_npz(path)
     if "id" not in content or "output" not in content:

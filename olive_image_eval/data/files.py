@@ -30,19 +30,22 @@ _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$re
 
 
 def is_image_name(name: str) -> bool:
+    """Tell whether a file name ends in the suffix of an image format."""
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def is_litter(name: str) -> bool:
+    """Tell whether a file or folder is hidden, or is one that an operating system or a tool leaves behind."""
     return name.startswith(".") or name.lower() in _LITTER
 
 
 def user_path(text: str) -> Path:
-    """No shell expands the `~` in a workflow file."""
+    """Return the path that the user wrote, with `~/` expanded, because no shell does that in a workflow file."""
     return Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
 
 
 def exists(path: Path) -> bool:
+    """Tell whether a path exists, without raising for one that the system rejects."""
     try:
         return path.exists()
     except OSError:  # A name that is too long, or a folder that may not be entered.
@@ -50,7 +53,7 @@ def exists(path: Path) -> bool:
 
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the subfolders and of the files, sorted and without litter."""
+    """Return the sorted names of the subfolders and of the files, without those that `is_litter` recognises."""
     try:
         with os.scandir(folder) as scan:
             children = sorted((child.name, child.is_dir()) for child in scan if not is_litter(child.name))
@@ -60,7 +63,7 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Every file below the folder, as a relative path with forward slashes. Links are followed."""
+    """Yield every file below the folder, as a relative path with forward slashes. Links are followed."""
     real = folder.resolve()
     if real in above:
         raise EvalError(f"{folder} links back to {real}, which holds it. Remove the link.")
@@ -71,11 +74,12 @@ def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
 
 
 def read_text(path: Path) -> str:
+    """Read a list or label file as UTF-8 text."""
     return decode_text(str(path), read_bytes(path))
 
 
 def read_bytes(path: Path) -> bytes:
-    """A list or label file."""
+    """Read a list or label file, which may have up to `MAX_TEXT_BYTES`."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise EvalError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a list or label file.")
@@ -85,7 +89,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_text(where: str, content: bytes) -> str:
-    """UTF-8, with every kind of line end as a newline."""
+    """Decode UTF-8, and turn every kind of line end into a newline. `where` names the file in the error."""
     with contextlib.suppress(UnicodeDecodeError):
         if b"\0" not in content:
             return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
@@ -101,7 +105,7 @@ class Extent(NamedTuple):
 
 
 class Zipped(NamedTuple):
-    """An image in a zip: what its directory says of it."""
+    """An image inside a zip file, as the zip's directory describes it."""
 
     file: str
     header: int
@@ -118,7 +122,7 @@ Location = str | Extent | Zipped | bytes | InvalidImageError | None
 
 
 def read_image(location: Location, base: Path) -> bytes | InvalidImageError:
-    """The undecoded image, or why there is none. Relative paths start at `base`."""
+    """Return an image's undecoded bytes, or the error that says why there are none. Relative paths start at `base`."""
     if location is None:
         return InvalidImageError("the row holds no image")
     if isinstance(location, InvalidImageError):
@@ -152,7 +156,7 @@ def _oversize(size: int) -> InvalidImageError | None:
 
 
 def _read_zipped(member: Zipped) -> bytes:
-    """Without a `ZipFile`, which holds the whole directory, and can be neither pickled nor shared by forked workers."""
+    """Unpack one image. A `ZipFile` would hold the whole directory, and cannot be pickled or shared after a fork."""
     info = zipfile.ZipInfo()
     info.compress_size, info.file_size = member.packed_size, member.size
     info.compress_type, info.CRC = member.method, member.crc
@@ -169,6 +173,7 @@ def _read_zipped(member: Zipped) -> bytes:
 
 
 def read_extent(extent: Extent) -> bytes:
+    """Return the bytes of a part of a file. A file that ends before the part does is an error."""
     try:
         with Path(extent.file).open("rb") as file:
             file.seek(extent.offset)
@@ -181,7 +186,7 @@ def read_extent(extent: Extent) -> bytes:
 
 
 class Scratch:
-    """Temporary files that give random access to what can only be read front to back. They go with this object."""
+    """A temporary folder for data that can only be read front to back. It is removed along with this object."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="olive-image-eval-"))
@@ -189,9 +194,11 @@ class Scratch:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def new_file(self) -> Path:
+        """Return an unused path in the folder."""
         return self.folder / f"unpacked-{uuid.uuid4().hex}"
 
     def keep(self, content: bytes) -> Extent:
+        """Append the bytes to a file in the folder, and return where they lie."""
         # A file for each process, because forked data loader workers share the folder.
         path = self.folder / str(os.getpid())
         try:
@@ -212,4 +219,5 @@ class FileSource(IndexedSource):
         self._base = base.absolute()
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
+        """Yield the undecoded bytes of the image at each position, or the error that says why there are none."""
         return (read_image(self._locations[position], self._base) for position in positions)

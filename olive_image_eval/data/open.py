@@ -19,7 +19,7 @@ _BRACE_RANGE = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
 
 
 def open_source(data: object, options: SourceOptions) -> Source:
-    """One split of the data, with an entry for each image. No image is decoded."""
+    """Open one split of the data, with an entry for each image. No image is decoded."""
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
@@ -59,7 +59,7 @@ def _open_named(name: str, options: SourceOptions, *, may_be_hub_id: bool) -> So
 
 
 def _local(name: str) -> tuple[Reader, Given] | None:
-    """The reader for a name that means files on this machine."""
+    """Return the reader and its files if the name is an existing path or a pattern, and None otherwise."""
     path = user_path(name)
     if exists(path):
         if not (path.is_dir() or path.is_file()):
@@ -87,7 +87,7 @@ def _pattern(pattern: str) -> tuple[Reader, Given]:
 
 
 def _expand(pattern: str) -> list[str]:
-    """The files of a glob, or of WebDataset's `shard-{000..063}.tar`, all of which must exist."""
+    """Return the files of a glob, or of WebDataset's `shard-{000..063}.tar`, all of which must exist."""
     numbers = _BRACE_RANGE.search(pattern)
     if not numbers:
         return sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 - Path.glob takes no absolute pattern.
@@ -102,7 +102,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _near_miss(path: Path) -> str:
-    """The sentence that suggests a similar name in the same folder."""
+    """Return a sentence that suggests a similar name in the same folder, or nothing if there is none."""
     try:
         return suggest(path.name, [child.name for child in path.parent.iterdir() if child.suffix == path.suffix])
     except OSError:

@@ -1,4 +1,4 @@
-"""From what the user wrote after `--preprocess` to one op string, and where it came from."""
+"""Turns the value of `--preprocess` into one op string, and records where that string came from."""
 
 import hashlib
 from collections.abc import Sequence
@@ -21,17 +21,19 @@ _PROBE_SIZES = ((640, 800), (900, 700))
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """A value of `--preprocess`, expanded into ops and checked."""
+
     facts: PreprocessFacts
     is_random: bool
     class_names: list[str] | None
-    """From the model's configuration, in the order of its outputs."""
+    """The class names in the model's configuration, in the order of its outputs."""
     calls: tuple[Call, ...]
     warnings: tuple[str, ...]
-    """For the report: options that were given and have no effect."""
+    """Sentences for the report about options that were given but have no effect."""
 
 
 def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Preprocessing:
-    """`spec` is a preset, an op string, a Hub model id or a model folder. Without one, `imagenet` is assumed."""
+    """Expand a preset, an op string, a Hub model id or a model folder into ops. Without one, `imagenet` is assumed."""
     text = "imagenet" if spec is None else str(spec).strip()
     class_names = None
     if text not in PRESETS and text not in OPS and names_a_model(text):
@@ -59,7 +61,7 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
 
 
 def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:
-    """Height, width and channels of the model's first input, found by preprocessing two blank pictures."""
+    """Return the height, width and channels of the model's first input, by preprocessing two blank pictures."""
     chain = without_labels(preprocessing.calls, seed=0)
     # `decode` may ask for alpha. A string without it can only be meant for stored RGB pixels.
     channels = 4 if any(call.name.startswith("decode") for call in preprocessing.calls) else 3
@@ -77,7 +79,7 @@ def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:
 
 
 def _fingerprint(steps: Sequence[Step]) -> str:
-    """A hash of the op string and of the files that it reads, for the prediction cache."""
+    """Return a hash of the op string and of the files that it reads, for the prediction cache."""
     digest = hashlib.sha256()
     for step in steps:
         files = [value for value in step.arguments.values() if isinstance(value, Path) and value.is_file()]

@@ -35,6 +35,7 @@ class _ModelArgs(BaseModel):
 
 
 def timm_ops(config: dict[str, Any]) -> list[Call]:
+    """Return the ops that equal timm's evaluation transform. Raise ValueError for settings that we cannot follow."""
     given = config.get("pretrained_cfg", config)
     if not isinstance(given, dict):
         raise ValueError("pretrained_cfg is not an object")

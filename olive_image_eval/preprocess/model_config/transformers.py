@@ -1,4 +1,4 @@
-"""What the image processors of transformers do, from their settings: the Pillow one, where there is a choice."""
+"""Translates the settings of transformers' image processors into ops, following their Pillow back end."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -35,7 +35,7 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "Siglip": {**_SHORT_SIDE, "size": {"height": 224, "width": 224}},
     "ViT": _BILINEAR,
 }
-"""The processors that are known to the pixel, each with the defaults in which it differs from `_Settings`."""
+"""The processors whose pixels we reproduce, each with the defaults in which it differs from `_Settings`."""
 
 MODEL_TYPES = {
     **{family.lower().replace("netv", "net_v"): family for family in PROCESSORS if family != "DINOv3ViT"},
@@ -55,7 +55,7 @@ _SWITCHES = {
     **dict.fromkeys(("size", "resample"), "do_resize"),
     "rescale_factor": "do_rescale",
 }
-"""The settings that may be null, each while its step is switched off."""
+"""The settings that may be null, each with the switch that must then be off."""
 _Size = Side | tuple[Side, Side] | dict[str, Side | None]
 
 
@@ -83,6 +83,7 @@ class _Settings(BaseModel):
 
 
 def transformers_ops(config: dict[str, Any], model_type: str) -> list[Call]:
+    """Return the ops that equal an image processor. Raise ValueError for settings that we cannot follow."""
     named = config.get("image_processor_type") or config.get("feature_extractor_type")
     kind = str(named or MODEL_TYPES.get(model_type, "missing"))
     family = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", kind)
@@ -106,7 +107,7 @@ def transformers_ops(config: dict[str, Any], model_type: str) -> list[Call]:
 
 
 def _read_size(size: _Size | None, square: bool) -> int | tuple[int, int]:
-    """The shorter side, or height and width."""
+    """Return the length of the shorter side, or the height and the width."""
     if isinstance(size, int):
         return (size, size) if square else size
     if isinstance(size, tuple):

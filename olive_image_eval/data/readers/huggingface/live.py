@@ -18,6 +18,7 @@ from olive_image_eval.options.data import SourceOptions
 
 
 def open_live(data: Any, options: SourceOptions) -> Source:
+    """Open a dataset, a stream or one split of a dictionary of them."""
     if isinstance(data, datasets.DatasetDict | datasets.IterableDatasetDict):
         splits = {str(name): dataset for name, dataset in data.items()}
         split: str | None = choose_split("The dataset", splits, options.split)
@@ -36,6 +37,8 @@ def open_live(data: Any, options: SourceOptions) -> Source:
 
 
 class DatasetSource(IndexedSource):
+    """The images of a `datasets.Dataset`, read from its Arrow table when they are needed."""
+
     def __init__(self, description: str, dataset: Any, options: SourceOptions) -> None:
         columns = ArrowColumns.find(description, dataset.features.arrow_schema, options)
         # The Arrow format gives the stored bytes, where any other would decode them.
@@ -50,12 +53,13 @@ class DatasetSource(IndexedSource):
             self.warnings.append(f"The transform set on {description} is not applied: use --preprocess instead.")
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
+        """Yield the undecoded bytes of the image at each position, or the error that says why there are none."""
         for position in positions:
             yield read_image(image_location(self._rows[position][self._image_column][0].as_py()), self._base)
 
 
 def open_stream(description: str, stream: Any, options: SourceOptions) -> Source:
-    """Reads the stream once, into a temporary file: a second pass need not give the same rows in the same order."""
+    """Read a stream once into a temporary file, because a second pass need not give the same rows in the same order."""
     features = stream.features
     rows = _rows(description, (stream.decode(False) if features else stream).with_format(None))
     first = next(rows, None)
@@ -87,7 +91,7 @@ def _rows(description: str, stream: Any) -> Iterator[dict[Any, Any]]:
 
 
 def _fetch(address: str) -> bytes:
-    """A streamed image folder yields the addresses of its files."""
+    """Download one image. A streamed image folder yields the addresses of its files, and not their content."""
     try:
         with datasets.utils.file_utils.xopen(address, "rb") as file:
             return bytes(file.read(MAX_IMAGE_BYTES + 1))
@@ -96,7 +100,7 @@ def _fetch(address: str) -> bytes:
 
 
 def _encoded(image: PIL.Image.Image) -> bytes:
-    """A picture that the user's own code decoded, without loss. `datasets` would compress a JPEG a second time."""
+    """Encode a picture that the user's code decoded, without loss. `datasets` would compress a JPEG a second time."""
     file = io.BytesIO()
     storable = image if image.mode in ("1", "L", "LA", "P", "I;16", "RGBA") else image.convert("RGB")
     storable.save(file, "PNG", compress_level=1, exif=image.getexif())

@@ -24,6 +24,7 @@ from olive_image_eval.options.data import SourceOptions
 
 
 def read(given: Given, options: SourceOptions) -> Source:
+    """Open one split of a folder that `save_to_disk` wrote."""
     root = given.path
     folder, split = root, None
     try:
@@ -42,7 +43,7 @@ def read(given: Given, options: SourceOptions) -> Source:
 
 
 def open_arrow(description: str, files: Sequence[Path], options: SourceOptions, rows: int | None = None) -> Source:
-    """The first `rows` rows of the files, or all."""
+    """Open Arrow files as one source. With `rows`, only that many rows from the start are kept."""
     index, locations = None, list[Location]()
     for path in files:
         try:
@@ -60,7 +61,7 @@ def open_arrow(description: str, files: Sequence[Path], options: SourceOptions, 
 
 
 def _locations(images: Any, file: str, content: Any) -> Iterator[Location]:
-    """Where each image lies in the file. Reading through the map instead would keep every image resident."""
+    """Yield where each image lies in the file. Reading through the memory map would keep every image in memory."""
     contents, paths = image_part(images, "bytes"), image_paths(images)
     if contents is None or contents.null_count == len(contents):
         yield from map(image_location, paths)

@@ -17,12 +17,13 @@ from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.data.selection import draw, reserved
 from olive_image_eval.diagnose.closeness import score_distance
 from olive_image_eval.diagnose.feeding import with_constant_inputs
+from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
 from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memory
 from olive_image_eval.diagnose.restorer import WeightRestorer
 from olive_image_eval.diagnose.search import Search, SearchResult
-from olive_image_eval.diagnose.settings import Settings, starting_settings
+from olive_image_eval.diagnose.settings import PASS_TYPES, Settings, starting_settings
 from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
@@ -30,6 +31,7 @@ from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.quantization import Scheme
 
 MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
 REPAIR_FILES = OwnFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
@@ -71,7 +73,9 @@ def repair_into(
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
     fed = with_constant_inputs(models["reference"], options)
     layered, scheme = split_into_layers(models["reference"], models["failing"]), models["failing"].scheme
-    start = starting_settings(layered, scheme, origin.settings if origin else None)
+    needs = GraphNeeds.read(reference)
+    start = needs.adjusted(starting_settings(layered, scheme, origin.settings if origin else None))
+    before = preparatory_passes(needs, scheme)
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = None
     if scheme == "static":
@@ -86,7 +90,7 @@ def repair_into(
             quantizer = (
                 WeightRestorer(models["failing"], layered, Path(scratch))
                 if scheme == "weight-only"
-                else Quantizer(fed, start, calibration, Path(scratch))
+                else Quantizer(fed, before, start, calibration, Path(scratch))
             )
             search = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial)
             del layered, quantizer
@@ -101,12 +105,15 @@ def repair_into(
         every = measure(
             {**models, "repaired": found.model}, data, held_out, options, calibration_hashes=calibration_hashes
         )
-        outcome = _write_repair(folder, found, gate(every, options), origin)
-    records = _of_the_repair(every, (folder / MODEL_FILE).absolute())
-    records.facts.warnings += [*found.warnings, *(origin.warnings if origin else [])]
-    report = gate(records, options)
+        outcome = _outcome(found, gate(every, options))
+        records = _of_the_repair(every, (folder / MODEL_FILE).absolute())
+        records.facts.warnings += [*found.warnings, *(origin.warnings if origin else [])]
+        report = gate(records, options)
+        files = _files(found, origin)
+    moved = REPAIR_FILES.replace(folder, files, outcome.model_dump(mode="json"), passed=report.exit_code == 0)
+    report.warnings += moved
     if report.verdict != "error":
-        advice = _how_to_reproduce(folder, found.best.settings, origin)
+        advice = _how_to_reproduce(folder, found.best.settings, before, origin)
         report.next_steps = [describe_search(found, start), describe_cost(outcome), *advice, *report.next_steps]
     write_run(folder, report, records, csv=options.csv)
     return report
@@ -123,16 +130,24 @@ def calibration_images(data: object, judged: Images, options: RepairOptions) -> 
     raise EvalError("repair needs images to calibrate on: give --calibration, --calibration-split or --reserve.")
 
 
-def _write_repair(folder: Path, found: SearchResult, of_all: Report, origin: Origin | None) -> Outcome:
+def preparatory_passes(needs: GraphNeeds, scheme: Scheme | None) -> Passes:
+    """Return the passes that a repair applies to the reference first. A weight-only model is not quantized again."""
+    return {} if scheme == "weight-only" else needs.passes_before(PASS_TYPES[scheme][0])
+
+
+def _files(found: SearchResult, origin: Origin | None) -> dict[str, bytes]:
     settings = found.best.settings
     documents = {
         SETTINGS_FILE: settings,
         **({WORKFLOW_FILE: origin.with_settings(settings)} if origin else {}),
     }
     contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()}
-    contents[MODEL_FILE] = found.model.path.read_bytes()
+    return {**contents, MODEL_FILE: found.model.path.read_bytes()}
+
+
+def _outcome(found: SearchResult, of_all: Report) -> Outcome:
     reference, failing, repaired = (Cost.of(model) for model in (of_all.reference, *of_all.candidates) if model)
-    outcome = Outcome(
+    return Outcome(
         best=found.best,
         trials=found.trials,
         search_images=found.images,
@@ -140,8 +155,6 @@ def _write_repair(folder: Path, found: SearchResult, of_all: Report, origin: Ori
         failing=failing,
         repaired=repaired,
     )
-    REPAIR_FILES.replace(folder, contents, outcome.model_dump(mode="json"))
-    return outcome
 
 
 def _of_the_repair(every: Records, path: Path) -> Records:
@@ -153,9 +166,11 @@ def _of_the_repair(every: Records, path: Path) -> Records:
     return replace(every, facts=facts, predictions=[every.predictions[0], every.predictions[-1]])
 
 
-def _how_to_reproduce(folder: Path, settings: Settings, origin: Origin | None) -> list[str]:
+def _how_to_reproduce(folder: Path, settings: Settings, before: Passes, origin: Origin | None) -> list[str]:
     how = "Olive makes it with this pass" if "type" in settings else "To make it, add this to the failing model's pass"
     steps = [f"The model is {folder / MODEL_FILE}. {how}:\n{json.dumps(settings)}"]
+    if before:
+        steps.append(f"The reference needs these passes before that one:\n{json.dumps(before)}")
     if origin:
         command = pasteable(["run"], {"config": folder / WORKFLOW_FILE})
         steps.append(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:\n{command}")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.facts import Layer
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
 
 UNNAMED_NODES = "Nodes without names cannot be kept in float. Export the model with names."
 
@@ -18,19 +20,21 @@ class FloatLayer:
 
 
 def worst_first(
-    ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, warnings: list[str]
+    ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, model: ModelFile, warnings: list[str]
 ) -> list[FloatLayer]:
-    """It stops short of a model with no quantized weight left."""
-    weighted = {weight.pair.original.name for layer in layered.layers for weight in layer.weights}
+    """Return the layers of `model` that may stay in float, worst first. It stops before too few weights are left."""
+    quantized = [weight for layer in layered.layers for weight in layer.weights]
+    share_of_one = (model.quantized_share or 0) / (sum(weight.exact.size for weight in quantized) or 1)
     worst = []
     for layer, described in ranking:
         nodes = _nodes_for_float(layer, layered)
         if not all(nodes):
             warnings.append(UNNAMED_NODES)
-        elif weighted := weighted.difference(nodes):
-            worst.append(FloatLayer(layer.name, described.damage, nodes))
-        else:
+            continue
+        quantized = [weight for weight in quantized if weight.pair.original.name not in nodes]
+        if share_of_one * sum(weight.exact.size for weight in quantized) < MIN_QUANTIZED_SHARE:
             break
+        worst.append(FloatLayer(layer.name, described.damage, nodes))
     return worst
 
 

@@ -65,7 +65,7 @@ class LayeredModel:
 
 
 def split_into_layers(
-    reference: ModelFile, candidate: ModelFile, forms: Callable[[Graph], Iterable[Graph]] = float_forms
+    reference: ModelFile, candidate: ModelFile, forms: Callable[[Graph], Iterable[Graph]] | None = None
 ) -> LayeredModel:
     """Raises EvalError unless the candidate is the reference in QDQ, dynamic or weight-only form. It runs neither.
 
@@ -78,7 +78,7 @@ def split_into_layers(
             f"{reference.path} is over 2 GB, the most that one ONNX graph can hold while it is taken apart."
         )
     quantized, original = _load_qdq(candidate), Graph.load(reference.path)
-    for form in forms(original):
+    for form in forms(original) if forms else float_forms(original, is_dynamic=candidate.batch_dependent):
         try:
             return _layered(match(quantized, without_gemm(form) if candidate.batch_dependent else form), original)
         except MismatchError as error:

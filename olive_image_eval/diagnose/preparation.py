@@ -8,11 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto, NodeProto, version_converter
 from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.quantization.preprocess import quant_pre_process
 
 from olive_image_eval.diagnose.graph import Graph
+from olive_image_eval.diagnose.graph_needs import (
+    DYNAMIC_PASS,
+    FOLDING_PASS,
+    OPSET_PASS,
+    STATIC_PASS,
+    SURGERY_PASS,
+    GraphNeeds,
+    Passes,
+)
 
 
 @contextlib.contextmanager
@@ -42,16 +51,35 @@ def prepare(model: ModelProto, folder: Path, *, skip: bool = False, symbolic_sha
     return prepared
 
 
-def float_forms(original: Graph) -> Iterator[Graph]:
+def after_passes(model: ModelProto, passes: Passes) -> ModelProto:
+    """Return what Olive makes of the model with the passes that `GraphNeeds` asks for, without loading Olive."""
+    types = [settings["type"] for settings in passes.values()]
+    # The opset comes first here, because onnx converts a model of IR version 3 only while it lists its weights.
+    for settings in passes.values():
+        if settings["type"] == OPSET_PASS:
+            model = version_converter.convert_version(model, settings["target_opset"])
+    if SURGERY_PASS in types:
+        model = ModelProto.FromString(model.SerializeToString())
+        weights = {tensor.name for tensor in model.graph.initializer}
+        for value in [value for value in model.graph.input if value.name in weights]:
+            model.graph.input.remove(value)
+    for _ in range(types.count(FOLDING_PASS)):
+        model = as_olive_prepares(model, symbolic_shapes=False).model
+    return model
+
+
+def float_forms(original: Graph, *, is_dynamic: bool) -> Iterator[Graph]:
     """What a quantizer may have been given, cheapest first: symbolic shape inference makes ONNX Runtime load torch."""
     yield original
-    yield as_olive_prepares(original, symbolic_shapes=False)
-    yield as_olive_prepares(original)
+    passes = GraphNeeds.of(original.model).passes_before(DYNAMIC_PASS if is_dynamic else STATIC_PASS)
+    starts = [original.model, *([after_passes(original.model, passes)] if passes else [])]
+    for symbolic_shapes in (False, True):
+        yield from (as_olive_prepares(model, symbolic_shapes=symbolic_shapes) for model in starts)
 
 
-def as_olive_prepares(original: Graph, *, symbolic_shapes: bool = True) -> Graph:
+def as_olive_prepares(model: ModelProto, *, symbolic_shapes: bool = True) -> Graph:
     with tempfile.TemporaryDirectory() as scratch:
-        return Graph.load(prepare(original.model, Path(scratch), symbolic_shapes=symbolic_shapes))
+        return Graph.load(prepare(model, Path(scratch), symbolic_shapes=symbolic_shapes))
 
 
 def without_gemm(graph: Graph) -> Graph:

@@ -14,12 +14,14 @@ from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_dyna
 
 from olive_image_eval.diagnose.feeding import feeds_of
 from olive_image_eval.diagnose.graph import Arrays, Graph
+from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
-from olive_image_eval.diagnose.preparation import prepare, silenced
+from olive_image_eval.diagnose.preparation import after_passes, prepare, silenced
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
 from olive_image_eval.runners.onnx.session import ort_errors
 
 _TYPES = {f"{sign.lower()}int{bits}": QuantType[f"Q{sign}Int{bits}"] for sign in ("", "U") for bits in (4, 8, 16)}
@@ -33,6 +35,7 @@ _AS_EXTRA_OPTIONS = {
 _CAN_REUSE_RANGES = "calibration_cache_path" in inspect.signature(quantize_static).parameters
 
 
+BARELY_QUANTIZED = f"under {MIN_QUANTIZED_SHARE:.0%} of the weights were quantized"
 NO_MEMORY_FOR_PERCENTILE = "Percentile calibration was not tried: it needs more memory, or fewer images."
 
 
@@ -47,6 +50,11 @@ def percentile_fits_memory(reference: ModelFile, images: int) -> bool:
     return bool(4 * count * images < psutil.virtual_memory().available / 2)
 
 
+def is_barely_quantized(model: ModelFile) -> bool:
+    """Return whether too few of a trial's weights are quantized for it to be published as a quantized model."""
+    return model.quantized_share is not None and model.quantized_share < MIN_QUANTIZED_SHARE
+
+
 class _Reader:
     def __init__(self, feeds: Iterator[Arrays]) -> None:
         self._feeds = feeds
@@ -56,8 +64,10 @@ class _Reader:
 
 
 class Quantizer:
-    def __init__(self, reference: ModelFile, start: Settings, calibration: Images | None, folder: Path) -> None:
-        """Without `calibration` it quantizes dynamically.
+    def __init__(
+        self, reference: ModelFile, before: Passes, start: Settings, calibration: Images | None, folder: Path
+    ) -> None:
+        """Without `calibration` it quantizes dynamically. `before` are the passes that prepare the reference.
 
         All later settings must quantize the same operators as `start`, since they share their ranges.
         """
@@ -67,7 +77,8 @@ class Quantizer:
         self._reference, self._calibration, self._folder = reference, calibration, folder
         # All are read now, so that a bad image is named before any work, and not inside the quantizer's error.
         deque(self._feeds(), maxlen=0)
-        self._source = prepare(Graph.load(reference.path).model, folder, skip=not start.get("quant_preprocess", True))
+        model = after_passes(Graph.load(reference.path).model, before)
+        self._source = prepare(model, folder, skip=not start.get("quant_preprocess", True))
         self._prepared = Graph.load(self._source)
 
     def quantize(self, settings: Settings, name: str) -> ModelFile:

@@ -8,7 +8,12 @@ from pathlib import Path
 from olive_image_eval.data.selection import draw
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.float_layers import in_float, worst_first
-from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, Quantizer
+from olive_image_eval.diagnose.quantizer import (
+    BARELY_QUANTIZED,
+    NO_MEMORY_FOR_PERCENTILE,
+    Quantizer,
+    is_barely_quantized,
+)
 from olive_image_eval.diagnose.restorer import WeightRestorer
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.engine.images import Images
@@ -122,7 +127,7 @@ class Search:
         best, model = self._leader()
         layered = self._quantizer.layers_of(model)
         ranking = rank_layers(layered, self._reference, model, self._images, self._run, self._options, self._progress)
-        worst = worst_first(ranking, layered, self._warnings)
+        worst = worst_first(ranking, layered, model, self._warnings)
 
         def keeps_limits(count: int) -> bool:
             return self._try(in_float(best.settings, worst[:count]), [layer.name for layer in worst[:count]])
@@ -137,7 +142,7 @@ class Search:
             too_few, enough = (too_few, middle) if keeps_limits(middle) else (middle, enough)
 
     def _try(self, settings: Settings, float_layers: list[str] | None = None) -> bool:
-        """Whether the settings keep the limits. Some cannot be used: per-channel weights need opset 13, for one."""
+        """Whether the settings keep the limits. Settings that cannot be used do not, and their error is noted."""
         self._require_time()
         try:
             model = self._quantizer.quantize(settings, f"trial-{len(self._trials)}")
@@ -153,6 +158,11 @@ class Search:
         return not trial.failed
 
     def _score(self, model: ModelFile, settings: Settings, float_layers: list[str]) -> Trial:
+        if is_barely_quantized(model):
+            raise EvalError(
+                f"With the failing model's settings, {BARELY_QUANTIZED}, which is no repair. Quantize more of its "
+                "layers, or let `tune` choose the settings."
+            )
         report, distance = self._judge(model, self._images, self._options)
         if report.verdict == "error" or report.run is None:
             raise EvalError(report.summary)

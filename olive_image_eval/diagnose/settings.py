@@ -6,13 +6,13 @@ import numpy as np
 from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
 from olive_image_eval.diagnose.graph import Graph
+from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, STATIC_PASS
 from olive_image_eval.diagnose.layers import LayeredModel, grid
 from olive_image_eval.diagnose.matching import NodePair
 from olive_image_eval.runners.onnx.quantization import Scheme
 
 Settings = dict[str, Any]
 
-STATIC_PASS, DYNAMIC_PASS = "OnnxStaticQuantization", "OnnxDynamicQuantization"
 PASS_TYPES: dict[Scheme | None, tuple[str, ...]] = {
     "static": (STATIC_PASS,),
     "dynamic": (DYNAMIC_PASS,),

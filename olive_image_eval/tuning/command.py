@@ -61,7 +61,8 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
 
 def _publish(job: Job, best: Judged, search: Search) -> Report:
     workflow = formatted(job.with_passes(job.conversion | best.trial.passes))
-    _FILES.replace(job.folder, {MODEL_FILE: best.trial.file.path.read_bytes(), WORKFLOW_FILE: workflow.encode()}, {})
+    files = {MODEL_FILE: best.trial.file.path.read_bytes(), WORKFLOW_FILE: workflow.encode()}
+    _FILES.replace(job.folder, files, {}, passed=True)
     best.records.facts.models[1].path = str(job.folder / MODEL_FILE)
     best.records.facts.trials = search.table(published=best.trial)
     report = gate(best.records, best.limits)
@@ -75,8 +76,8 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
 
 
 def _withhold(job: Job, best: Judged, search: Search) -> Report:
-    """An earlier winner must not stand beside this verdict. It goes only now, so that bad input loses nothing."""
-    _FILES.replace(job.folder, {}, {})
+    """An earlier winner must not stand beside this verdict. It moves only now, so that bad input moves nothing."""
+    best.records.facts.warnings += _FILES.replace(job.folder, {}, {}, passed=False)
     best.records.facts.trials = search.table(published=None)
     report = gate(best.records, best.limits)
     better = "faster" if search.goal == "fastest" else "smaller"

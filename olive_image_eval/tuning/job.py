@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.engine.images import Images, choose_images, content_hashes
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.options.diagnose import ExplainOptions
@@ -13,7 +14,7 @@ from olive_image_eval.options.run import CacheOptions
 from olive_image_eval.options.tune import TuneOptions, TuningOptions
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.session import installed
-from olive_image_eval.tuning.settings import Passes, settings_for
+from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.draft import Draft
 from olive_image_eval.workflow.file import Workflow
 from olive_image_eval.workflow.paths import relocated
@@ -50,7 +51,7 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     options = TuneOptions.parse(given)
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     of_init = {name: value for name, value in given.items() if name in InitOptions.model_fields and name != "pick"}
-    draft = draft_workflow(model, data, target, folder, of_init, always_calibrate=True)
+    draft = draft_workflow(model, data, target, folder, of_init, for_tuning=True)
     workflow, hardware = draft.workflow, TARGETS[target.lower()]
     not_for_the_gate = {*InitOptions.model_fields, *TuningOptions.model_fields, *CacheOptions.model_fields}
     running = options.model_dump(mode="json", exclude=not_for_the_gate, exclude_unset=True)
@@ -71,7 +72,7 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     return Job(
         folder.absolute(),
         draft,
-        settings_for(target.lower(), fixed),
+        settings_for(target.lower(), fixed, draft.needs),
         source,
         parsed,
         choose_images(source, parsed),

@@ -2,10 +2,8 @@
 
 from typing import Any
 
+from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
 from olive_image_eval.workflow.targets import TARGETS
-
-Passes = dict[str, dict[str, Any]]
-"""As in a workflow, from the float ONNX model on."""
 
 QUANTIZE = "quantize"
 PERCENTILE = "percentile"
@@ -39,11 +37,12 @@ _NAMES = {
 }
 
 
-def settings_for(target: str, fixed: Passes) -> dict[str, Passes]:
+def settings_for(target: str, fixed: Passes, needs: GraphNeeds) -> dict[str, Passes]:
     """By name. `fixed` is what `init` writes for this model: it comes first, and on other targets it is all."""
     own = TARGETS[target].passes
     named = {name: _passes(name, own) for name in _NAMES.get(target, ())}
     named = named or {"float16" if own == TARGETS["cuda"].passes else "static": own}
+    named = {name: needs.completed(each) for name, each in named.items() if name != "float16" or not needs.is_float16}
     return dict(sorted(named.items(), key=lambda each: each[1] != fixed))
 
 

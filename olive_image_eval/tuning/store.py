@@ -7,12 +7,12 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 
+from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.tuning.job import TRIALS_FOLDER, Job
-from olive_image_eval.tuning.settings import Passes
 
 _MODEL = "model.onnx"
 _UNFINISHED = ".unfinished"

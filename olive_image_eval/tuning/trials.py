@@ -10,9 +10,15 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.diagnose.closeness import score_distance
 from olive_image_eval.diagnose.damage import inferences_to_rank, rank_layers
 from olive_image_eval.diagnose.float_layers import FloatLayer, in_float, worst_first
+from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS, Passes
 from olive_image_eval.diagnose.layers import split_into_layers
-from olive_image_eval.diagnose.preparation import as_olive_prepares
-from olive_image_eval.diagnose.quantizer import NO_MEMORY_FOR_PERCENTILE, percentile_fits_memory
+from olive_image_eval.diagnose.preparation import after_passes, as_olive_prepares
+from olive_image_eval.diagnose.quantizer import (
+    BARELY_QUANTIZED,
+    NO_MEMORY_FOR_PERCENTILE,
+    is_barely_quantized,
+    percentile_fits_memory,
+)
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Timing
 from olive_image_eval.gate.result import CandidateResult
@@ -22,7 +28,7 @@ from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job
 from olive_image_eval.tuning.screening import Screen
 from olive_image_eval.tuning.sequence import Standing, order_of_testing
-from olive_image_eval.tuning.settings import PERCENTILE, QUANTIZE, Passes
+from olive_image_eval.tuning.settings import PERCENTILE, QUANTIZE
 from olive_image_eval.tuning.store import ModelStore
 
 Say = Callable[[str], None]
@@ -68,16 +74,21 @@ class Trials:
             else:
                 self._try(name, passes)
         if not self.made:
-            raise EvalError(f"No setting gave a model that runs. {self.warnings[0]}")
+            outcomes = "; ".join(f"{name} ({reason})" for name, (_, reason) in self.not_made.items())
+            raise EvalError(" ".join([f"No setting gave a quantized model that runs: {outcomes}.", *self.warnings[:1]]))
 
     def try_float_layers(self, base: Trial, deadline: float) -> None:
         """More and more of its worst layers stay in float, until the model is no longer doubtful."""
         probing = self.seconds_per_image * inferences_to_rank(base.file, self._job.options)
-        if [*base.passes] != [QUANTIZE] or not self._budget.allows(probing + self._longest_trial, deadline):
+        before = {name: each for name, each in base.passes.items() if name != QUANTIZE}
+        # A target with passes of its own, such as an NPU, would leave a float layer to the CPU.
+        if QUANTIZE not in base.passes or before != self._job.draft.needs.passes_before(base.passes[QUANTIZE]["type"]):
+            return
+        if not self._budget.allows(probing + self._longest_trial, deadline):
             return
         self._say(f"Finding the worst layers of {base.name}")
         try:
-            worst = self._worst_layers(base.file)
+            worst = self._worst_layers(base.file, before)
         except EvalError as error:
             self.warnings.append(f"No layer of {base.name} could be left in float. {error}")
             return
@@ -85,7 +96,7 @@ class Trials:
             name = f"{base.name}, {count} {'layers' if count > 1 else 'layer'} in float"
             if not self._budget.allows(self._longest_trial, deadline):
                 return
-            trial = self._try(name, {QUANTIZE: in_float(base.passes[QUANTIZE], worst[:count])})
+            trial = self._try(name, {**before, QUANTIZE: in_float(base.passes[QUANTIZE], worst[:count])})
             if trial is None or not trial.doubtful:
                 return
 
@@ -107,6 +118,9 @@ class Trials:
         start = time.monotonic()
         try:
             file = self._store.model(name, passes)
+            if is_barely_quantized(file) and all(each["type"] != FLOAT16_PASS for each in passes.values()):
+                self.not_made[name] = passes, f"dropped: {BARELY_QUANTIZED}"
+                return None
             records = self._screen.measure({name: file})
         except EvalError as error:
             self.not_made[name] = passes, "could not be made or run"
@@ -118,12 +132,14 @@ class Trials:
         self.made[name] = Trial(name, passes, file, figures, score_distance(records, 1), doubtful, hopeless)
         return self.made[name]
 
-    def _worst_layers(self, model: ModelFile) -> list[FloatLayer]:
+    def _worst_layers(self, model: ModelFile, before: Passes) -> list[FloatLayer]:
         reference, run = self._store.reference, self._screen.measure({"trial": model}).facts
-        layered = split_into_layers(reference, model, lambda original: [as_olive_prepares(original)])
+        layered = split_into_layers(
+            reference, model, lambda original: [as_olive_prepares(after_passes(original.model, before))]
+        )
         with progress_bar("Probing layers") as progress:
             ranking = rank_layers(layered, reference, model, self._screen.images, run, self._job.options, progress)
-        return worst_first(ranking, layered, self.warnings)
+        return worst_first(ranking, layered, model, self.warnings)
 
 
 def _counts(worst: list[FloatLayer]) -> Iterator[int]:

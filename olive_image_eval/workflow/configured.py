@@ -1,4 +1,4 @@
-"""A model with a config.json, from the Hub or a folder: what it is for, and how Olive is to load it."""
+"""Describes a model that has a config.json, on the Hub or in a folder: its task, and how Olive is to load it."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ _INPUT = "pixel_values"
 
 
 def configured_input(model: str, preprocess: str | None, folder: Path, task: str | None) -> InputModel:
+    """Describe a timm or transformers model from its config.json, without loading its weights."""
     config = read_json(model, "config.json")
     if config is None:
         raise EvalError(f"{model} has no config.json. Give its .onnx file, or its state dict with --architecture.")
@@ -38,12 +39,29 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
         how = {"load_kwargs": arguments} if arguments else {}
         # Without an io_config, Olive exports at 64x64.
         loading = {"type": "HfModel", "model_path": path, "task": "image-classification", **how, "io_config": io}
-    attention = _has_attention(config, shape)
-    return InputModel(loading, [_INPUT], model, has_attention=attention, files=files, implied=implied, notes=notes)
+    return InputModel(
+        loading,
+        [_INPUT],
+        model,
+        output_count=output_count(config, task),
+        has_attention=_has_attention(config, shape),
+        files=files,
+        implied=implied,
+        notes=notes,
+    )
+
+
+def output_count(config: Config, task: str | None) -> int | None:
+    """Return the number of class scores that the model gives, or None if it gives features or does not say."""
+    return None if task in FEATURE_TASKS else config.get("num_classes") or len(config.get("id2label") or ()) or None
 
 
 def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The task, with the model of a zero-shot task's texts, and a note if the task was found and not asked for."""
+    """Return the evaluator's options that follow from a model's configuration, and notes for the user.
+
+    The options are the task and, for a zero-shot task, the model that encodes the texts. `asked` is the task that the
+    user gave, which outranks the one found. A model without a classification head is refused for a task that needs one.
+    """
     found, evidence = _certain_task(config)
     if not _has_classifier(config) and (asked or found) not in FEATURE_TASKS:
         raise EvalError(
@@ -59,6 +77,7 @@ def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict
 
 
 def _certain_task(config: Config) -> tuple[str | None, str]:
+    """Return the task that the configuration shows beyond doubt, or None, and the evidence as a clause."""
     saved_as = _saved_as(config)
     if not _has_classifier(config):
         if _is_timm(config):
@@ -69,7 +88,7 @@ def _certain_task(config: Config) -> tuple[str | None, str]:
             return "zero-shot", f"it is a {saved_as}, with an image and a text side"
         return "embedding", f"it is a bare {saved_as}"
     problem = config.get("problem_type")
-    if problem != "regression" and (config.get("num_classes") or len(config.get("id2label") or ())) == 1:
+    if problem != "regression" and output_count(config, None) == 1:
         return "binary", "the model gives one score"
     if problem == "multi_label_classification":
         return "multilabel", f"its problem_type is {problem}"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
 from olive_image_eval.storage import replacing
 from olive_image_eval.workflow.file import Workflow
@@ -16,12 +17,16 @@ REGISTRATION = "import olive_image_eval.plugin  # noqa: F401\n"
 
 @dataclass(frozen=True)
 class Draft:
+    """A workflow with the scripts and arrays that it names, before any of them is written."""
+
     workflow: Workflow
     scripts: dict[str, str]
     notes: list[str]
-    """What was decided, assumed or changed, for the user to check."""
+    """Sentences on what was decided, assumed or changed, for the user to check."""
     arrays: dict[str, bytes] = field(default_factory=dict)
     """The .npz files that the workflow names."""
+    needs: GraphNeeds = field(default_factory=GraphNeeds)
+    """What the model needs before it can be quantized, for a caller that puts other passes into the workflow."""
 
     @property
     def files(self) -> dict[str, str]:
@@ -30,6 +35,7 @@ class Draft:
 
 
 def is_taken(path: Path, content: str | bytes) -> bool:
+    """Return whether something other than a file with this very content is at the path."""
     return path.exists() and (path.is_dir() or path.read_bytes() != _encoded(content))
 
 
@@ -38,6 +44,7 @@ def _encoded(content: str | bytes) -> bytes:
 
 
 def write_files(files: Mapping[str, str | bytes], folder: Path) -> None:
+    """Write the files, given by name, into the folder. If any exists with other content, write none and raise."""
     for name, content in files.items():
         if is_taken(folder / name, content):
             raise EvalError(f"{folder / name} exists and differs. Choose another --out, or move that file away.")
@@ -51,9 +58,13 @@ def write_files(files: Mapping[str, str | bytes], folder: Path) -> None:
 
 
 def formatted(value: object, indent: str = "") -> str:
-    """JSON for people to edit: what fits on a line stays on one. Olive reads it in the locale's encoding, so ASCII."""
+    """Return JSON for people to edit, in which a short object or a list of numbers stays on one line.
+
+    The text is ASCII, because Olive reads a workflow in the locale's encoding.
+    """
     flat, inner = json.dumps(value, default=str), indent + "  "
-    if len(flat) + len(indent) <= 80 or not isinstance(value, dict | list):
+    is_numbers = isinstance(value, list) and all(isinstance(item, int) for item in value)
+    if len(flat) + len(indent) <= 80 or is_numbers or not isinstance(value, dict | list):
         return flat
     if isinstance(value, list):
         return "[\n" + ",\n".join(inner + formatted(item, inner) for item in value) + f"\n{indent}]"

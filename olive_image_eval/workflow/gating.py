@@ -1,4 +1,4 @@
-"""Our two parts of any workflow: the evaluator, and the data config that calibrates."""
+"""Plans the two parts that we add to any workflow: the evaluator, and the data config that calibrates."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from olive_image_eval.workflow.draft import USER_SCRIPT
 from olive_image_eval.workflow.file import EVALUATOR
 from olive_image_eval.workflow.input_model import InputModel
 from olive_image_eval.workflow.paths import relocated
+from olive_image_eval.workflow.rehearsal import rehearse
 from olive_image_eval.workflow.texts import TEXT_INPUTS, TEXTS_FILE, tokenized_texts
 
 _LARGEST_RESERVED_SHARE = 0.2
@@ -27,6 +28,8 @@ _AS_WHEN_JUDGED = ("preprocess", "ignore_exif", "skip_invalid")
 
 @dataclass(frozen=True)
 class Gating:
+    """The settings of a workflow's evaluator and of its calibration data."""
+
     evaluator: dict[str, Any]
     calibration: dict[str, Any] | None
     """The options of `image_dataset`, if the passes need images."""
@@ -34,10 +37,10 @@ class Gating:
     constants: tuple[str, ...] = ()
     """The names of the inputs that a file fills, and not the preprocessing."""
     arrays: dict[str, bytes] = field(default_factory=dict)
-    """That file, if the user gave none."""
+    """The content of the file that fills those inputs, by its name, if the user gave none."""
 
     def data_config(self, name: str, fed: InputModel) -> dict[str, Any]:
-        """Gives the calibration images as the model `fed` takes them."""
+        """Return an Olive data config that gives the calibration images in the form that the model `fed` takes."""
         names = [each for each in fed.input_names if each not in self.constants]
         pre_process = {
             "type": "image_pre_process",
@@ -58,17 +61,31 @@ class Gating:
 
 
 def parse_init_options(options: dict[str, Any]) -> InitOptions:
+    """Parse the options of `init`, and refuse those that a workflow cannot hold."""
     parsed = InitOptions.parse(options)
     if parsed.ops_script:
         raise EvalError(f"In a workflow, register your ops in {USER_SCRIPT} and then edit `preprocess`.")
+    if parsed.num_parts > 1:
+        raise EvalError("--num-parts cannot be used in a workflow, because a part has no verdict. Use --max-samples.")
     resolve_preprocessing(parsed.preprocess)
     return parsed
 
 
 def plan_gating(
-    start: InputModel, data: str, options: dict[str, Any], folder: Path, *, calibrates: bool, script: str = USER_SCRIPT
+    start: InputModel,
+    data: str,
+    options: dict[str, Any],
+    folder: Path,
+    *,
+    calibrates: bool,
+    rehearses: bool,
+    script: str = USER_SCRIPT,
 ) -> Gating:
-    """`options` are the user's, who outranks what the model implies."""
+    """Plan the evaluator and, if the workflow `calibrates`, its calibration images.
+
+    `options` are the user's, and outrank what the model implies. Paths are rewritten to count from `folder`. With
+    `rehearses`, local data is tried on the model, so that a mistake shows now and not after quantizing.
+    """
     implied = {"preprocess": start.own_preprocessing, **start.implied}
     if options.get("text_features"):
         implied.pop("text_model", None)
@@ -93,6 +110,8 @@ def plan_gating(
         notes.append('Unless the classes have several images each, the gate needs a limit, such as "min_cosine": 0.95.')
     elif not labelled and not parsed.asked_for():
         notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
+    if rehearses and source is not None:
+        rehearse(start, data, {name: value for name, value in judged.items() if name != "data"})
     if parsed.preprocess is None:
         notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
     evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
@@ -106,13 +125,13 @@ def plan_gating(
 
 
 def _evaluator_options(options: InitOptions) -> dict[str, Any]:
-    """All that the evaluator takes. It learns of the calibration images from the passes."""
+    """Return the options that the evaluator takes. It learns of the calibration images from the passes instead."""
     names = EvaluatorOptions.model_fields.keys() - CalibrationOptions.model_fields.keys() - Limits.model_fields.keys()
     return options.model_dump(mode="json", include=names, exclude_defaults=True) | Limits.as_written(options)
 
 
 def _open_if_local(data: str, options: SourceOptions) -> Source | None:
-    """Finds mistakes in local data now. A Hub dataset is not fetched until the workflow runs."""
+    """Open local data, so that its mistakes show now. Return None for a Hub dataset, which only the run fetches."""
     hub_id = re.fullmatch(r"(hf://datasets/.+)|(\w[\w.-]*)/[\w.-]+(@[\w./-]+)?", data)
     if hub_id and (hub_id[1] or not Path(hub_id[2]).exists()):
         return None

@@ -1,4 +1,4 @@
-"""Olive's metrics: their goals become limits, and their priorities go on steering a search."""
+"""Translates a recipe's Olive metrics: their goals become our limits, and their priorities still rank a search."""
 
 from typing import Any
 
@@ -10,7 +10,11 @@ Metric = dict[str, Any]
 
 
 def goal_limits(metrics: list[Metric], *, reference_is_timed: bool, batch: int = 1) -> tuple[dict[str, Any], list[str]]:
-    """The limits, the strictest where goals meet, and a note on each goal."""
+    """Return the limits that the metrics' goals stand for, and a note on each goal.
+
+    Where two goals become the same limit, the stricter one holds. `batch` is the batch size that a goal on throughput
+    was set for.
+    """
     limits: dict[str, float] = {}
     notes = []
     for metric in metrics:
@@ -35,11 +39,12 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool, batch: int =
 
 
 def stricter(name: str, limit: float, other: float | None) -> float:
+    """Return the stricter of two values for the limit of this name. `other` may be absent."""
     return limit if other is None else (min if name.startswith("max_") else max)(limit, other)
 
 
 def timed_batch(metrics: list[Metric], data_configs: list[dict[str, Any]]) -> int:
-    """A goal of 10 ms means little without it."""
+    """Return the batch size at which the metrics time the model, without which a goal of 10 ms means little."""
     named = {each["name"]: each for each in data_configs}
     timed = [metric.get("data_config") for metric in metrics if _kind(metric) in ("latency", "throughput")]
     configs = [named.get(each) if isinstance(each, str) else each for each in timed]
@@ -47,20 +52,23 @@ def timed_batch(metrics: list[Metric], data_configs: list[dict[str, Any]]) -> in
 
 
 def _measure(sub_type: dict[str, Any]) -> str:
-    """The sub-type's name, unless its settings make it another figure than that name says."""
+    """Return the figure that a sub-type measures. Its settings can make that another figure than its name says."""
     settings = sub_type.get("metric_config") or {}
     is_micro, top_k = (settings.get("average") or "micro") == "micro", settings.get("top_k") or 1
     if not is_micro or top_k != 1:
         return "top5" if is_micro and top_k == 5 else ""
-    return str(sub_type["name"])
+    return _name(sub_type)
+
+
+def _name(sub_type: dict[str, Any]) -> str:
+    """Return the sub-type's name. Olive's `huggingface_metrics` backend calls top-1 accuracy plain `accuracy`."""
+    return "accuracy_score" if sub_type["name"] == "accuracy" else str(sub_type["name"])
 
 
 def _limit(kind: str, sub_type: str, goal: str, value: float, batch: int) -> tuple[str, float] | None:
     if (kind, sub_type, goal) == ("accuracy", "top5", "max-degradation"):
         return "max_top5_drop", value
-    if (kind, sub_type) == ("huggingface_metrics", "accuracy"):
-        kind = "accuracy"
-    elif (kind, sub_type) not in MEASURED:
+    if (kind, sub_type) not in MEASURED:
         return None
     # Olive takes a negative improvement for a degradation.
     gain = -value if goal.endswith("max-degradation") else value
@@ -97,13 +105,14 @@ def _is_valid(name: str, value: float) -> bool:
 
 
 def _kind(metric: Metric) -> str:
-    return str(metric.get("type")).lower()
+    kind = str(metric.get("type")).lower()
+    return "accuracy" if kind == "huggingface_metrics" else kind
 
 
 def search_objectives(metrics: list[Metric]) -> tuple[list[Metric], list[str]]:
-    """The metrics that rank a search's points, as our evaluator takes them."""
+    """Return the metrics that rank a search's points, as our evaluator takes them, and notes on those dropped."""
     ranking = sorted(
-        (sub_type["priority"], metric["name"], _kind(metric), sub_type["name"])
+        (sub_type["priority"], metric["name"], _kind(metric), _name(sub_type))
         for metric in metrics
         for sub_type in metric.get("sub_types") or []
         if sub_type.get("priority", -1) > 0

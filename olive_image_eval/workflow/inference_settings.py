@@ -1,4 +1,4 @@
-"""Olive's `inference_settings`, as options of the gate. A recipe's metrics have them, and so has a tuned model."""
+"""Translates Olive's `inference_settings`, from a recipe's metrics or a tuned model, into options of the gate."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ _OPTIMIZATION_LEVELS = {0: "disable_all", 1: "basic", 2: "extended", 3: "all", 9
 
 
 def named_provider(settings: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The first provider and its options. Olive takes one or a list, with the options beside it or in a pair."""
+    """Return the first provider that the settings name, and its options.
+
+    Olive takes one provider or a list. The options come in a setting of their own, or paired with the name.
+    """
     provider, options = _first(settings.get("execution_provider")), _first(settings.get("provider_options"))
     if isinstance(provider, list | tuple):
         provider, options = provider
@@ -19,7 +22,10 @@ def _first(value: Any) -> Any:
 
 
 def runtime_options(settings: dict[str, Any]) -> dict[str, Any]:
-    """All but the provider's name. Profiling, logging and I/O binding change no answer, and are left out."""
+    """Return the gate's options for the provider, the session and the threads, but not the provider's name.
+
+    Profiling, logging and I/O binding change no answer, and are left out.
+    """
     session = settings.get("session_options") or {}
     attributes = {
         "execution_mode": _EXECUTION_MODES.get(session.get("execution_mode", -1)),

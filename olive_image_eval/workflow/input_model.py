@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from olive_image_eval.diagnose.graph_needs import GraphNeeds
+from olive_image_eval.runners.onnx.model_file import ModelFile
+
 Shape = tuple[int | str | None, ...]
 LOADER_SCRIPT = "load_model.py"
 FEATURE_TASKS = ("embedding", "zero-shot")
@@ -10,18 +13,26 @@ FEATURE_TASKS = ("embedding", "zero-shot")
 
 @dataclass(frozen=True)
 class InputModel:
+    """What `init` knows of the model that a workflow starts from."""
+
     config: dict[str, Any]
-    """Olive's `input_model`."""
+    """The workflow's `input_model` section."""
     input_names: list[str]
     own_preprocessing: str | None
-    is_onnx: bool = False
+    """The value of `--preprocess` that belongs to the model, if it has one."""
+    file: ModelFile | None = None
+    """The model's file, if it is an ONNX model already."""
+    needs: GraphNeeds = field(default_factory=GraphNeeds)
+    """What an ONNX model needs before it can be quantized. A fresh export needs nothing."""
+    output_count: int | None = None
+    """The number of scores that a model gives which is not exported yet, if its configuration or weights tell."""
     has_attention: bool = False
     layout: str = "CHW"
     fixed_batch: int | None = None
     shape: Shape | None = None
-    """Of a batch of images, where a recipe or a graph declares it."""
+    """The shape of a batch of images, where a recipe or a graph declares it."""
     text_shape: Shape | None = None
-    """Of `input_ids`, if the graph takes texts too."""
+    """The shape of `input_ids`, if the graph takes texts too."""
     has_metadata: bool = False
     files: dict[str, str] = field(default_factory=dict)
     """The content of the scripts that `config` names."""
@@ -32,10 +43,12 @@ class InputModel:
 
 
 def layout_of(shape: Shape | None) -> str:
+    """Return the layout of a batch of this shape: HWC if the channels clearly come last, and otherwise CHW."""
     return "HWC" if shape and len(shape) == 4 and shape[3] in (1, 3) and shape[1] not in (1, 3) else "CHW"
 
 
 def io_config(input_name: str, shape: list[int], task: str | None = None) -> dict[str, Any]:
+    """Return Olive's `io_config` for exporting a model with one input, one output and a free batch size."""
     output = {"embedding": "embedding", "zero-shot": "image_embeds"}.get(task or "", "logits")
     return {
         "input_names": [input_name],
@@ -46,7 +59,10 @@ def io_config(input_name: str, shape: list[int], task: str | None = None) -> dic
 
 
 def loaded_by(loader: str, path: str, io: dict[str, Any], **arguments: object) -> tuple[dict[str, Any], dict[str, str]]:
-    """Olive's `input_model` and its script, for a `module.function` of `workflow.pytorch`."""
+    """Return Olive's `input_model` for a model that one of our functions loads, and the script that calls it.
+
+    `loader` names the function as `module.function` in `workflow.pytorch`, and `arguments` are passed to it.
+    """
     module, function = loader.split(".")
     given = "".join(f", {name}={value!a}" for name, value in arguments.items() if value)
     script = (

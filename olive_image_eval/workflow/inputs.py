@@ -1,7 +1,8 @@
-"""What a workflow starts from: the demo, an ONNX file, a state dict, or a model with a configuration."""
+"""Describes the model that `init` is given: the demo, an ONNX file, a state dict, or a configured model."""
 
 from pathlib import Path
 
+from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.model_config.files import split_revision
@@ -20,7 +21,10 @@ _FILE_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors")
 def describe_input(
     model: str, preprocess: str | None, folder: Path, *, task: str | None = None, architecture: str | None = None
 ) -> InputModel:
-    """`folder` is where the workflow will lie. `architecture` makes `model` a state dict."""
+    """Describe the model that the user named, with paths that count from `folder`, where the workflow will lie.
+
+    With `architecture`, `model` is the file of a state dict.
+    """
     path = Path(model).expanduser()
     if architecture:
         return _checkpoint_input(path, architecture, preprocess, folder, task)
@@ -60,17 +64,22 @@ def _input_of_any_name(model: str, folder: Path) -> InputModel:
 
 
 def onnx_input(model: str, folder: Path) -> InputModel:
+    """Describe a float ONNX model from its graph. A quantized one is refused."""
     file = inspect_model(model)
     if file.quantized:
         raise EvalError(f"{model} is already quantized. Give its float model, or judge it with `compare`.")
     image = next((each for each in file.inputs if len(each.shape or ()) == 4), file.inputs[0])
     batch = image.shape[0] if image.shape else None
+    needs = GraphNeeds.read(file.path)
+    # A classifier may end in a Softmax, so attention takes a second one.
+    softmaxes = file.operators.get("Softmax", 0) + file.operators.get("Attention", 0)
     return InputModel(
         {"type": "ONNXModel", "model_path": seen_from(folder, model)},
         [each.name for each in file.inputs],
         own_preprocessing=None,
-        is_onnx=True,
-        has_attention=file.operators.get("Softmax", 0) + file.operators.get("Attention", 0) > 1,
+        file=file,
+        needs=needs,
+        has_attention=softmaxes > 1 and needs.multiplies_activations,
         layout=layout_of(image.shape),
         shape=image.shape,
         text_shape=next((each.shape for each in file.inputs if each.name == "input_ids"), None),
@@ -119,6 +128,7 @@ def _checkpoint_input(
         config,
         ["x"],
         preprocess,
+        output_count=None if features else found.classes,
         has_attention=has_attention(found.network, shape),
         files=files,
         implied={"task": task} if task else {},

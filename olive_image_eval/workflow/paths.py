@@ -1,4 +1,4 @@
-"""Paths that were typed in one folder, as a workflow in another must spell them."""
+"""Rewrites paths that were typed in one folder, for a workflow that runs in another."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from olive_image_eval.preprocess.presets import PRESETS
 
 
 def seen_from(folder: Path, name: str) -> str:
-    """A local path as `olive run` will find it from `folder`. Anything else, such as a Hub id, stays as it is."""
+    """Return a local path as `olive run` will find it from `folder`. Anything else, such as a Hub id, is unchanged."""
     path = Path(name).expanduser()
     is_pattern = any(character in name for character in "*?[{") and "(" not in name
     if not (os.path.lexists(path) or is_pattern):
@@ -23,7 +23,7 @@ def seen_from(folder: Path, name: str) -> str:
 
 
 def relocated(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The options, with each one that is declared as a path seen from `folder`."""
+    """Return the evaluator's options with every path among them rewritten to count from `folder`."""
     return {name: _relocated(name, value, folder) for name, value in options.items()}
 
 

@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from olive_image_eval.api.output import REPORT_FILE, fresh_output, read_report
-from olive_image_eval.api.repair import REPAIR_FILES, Origin, repair_into
+from olive_image_eval.api.repair import REPAIR_FILES, Origin, preparatory_passes, repair_into
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import partition, reserved, select
-from olive_image_eval.diagnose.settings import PASS_TYPES, STATIC_PASS, Settings
+from olive_image_eval.diagnose.graph_needs import STATIC_PASS, GraphNeeds, Passes
+from olive_image_eval.diagnose.settings import PASS_TYPES, Settings
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
@@ -37,7 +38,7 @@ _PATH_FLAGS = ("data", "calibration", "preprocess", "labels", "label_map", "real
 
 
 def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
-    """`flags`, which may include `data`, override the workflow's evaluator."""
+    """Repair the model of a workflow's last run. `flags`, which may include `data`, override its evaluator."""
     workflow, folder, file = read_workflow(file), out.absolute(), file.absolute()
     flags = {name: _absolute(value) if name in _PATH_FLAGS else value for name, value in flags.items()}
     with chdir(working_folder(workflow, file)):
@@ -57,12 +58,13 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             reference, candidate = _models(run, file)
             if not _is_of_type(_passes(workflow)[name], PASS_TYPES.get(candidate.scheme, ())):
                 raise EvalError(f"The pass {name!r} did not make the model of the last report. Run {file} again.")
-            origin = _origin(workflow, name, calibrated_by_flags=by_flags)
+            before = preparatory_passes(GraphNeeds.read(reference.path), candidate.scheme)
+            origin = _origin(workflow, name, before, calibrated_by_flags=by_flags)
             return repair_into(folder, reference.path, candidate.path, data=data, options=options, origin=origin)
 
 
 def _absolute(value: object) -> object:
-    """The flags were typed in this folder, and the workflow's paths count from its own."""
+    """Make a path absolute, because flags are typed in the current folder and the workflow runs in its own."""
     return str(Path(value).absolute()) if isinstance(value, str) and Path(value).exists() else value
 
 
@@ -84,7 +86,7 @@ def _models(run: RunFacts, file: Path) -> list[ModelFile]:
 
 
 def _require_same_input(workflow: Workflow, run: RunFacts, file: Path) -> None:
-    """Or the last report's model would be repaired and passed in the name of a workflow that makes another."""
+    """Refuse a workflow whose input has changed, or the last report's model would be repaired in its name."""
     source = Path(flat(workflow["input_model"], "config").get("model_path") or "")
     if source.suffix == ".onnx" and inspect_model(source).sha256 != run.models[0].sha256:
         raise EvalError(
@@ -123,13 +125,24 @@ def _quantization_pass(workflow: Workflow, file: Path) -> str:
     return names[0]
 
 
-def _origin(workflow: Workflow, name: str, *, calibrated_by_flags: bool) -> Origin:
-    def with_settings(settings: Settings) -> Workflow:
-        return {**deepcopy(workflow), "passes": {**workflow["passes"], name: settings}}
-
+def _origin(workflow: Workflow, name: str, before: Passes, *, calibrated_by_flags: bool) -> Origin:
+    """Describe the pass `name` for `repair`, which applies the passes `before` to the reference first."""
     passes = _passes(workflow)
+    types = [str(each.get("type")) for each in passes.values()]
+    lacking = {added: each for added, each in before.items() if not _is_of_type(each, types)}
+
+    def with_settings(settings: Settings) -> Workflow:
+        repaired: Passes = {}
+        for other, each in workflow["passes"].items():
+            repaired |= {**lacking, name: settings} if other == name else {other: each}
+        return {**deepcopy(workflow), "passes": repaired}
+
     is_static = _is_of_type(passes[name], [STATIC_PASS])
-    others = [other for other, each in passes.items() if other != name and each.get("type") != "OnnxConversion"]
+    others = [
+        other
+        for other, each in passes.items()
+        if other != name and each.get("type") != "OnnxConversion" and each not in before.values()
+    ]
     warnings = {
         f"The repair leaves out the passes {', '.join(others)}, so the workflow's model may differ from it.": others,
         "The repair was not calibrated through the workflow's data_config, so the workflow's model may differ from "
@@ -141,7 +154,7 @@ def _origin(workflow: Workflow, name: str, *, calibrated_by_flags: bool) -> Orig
 
 
 def calibration_of(workflow: Workflow, config: Any) -> Images:
-    """The images that `image_dataset` and `image_pre_process` give to the pass."""
+    """Return the images that a data config, given whole or by name, feeds to a quantization pass."""
     if not isinstance(config, dict):
         config = next((each for each in workflow.get("data_configs") or [] if each.get("name") == config), {})
     load, pre_process = (

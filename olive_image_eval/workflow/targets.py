@@ -13,24 +13,27 @@ _SEVEN_BIT_WEIGHTS = {"per_channel": True, "reduce_range": True, "prepare_qdq_co
 
 @dataclass(frozen=True)
 class WorkflowTarget:
+    """A kind of hardware: its Olive accelerator, the passes that suit it, and what its gate needs."""
+
     device: str
     provider: str
     passes: dict[str, dict[str, Any]]
     """The Olive passes that follow the conversion to float ONNX."""
     evaluator_options: dict[str, Any] = field(default_factory=dict)
     transformer_passes: dict[str, dict[str, Any]] | None = None
-    """Instead of `passes`, for a model with attention."""
+    """The passes that replace `passes` for a model with attention."""
     quantizer: str | None = None
     """A package that the passes need, and Olive does not bring."""
 
     @property
     def install(self) -> list[str]:
-        """Commands to run in the project's folder."""
+        """The commands that install what this target needs, to be run in the project's folder."""
         provider = next(each for each in PROVIDERS if each.name == self.provider)
         return [f"pip install . {self.quantizer or ''}".strip(), *provider.install]
 
     @property
     def needs_calibration(self) -> bool:
+        """Whether any of the passes takes calibration images."""
         return any("data_config" in settings for settings in self.passes.values())
 
 

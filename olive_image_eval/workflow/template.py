@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.data.digits import DIGITS
+from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, WORKFLOW_FILE, Draft, write_files
 from olive_image_eval.workflow.file import OUTPUT_DIR
@@ -16,16 +17,18 @@ __all__ = ["USER_SCRIPT", "WORKFLOW_FILE", "draft_workflow", "workflow_files", "
 
 
 def workflow_files(model: str, data: str | None, target: str, folder: Path, options: dict[str, Any]) -> dict[str, str]:
-    """The content of each file, by name."""
+    """Return the content of each text file that `init` writes, by name."""
     return draft_workflow(model, data, target, folder, options).files
 
 
 def draft_workflow(
-    model: str, data: str | None, target: str, folder: Path, options: dict[str, Any], *, always_calibrate: bool = False
+    model: str, data: str | None, target: str, folder: Path, options: dict[str, Any], *, for_tuning: bool = False
 ) -> Draft:
-    """`options` are those of `InitOptions`. The workflow's paths count from `folder`.
+    """Draft a workflow that prepares and quantizes the model for the target, and gates on the result.
 
-    `always_calibrate` gives it calibration images even if its passes take none, for a caller that swaps the passes.
+    `options` are those of `InitOptions`, and the workflow's paths count from `folder`. A draft `for_tuning` always has
+    calibration images, because `tune` swaps its passes. Its gate is not rehearsed, because `tune` scores the float
+    model first anyway.
     """
     if target.lower() not in TARGETS:
         raise EvalError(f"--target {target} is none of {', '.join(TARGETS)}.{suggest(target, TARGETS)}")
@@ -38,18 +41,27 @@ def draft_workflow(
     hardware = TARGETS[target.lower()]
     if start.has_attention and hardware.transformer_passes:
         hardware = replace(hardware, passes=hardware.transformer_passes)
-    gating = plan_gating(start, data, options, folder, calibrates=always_calibrate or hardware.needs_calibration)
+    pass_type = [*hardware.passes.values()][-1]["type"]
+    if pass_type == FLOAT16_PASS and start.needs.is_float16:
+        raise EvalError(
+            f"{model} is float16 already, so --target {target} has nothing to convert. Give its float32 model, or "
+            "judge it against that with `compare`."
+        )
+    calibrates = for_tuning or hardware.needs_calibration
+    gating = plan_gating(start, data, options, folder, calibrates=calibrates, rehearses=not for_tuning)
+    conversion = {} if start.file else {"convert": {"type": "OnnxConversion"}}
     accelerator = {"device": hardware.device, "execution_providers": [hardware.provider]}
     workflow = {
         "input_model": start.config,
         "systems": {"target": {"type": "LocalSystem", "accelerators": [accelerator]}},
         "data_configs": [gating.data_config(CALIBRATION, start)] if gating.calibration else [],
         "evaluators": {"gate": gating.evaluator | hardware.evaluator_options},
-        "passes": {**({} if start.is_onnx else {"convert": {"type": "OnnxConversion"}}), **hardware.passes},
+        "passes": conversion | start.needs.completed(hardware.passes),
         "target": "target",
         "evaluator": "gate",
         "evaluate_input_model": False,
         "clean_evaluation_cache": True,
         "output_dir": OUTPUT_DIR,
     }
-    return Draft(workflow, {USER_SCRIPT: REGISTRATION, **start.files}, gating.notes, gating.arrays)
+    notes = [*start.needs.notes(pass_type), *gating.notes]
+    return Draft(workflow, {USER_SCRIPT: REGISTRATION, **start.files}, notes, gating.arrays, start.needs)

@@ -17,7 +17,10 @@ _FREE_COUNT = 10
 
 
 def tokenized_texts(text_model: str | None, shape: Shape) -> bytes:
-    """An .npz file of prompts for ImageNet's classes, from all over its list. `shape` is that of `input_ids`."""
+    """Return an .npz file of tokenized prompts for classes from all over ImageNet's list.
+
+    `shape` is that of the graph's `input_ids`, and decides how many prompts there are and how long.
+    """
     if text_model is None:
         raise EvalError(
             "The model takes texts too, and so must its calibration. Give --text-model or --constant-inputs."

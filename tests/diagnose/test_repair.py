@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from onnxruntime.quantization import QuantType
@@ -16,6 +15,7 @@ from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn, quantized
+from tests.workflow.exports import exported
 
 OPTIONS = {**DIGITS, "calibration_split": "train", "no_latency": True, "max_drop": "3%"}
 
@@ -38,7 +38,9 @@ def test_a_cheap_cure_is_enough(unequal, tmp_path):
     assert (report.verdict, [model.name for model in report.candidates]) == ("pass", ["repaired"])
     assert report.run.models[1].sha256 == inspect_model(report.candidates[0].path).sha256
     assert (settings["per_channel"], settings["prepare_qdq_config"]) == (True, False)
-    assert settings == TARGETS["cpu"].passes["quantize"]
+    # 8-bit weights are the first to be tried, and they are enough unless this CPU saturates on them.
+    assert settings | {"reduce_range": True} == TARGETS["cpu"].passes["quantize"]
+    assert outcome["best"]["float_layers"] == []
     assert settings == json.loads(report.next_steps[2].splitlines()[1])
     assert outcome["failing"]["top1"] < outcome["repaired"]["top1"] == report.candidates[0].top1
     assert all(
@@ -81,15 +83,29 @@ def test_the_time_budget_ends_the_search(outlier, tmp_path):
     assert any("--time-budget" in warning for warning in report.warnings)
 
 
-def test_settings_that_an_old_opset_lacks_are_passed_over(tmp_path):
-    model = onnx.load(cnn(tmp_path / "float.onnx", unequal=100))
-    model.opset_import[0].version = 11
-    onnx.save(model, tmp_path / "float.onnx")
-    failing = quantized(tmp_path / "float.onnx", per_channel=False)
+def test_an_old_opset_is_raised_for_a_scale_per_channel(tmp_path):
+    failing = quantized(exported(tmp_path / "float.onnx", "opset 11", unequal=100), per_channel=False)
     report = repair(tmp_path / "float.onnx", failing, **OPTIONS, search_samples=200, out=tmp_path / "out")
     assert report.verdict == "pass"
-    assert outcome_in(tmp_path / "out")["best"]["float_layers"] == ["conv2"]
-    assert any("could not be tried" in warning for warning in report.warnings)
+    best = outcome_in(tmp_path / "out")["best"]
+    assert (best["float_layers"], best["settings"]["per_channel"]) == ([], True)
+    assert any("OnnxOpVersionConversion" in step for step in report.next_steps)
+
+
+def test_a_repair_that_passed_is_moved_aside_by_those_that_do_not(unequal, tmp_path):
+    options = {**OPTIONS, "max_samples": 100, "rule": "point", "out": tmp_path}
+    assert repair(*unequal, **options | {"max_drop": "10%"}).exit_code == 0
+    passed = (tmp_path / "repaired.onnx").read_bytes()
+    reports = [repair(*unequal, **options, max_size_mb=1e-6, calibration_samples=count) for count in (5, 6)]
+    assert [any(".previous" in warning for warning in each.warnings) for each in reports] == [True, False]
+    assert (tmp_path / ".previous/repaired.onnx").read_bytes() == passed != (tmp_path / "repaired.onnx").read_bytes()
+
+
+def test_a_model_with_almost_no_quantized_weights_is_no_repair(healthy, tmp_path):
+    barely = quantized(healthy[0], "barely.onnx", nodes_to_exclude=["conv2", "conv3", "conv4", "conv5", "head"])
+    with pytest.raises(EvalError, match="under 5%"):
+        repair(healthy[0], barely, **OPTIONS, max_samples=60, out=tmp_path)
+    assert not (tmp_path / "repaired.onnx").exists()
 
 
 def test_a_reference_that_does_not_work_gets_no_repair(unequal, tmp_path):

@@ -15,14 +15,16 @@ from olive_image_eval import EvalError, rejudge, tune
 from olive_image_eval.api.command_line import flags
 from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
+from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.facts import Timing
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.storage import read_records
 from olive_image_eval.tasks.answers.label_changes import changed_rows
-from olive_image_eval.tuning import screening
+from olive_image_eval.tuning import job, screening
 from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn
+from tests.workflow.exports import exported
 
 pytestmark = pytest.mark.heavy
 
@@ -86,7 +88,7 @@ def test_layers_are_not_probed_where_that_would_overrun_the_budget(tmp_path, mon
     # 200 images take 200 s at this pace, and probing would take longer than what is left.
     monkeypatch.setattr(screening.Screen, "seconds_per_image", lambda self: 1)
     report = tune(model, **SMALLEST, max_samples=200, budget="8m", out=tmp_path / "out")
-    assert [*outcomes(report)] == [*settings_for("cpu", TARGETS["cpu"].passes)]
+    assert [*outcomes(report)] == [*settings_for("cpu", TARGETS["cpu"].passes, GraphNeeds())]
     assert not any("out of time" in outcome for outcome in outcomes(report).values())
     assert any("--budget" in warning for warning in report.warnings)
 
@@ -118,6 +120,9 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
     assert (second.exit_code, second.picked, made.stat().st_mtime_ns) == (3, None, written)
     assert [model.cached for model in second.run.models] == [second.samples.evaluated] * 2
     assert not any((tmp_path / name).exists() for name in ("model.onnx", "workflow.json"))
+    assert (tmp_path / ".previous/model.onnx").read_bytes() == made.read_bytes()
+    assert (tmp_path / ".previous/workflow.json").exists()
+    assert any(".previous" in warning for warning in second.warnings)
 
     tune(plain, **FIRST_ONLY | {"calibration_samples": 41}, out=tmp_path)
     assert len([*tmp_path.glob("trials/static-*")]) == 2
@@ -173,6 +178,25 @@ def test_a_pytorch_model_is_exported_first(tmp_path):
     assert [*json.loads((tmp_path / "workflow.json").read_text())["passes"]] == ["convert", "quantize"]
 
 
+def test_a_model_is_prepared_for_every_setting_and_for_its_float_layers(tmp_path):
+    model = exported(tmp_path / "float.onnx", "Constant nodes", outlier=1000)
+    report = tune(model, **SMALLEST | {"max_drop": "10%"}, max_samples=150, out=tmp_path / "out")
+    assert (report.exit_code, report.run.models[0].sha256) == (0, inspect_model(model).sha256)
+    assert "could not be made or run" not in outcomes(report).values(), report.warnings
+    assert any("in float" in name for name in outcomes(report)), report.warnings
+    assert inspect_model(tmp_path / "out/model.onnx").quantized_share > 0.5
+
+
+def test_a_setting_that_quantizes_almost_nothing_is_never_published(plain, tmp_path, monkeypatch):
+    static = TARGETS["cpu"].passes["quantize"]
+    monkeypatch.setattr(
+        job, "settings_for", lambda *_: {"static": {"quantize": static | {"nodes_to_quantize": ["conv1"]}}}
+    )
+    with pytest.raises(EvalError, match="under 5%"):
+        tune(plain, **SMALLEST, max_samples=60, out=tmp_path)
+    assert not (tmp_path / "model.onnx").exists()
+
+
 def test_the_users_files_are_left_alone(plain, tmp_path):
     model = shutil.copy(plain, tmp_path / "model.onnx")
     for given, reason in ((model, "is an input"), (plain, "is not as tune left it")):
@@ -201,6 +225,6 @@ def test_what_is_wrong_is_said_before_any_trial(plain, tmp_path, options, reason
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_target_starts_from_the_setting_of_init(name):
     for fixed in filter(None, (TARGETS[name].passes, TARGETS[name].transformer_passes)):
-        tried = list(settings_for(name, fixed).values())
+        tried = list(settings_for(name, fixed, GraphNeeds()).values())
         assert tried[0] == fixed
         assert all(tried.count(each) == 1 for each in tried)

@@ -44,13 +44,13 @@ def test_without_calibration_images_are_reserved_and_paths_follow_the_folder(wor
 
 def test_a_folder_named_like_a_preset_does_not_replace_it(world):
     Path("imagenet").mkdir()
-    init("float.onnx", "--data", "data", "--preprocess", "imagenet", "--out", "ci")
+    init("float.onnx", "--data", "owner/photos", "--preprocess", "imagenet", "--out", "ci")
     assert json.loads(Path("ci/workflow.json").read_text())["evaluators"]["gate"]["preprocess"] == "imagenet"
 
 
 def test_a_fixed_batch_is_calibrated_in_full_batches(world):
     save_model(Path("fixed.onnx"), 0, batch=3)
-    assert "`imagenet` is assumed" in init("fixed.onnx", "--data", "data").stdout
+    assert init("fixed.onnx", "--data", "data", "--preprocess", PREPROCESS).exit_code == 0
     loader = json.loads(Path("workflow.json").read_text())["data_configs"][0]["dataloader_config"]
     assert (loader["batch_size"], loader["round_batch"]) == (3, True)
 
@@ -70,12 +70,44 @@ def test_an_edited_workflow_is_not_overwritten(world):
         (["float.onnx", "--data", "./dta"], "Did you mean 'data'"),
         (["float.onnx", "--data", "data", "--calibration", "./nowhere"], "nowhere"),
         (["demo", "--target", "cdua"], "Did you mean 'cuda'"),
+        (["demo", "--num-parts", "2"], "a part has no verdict"),
     ],
 )
 def test_bad_input_writes_nothing(world, words, message):
     result = init(*words, "--out", "new")
     assert (result.exit_code, Path("new").exists()) == (2, False)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--labels", "three.txt"], "names 3 classes"),
+        (["--preprocess", "imagenet"], "224"),
+        (["--slice-by", "camera"], "camera"),
+        (["--min-recall", "zebra=90%"], "zebra"),
+        (["--label-column", "none", "--data", "data/0"], "--min-agreement"),
+        (["--preprocess", "decode|value_range(1, 0)"], "does not work on this data"),
+    ],
+)
+def test_what_the_gate_would_refuse_is_found_before_any_quantizing(world, words, message):
+    Path("three.txt").write_text("cat\ndog\nfox\n")
+    result = init("float.onnx", "--data", "data", "--preprocess", PREPROCESS, *words, "--out", "new")
+    assert (result.exit_code, Path("new").exists()) == (2, False)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(("classes", "code"), [(8, 0), (3, 2)])
+def test_labels_are_held_against_the_configuration_of_a_model_that_is_not_exported_yet(world, classes, code):
+    Path("tuned").mkdir()
+    Path("tuned/config.json").write_text(json.dumps({"id2label": {at: f"LABEL_{at}" for at in range(classes)}}))
+    result = init("tuned", "--data", "data", "--preprocess", "imagenet(32)", "--min-speedup", "1.2")
+    assert result.exit_code == code, result.output
+
+
+def test_a_limit_of_the_device_is_left_to_the_run(world):
+    words = ["--preprocess", PREPROCESS, "--target", "qnn", "--min-speedup", "2", "--max-size-mb", "0.0001"]
+    assert init("float.onnx", "--data", "data", *words).exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -115,7 +147,10 @@ def test_a_hub_datasets_revision_stays_and_nothing_is_fetched(world):
 
 
 def test_unlabelled_images_get_no_limit_on_accuracy(world):
-    init("float.onnx", "--data", "data/0", "--min-agreement", "90%")
+    Path("flat").mkdir()
+    for path in Path("data").glob("*/*"):
+        path.rename(Path("flat", path.name))
+    init("float.onnx", "--data", "flat", "--preprocess", PREPROCESS, "--min-agreement", "90%")
     gate = written()["evaluators"]["gate"]
     assert (gate["min_agreement"], "max_drop" in gate) == (0.9, False)
 
@@ -125,13 +160,18 @@ def test_lists_and_objects_reach_the_evaluator_as_given(world):
     rows = [f"{path.relative_to('data')},{path.parent.name},a,b" for path in Path("data").glob("*/*")]
     Path("lists/all.csv").write_text("\n".join(["image,label,camera,site", *rows]))
     limits = ["--min-recall", "3=95%", "--slice-by", "camera", "--slice-by", "site", "--max-class-drop", "none"]
-    data = ["--data", "lists/all.csv", "--image-root", "data", "--label-map", "1=2", "--seed", "0"]
-    more = ["--reference-preprocess", "imagenet(256)", "--max-slice-drop", "0.1", "--out", "ci"]
+    data = ["--data", "lists/all.csv", "--image-root", "data", "--seed", "0"]
+    data += [word for label in range(8) for word in ("--label-map", f"{label}={label}")]
+    more = ["--reference-preprocess", PREPROCESS, "--max-slice-drop", "0.1", "--out", "ci"]
     assert "0.1 means 10%" in init("float.onnx", *data, *limits, *more).stdout
     given = written("ci")["evaluators"]["gate"]
     gate = EvaluatorOptions.parse({name: given[name] for name in given.keys() - {"type", "user_script"}})
     assert (gate.min_recall, gate.slice_by, gate.max_class_drop) == ({"3": 0.95}, ["camera", "site"], "none")
-    assert (gate.label_map, gate.seed, gate.reference_preprocess) == ({"1": "2"}, 0, "imagenet(256)")
+    assert (gate.label_map, gate.seed, gate.reference_preprocess) == (
+        {each: each for each in "01234567"},
+        0,
+        PREPROCESS,
+    )
     assert gate.image_root == written("ci")["data_configs"][0]["load_dataset_config"]["image_root"] == "../data"
 
 

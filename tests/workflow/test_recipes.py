@@ -13,6 +13,7 @@ from olive_image_eval.workflow.file import values_named
 from olive_image_eval.workflow.goals import goal_limits
 from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
 from olive_image_eval.workflow.recipe import convert_recipe
+from tests.runners.onnx.models import save
 from tests.scripted import make_world
 from tests.workflow.recipes import SHAPES, metric, recipe, write_configurations
 
@@ -22,11 +23,15 @@ SMALL = f"{DEMO_PREPROCESSING}|resize(8)"
 @pytest.fixture(autouse=True)
 def _project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = onnx.load(make_world(tmp_path, both_right=10).reference)
-    sizes = model.graph.input[0].type.tensor_type.shape.dim
-    sizes[0].dim_param, sizes[2].dim_value = "batch", 8
+    make_world(tmp_path, both_right=10)
     write_configurations("theirs")
-    onnx.save(model, "theirs/float.onnx")
+    # It reads the first row of an image, as the scripted models do, whatever the image's height.
+    nodes = [
+        onnx.helper.make_node("Gather", ["x", "first"], ["row"], axis=2),
+        onnx.helper.make_node("Gather", ["row", "first"], ["y"], axis=1),
+    ]
+    inputs, outputs = [("x", onnx.TensorProto.FLOAT, ["batch", 3, "h", 8])], [("y", onnx.TensorProto.FLOAT, None)]
+    save(Path("theirs/float.onnx"), nodes, inputs, outputs, {"first": 0})
 
 
 def converted(workflow, out="ours", data="data", **options):
@@ -202,6 +207,31 @@ def test_the_engines_goals_hold_beside_a_passs_own_evaluator():
     assert [note for note in draft.notes if "dropped" in note] == [
         "The pass step0 has no evaluator of its own any more, and its goals are dropped."
     ]
+
+
+@pytest.mark.parametrize(
+    "kind", [{"type": "accuracy", "backend": "huggingface_metrics"}, {"type": "huggingface_metrics"}]
+)
+def test_hugging_faces_accuracy_is_top_1(kind):
+    theirs = with_metrics("search", metric("accuracy", "accuracy", 1, ("max-degradation", 0.05)) | kind)
+    draft = converted(theirs)
+    assert draft.workflow["evaluators"]["gate"]["max_drop"] == "5%"
+    assert not any("dropped" in note or "cannot rank" in note for note in draft.notes)
+
+
+@pytest.mark.parametrize(("path", "preprocess"), [("cnn", "../theirs/cnn"), ("float.onnx", None), (None, None)])
+def test_a_pytorch_recipe_takes_the_preprocessing_of_the_model_that_it_names(path, preprocess):
+    theirs = recipe("qnn")
+    theirs["input_model"] |= {"model_path": path, "io_config": {"input_names": ["x"]}}
+    assert gate_of(theirs, preprocess=None).get("preprocess") == preprocess
+
+
+def test_of_two_providers_on_an_accelerator_the_first_is_kept():
+    theirs = recipe("weights-only")
+    theirs["systems"]["board"]["accelerators"][0]["execution_providers"].append("OpenVINOExecutionProvider")
+    draft = converted(theirs)
+    assert draft.workflow["systems"] == recipe("weights-only")["systems"]
+    assert sum("OpenVINOExecutionProvider is left out" in note for note in draft.notes) == 1
 
 
 def test_images_that_need_no_resizing():

@@ -1,4 +1,4 @@
-"""Whether a network has attention, seen from what it computes and not from its name."""
+"""Finds whether a network has attention, from what it computes and not from its name."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def _is_weight(value: object) -> bool:
 
 
 def has_attention(network: Any, shape: Sequence[int]) -> bool:
-    """Runs it once on a blank batch of that shape."""
+    """Return whether the network computes attention when it runs on a blank batch of this shape."""
     blank = torch.zeros(*shape, device=next(network.parameters()).device)
     try:
         with torch.no_grad(), _AttentionWatch() as watch:
@@ -41,7 +41,7 @@ def has_attention(network: Any, shape: Sequence[int]) -> bool:
 
 
 def timm_has_attention(architecture: str, arguments: dict[str, Any], shape: Sequence[int]) -> bool:
-    """The meta device holds shapes alone, so this needs neither the weights nor their memory."""
+    """Return whether a timm architecture has attention. It is built on the meta device, so it needs no weights."""
     if not timm.is_model(architecture):
         raise EvalError(f"timm {timm.__version__} has no architecture {architecture!r}. Upgrade timm.")
     with torch.device("meta"):

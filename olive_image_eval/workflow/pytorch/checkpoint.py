@@ -1,4 +1,4 @@
-"""A torchvision or timm network, rebuilt around the weights of a state dict. No weight is ever made up."""
+"""Rebuilds a torchvision or timm network around the weights of a state dict. No weight is ever made up."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,14 +23,16 @@ _RESCALING = ("googlenet", "inception_v3")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A network with the weights of a state dict loaded into it."""
+
     network: Any
     architecture: str
-    """With its library, as in `timm/resnet18`."""
+    """The architecture's name with its library, as in `timm/resnet18`."""
     classes: int
-    """0 if the weights have no classifier."""
+    """The number of the classifier's outputs, or 0 if the weights have no classifier."""
     channels: int
     notes: list[str]
-    """What was assumed."""
+    """Sentences on what was assumed, for the user to check."""
 
 
 def load_checkpoint(
@@ -41,7 +43,10 @@ def load_checkpoint(
     features: bool = False,
     transform_input: bool = False,
 ) -> Any:
-    """`size` is the images' height and width. With `features` the network gives what its classifier would be fed."""
+    """Return the network of a state dict. The script that `init` writes calls this.
+
+    `size` is the images' height and width. With `features` the network gives what its classifier would be fed.
+    """
     network = open_checkpoint(Path(file), architecture, size, features=features).network
     if may_rescale(architecture):
         network.transform_input = transform_input
@@ -49,11 +54,15 @@ def load_checkpoint(
 
 
 def may_rescale(architecture: str) -> bool:
+    """Return whether the architecture has torchvision's `transform_input`, which a state dict does not record."""
     return architecture.removeprefix(_TORCHVISION) in _RESCALING
 
 
 def open_checkpoint(file: Path, architecture: str, size: tuple[int, int] | None, *, features: bool) -> Checkpoint:
-    """A name without a library means the first of torchvision and timm whose network the weights fit."""
+    """Load a state dict into its architecture, or raise an error that says why the weights do not fit.
+
+    A name without a library is tried in torchvision first, and then in timm.
+    """
     candidates = _with_library(architecture)
     (state, notes), misfits = read_state(file), []
     for candidate in candidates:
@@ -69,7 +78,7 @@ def open_checkpoint(file: Path, architecture: str, size: tuple[int, int] | None,
 
 
 def usual_preprocessing(checkpoint: Checkpoint) -> str:
-    """As an op string, what the library uses for its own weights of this architecture."""
+    """Return, as an op string, the preprocessing that the library uses for its own weights of this architecture."""
     library, name = checkpoint.architecture.split("/", 1)
     if f"{library}/" == _TORCHVISION:
         usual = torchvision.models.get_model_weights(name).DEFAULT.transforms()

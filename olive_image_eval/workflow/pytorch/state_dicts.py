@@ -1,4 +1,4 @@
-"""The weights in a checkpoint file, read without running any code that it holds."""
+"""Reads the weights in a checkpoint file, without running any code that it holds."""
 
 import argparse
 import pickle
@@ -27,7 +27,7 @@ _BESIDE_WEIGHTS = [
 
 
 def read_state(file: Path) -> tuple[State, list[str]]:
-    """From a bare state dict, or from a training checkpoint that holds one. With a note if it holds others."""
+    """Return the weights of a bare state dict or of a training checkpoint, and a note if the file holds others too."""
     content = _load(file)
     if _is_state(content):
         return dict(content), []
@@ -63,9 +63,10 @@ def _is_state(content: object) -> bool:
 
 
 def without_wrapper(state: State, first_name: str) -> State:
-    """DataParallel, torch.compile and Lightning put a prefix before every name, such as the network's first.
+    """Return the weights without the prefix that DataParallel, torch.compile or Lightning put before every name.
 
-    Auxiliary heads and a loss's class weights serve only in training, and are left out.
+    The prefix is found from `first_name`, the name of the network's first weight. Auxiliary heads and a loss's class
+    weights serve only in training, and are left out.
     """
     prefixes = [name.removesuffix(first_name) for name in state if f".{name}".endswith(f".{first_name}")]
     prefix = min(prefixes, key=len, default="")
@@ -74,7 +75,10 @@ def without_wrapper(state: State, first_name: str) -> State:
 
 
 def with_plain_head(state: State, head: list[str]) -> tuple[State, list[str]]:
-    """Fine-tuning often makes the classifier `Sequential(Dropout, Linear)`, which moves fc.weight to fc.1.weight."""
+    """Return the weights with a nested classifier's renamed to the names in `head`, and a note if any was.
+
+    Fine-tuning often makes the classifier `Sequential(Dropout, Linear)`, which moves fc.weight to fc.1.weight.
+    """
     nested = {
         name: plain for name in state if (plain := re.sub(r"\.\d+(\.\w+)$", r"\1", name)) != name and plain in head
     }

@@ -1,4 +1,4 @@
-"""The recipe's model, passes, search and target stay. Its data and its evaluator become ours."""
+"""Converts a recipe. Its model, passes, search and target stay, and its data and evaluator become ours."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,10 @@ _PATH_KEYS = ("_path", "_script", "script_dir", "_file")
 
 
 def convert_recipe(file: Path, data: str | None, folder: Path, options: dict[str, Any]) -> Draft:
-    """`options` are those of `InitOptions`, and outrank the recipe's goals. Every obstacle is named in one error."""
+    """Draft a gated workflow from the Olive workflow in `file`, or raise one error that names every obstacle.
+
+    `options` are those of `InitOptions`, and outrank the recipe's goals.
+    """
     workflow = read_workflow(file)
     try:
         return _convert(workflow, file, data, folder, options)
@@ -59,14 +62,15 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     with _collecting(problems):
         start = recipe_input(workflow["input_model"], parsed.task, parsed.preprocess, folder)
         require_fitting_preprocessing(start, parsed.preprocess)
-    batch, is_timed = timed_batch(with_goals, replaced), start.is_onnx or exports_to_onnx(workflow)
+    batch, is_timed = timed_batch(with_goals, replaced), bool(start.file) or exports_to_onnx(workflow)
     limits, goal_notes = goal_limits(with_goals, reference_is_timed=is_timed, batch=batch)
     with _collecting(problems):
         if data is None:
             raise EvalError("--data is needed: the labelled images to judge on.")
         calibrates = any(values_named("data_config", workflow.get("passes")))
         script = _free_script_name(workflow, folder)
-        gating = plan_gating(start, data, limits | options, folder, calibrates=calibrates, script=script)
+        given = limits | options
+        gating = plan_gating(start, data, given, folder, calibrates=calibrates, rehearses=not problems, script=script)
     if problems:
         raise all_at_once(f"{file} cannot be converted", problems)
 
@@ -74,7 +78,7 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     if replaced:
         names = ", ".join(each["name"] for each in replaced)
         notes.append(f"The data configs {names} are removed, with their scripts and preprocessing.")
-    notes += avoid_qnn_crash(workflow, start)
+    notes += [*_keep_first_providers(workflow), *avoid_qnn_crash(workflow, start)]
     nncf_notes = adapt_nncf(workflow, script)
     notes += [*feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
     notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
@@ -95,9 +99,10 @@ def _collecting(problems: list[str]) -> Iterator[None]:
 
 
 def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[Metric], list[str]]:
-    """Removes every evaluator.
+    """Remove every evaluator from the workflow.
 
-    It gives the metrics that met the finished model, and those with the engine's, whose goals are meant for it too.
+    Return the metrics of the evaluator that met the finished model, the metrics whose goals apply to that model (those
+    and the engine's), and notes for the user.
     """
     named = workflow.pop("evaluators", None) or {}
     of_passes = {name: settings.pop("evaluator", None) for name, settings in each_pass(workflow)}
@@ -128,7 +133,7 @@ def _obstacles(workflow: Workflow, architecture: str | None) -> list[str]:
 
 
 def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[str]) -> list[str]:
-    """Respells the paths in `tree` for `folder`. A recipe is run from its own folder, or else from this one."""
+    """Rewrite the paths in `tree` to count from `folder`. They are looked for beside the recipe, and then here."""
     notes = []
     for name, value in tree.items() if isinstance(tree, dict) else enumerate(tree if isinstance(tree, list) else []):
         if isinstance(tree, dict) and isinstance(value, str) and value and str(name).endswith(_PATH_KEYS):
@@ -143,8 +148,22 @@ def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[st
     return notes
 
 
+def _keep_first_providers(workflow: Workflow) -> list[str]:
+    """Leave each accelerator its first provider, because Olive takes only one, and return a note on those removed."""
+    notes = []
+    systems = [workflow.get("systems"), *(engine_setting(workflow, name) for name in ("host", "target"))]
+    for providers in values_named("execution_providers", systems):
+        if isinstance(providers, list) and len(providers) > 1:
+            notes.append(
+                f"Olive takes one provider for an accelerator, so {providers[0]} is kept and "
+                f"{', '.join(map(str, providers[1:]))} is left out. To judge another, put it first and convert again."
+            )
+            del providers[1:]
+    return notes
+
+
 def _free_script_name(workflow: Workflow, folder: Path) -> str:
-    """Recipes have a user_script.py of their own, and Python tells modules apart by name alone."""
+    """Return a name for our script that the recipe's own scripts lack, since Python tells modules apart by name."""
     theirs = [Path(str(script)).name for script in values_named("_script", workflow)]
     is_other = all(is_taken(folder / USER_SCRIPT, ours) for ours in (REGISTRATION, REGISTRATION + AS_ARRAYS))
     return "gate_script.py" if USER_SCRIPT in theirs or is_other else USER_SCRIPT
@@ -165,7 +184,7 @@ def _install_gate(
     if engine_setting(workflow, "search_strategy"):
         gate["metrics"], ranking_notes = search_objectives(metrics)
         notes += ranking_notes
-    if start.is_onnx and not workflow.get("passes") and provider != _CPU:
+    if start.file and not workflow.get("passes") and provider != _CPU:
         gate["reference"] = start.config["model_path"]
         notes.append(f"The model on {provider} is held against itself on the CPU.")
     if str(target.get("type", "LocalSystem")).lower() != "localsystem":
@@ -176,7 +195,7 @@ def _install_gate(
 
 
 def _metric_runtime(metrics: list[Metric], provider: str) -> dict[str, Any]:
-    """From the metrics that run on the target. Others measure the model on the CPU, as our reference does."""
+    """Return the runtime options of the metrics that run on the target. Metrics on other providers are ignored."""
     runtime: dict[str, Any] = {}
     for metric in metrics:
         settings = ((metric.get("user_config") or {}).get("inference_settings") or {}).get("onnx") or {}

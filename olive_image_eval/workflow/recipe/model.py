@@ -1,4 +1,4 @@
-"""A recipe's input model, and the form in which each of its passes takes images."""
+"""Describes a recipe's input model."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Any
 import onnx
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.preprocess.model_config.files import read_json
+from olive_image_eval.preprocess.model_config.files import locate_model, read_json
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
-from olive_image_eval.workflow.configured import implied_options
+from olive_image_eval.workflow.configured import implied_options, output_count
 from olive_image_eval.workflow.file import flat
 from olive_image_eval.workflow.input_model import InputModel, io_config, layout_of
 from olive_image_eval.workflow.inputs import onnx_input
@@ -19,10 +19,10 @@ _PIXELS = "pixel_values"
 
 
 def recipe_input(section: Settings, task: str | None, preprocess: str | None, folder: Path) -> InputModel:
-    """`section` is the recipe's `input_model`, with paths that count from `folder`."""
+    """Describe the model of a recipe's `input_model` section, whose paths count from `folder`."""
     settings = flat(section, "config")
     kind, path = str(settings.get("type")).lower(), str(settings.get("model_path") or "")
-    if (folder / path).resolve().exists():
+    if path and (folder / path).resolve().exists():
         path = str((folder / path).resolve())
     if kind == "onnxmodel":
         file = str(Path(path, settings.get("onnx_file_name") or ""))
@@ -36,7 +36,16 @@ def recipe_input(section: Settings, task: str | None, preprocess: str | None, fo
         raise EvalError(f"The input model is a {settings.get('type')}, not an HfModel, PyTorchModel or ONNXModel.")
     if not isinstance(settings.get("io_config"), dict):
         raise EvalError('The input model does not name its inputs. Give it an "io_config" with "input_names".')
-    return _exported(settings, None)
+    return _exported(settings, path if path and preprocess is None and _has_configuration(path) else None)
+
+
+def _has_configuration(path: str) -> bool:
+    """Return whether a PyTorch model's `model_path` is a folder or a Hub model with a config.json, and not a file."""
+    try:
+        locate_model(path)
+    except EvalError:
+        return False
+    return read_json(path, "config.json") is not None
 
 
 def _hf_input(settings: Settings, path: str, task: str | None, preprocess: str | None) -> InputModel:
@@ -54,7 +63,8 @@ def _hf_input(settings: Settings, path: str, task: str | None, preprocess: str |
         del io["dynamic_axes"]
         settings = {**settings, "io_config": io}
         notes += (f"The input model has an io_config for {height}x{width} images, where Olive would export at 64x64.",)
-    return replace(_exported(settings, model), implied=implied, notes=notes)
+    count = output_count(config, implied.get("task"))
+    return replace(_exported(settings, model), output_count=count, implied=implied, notes=notes)
 
 
 def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
@@ -75,6 +85,7 @@ def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
 
 
 def require_fitting_preprocessing(start: InputModel, preprocess: str | None) -> None:
+    """Raise EvalError if the preprocessing gives images of another shape than the model declares."""
     if start.shape is None or len(start.shape) != 4:
         return
     preprocessing = resolve_preprocessing(preprocess or start.own_preprocessing)

@@ -20,14 +20,18 @@ def as_arrays(batch):
 
 
 def each_pass(workflow: Workflow) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A search may list several alternatives under one name."""
+    """Yield the name and settings of each pass. A search may list several alternatives under one name."""
     for name, settings in (workflow.get("passes") or {}).items():
         for each in settings if isinstance(settings, list) else [settings]:
             yield name, each
 
 
 def avoid_qnn_crash(workflow: Workflow, start: InputModel) -> list[str]:
-    """ONNX Runtime's QNN preprocessing crashes on a model with metadata, and fixing shapes adds Olive's version."""
+    """Move or replace a QNNPreprocess pass that would crash, and return a note on the change.
+
+    ONNX Runtime's QNN preprocessing crashes on a model with metadata, and DynamicToFixedShape adds Olive's version to a
+    model's metadata.
+    """
     kinds = {name: _kind(settings) for name, settings in each_pass(workflow)}
     order = list(kinds)
     name = next((name for name in order if kinds[name] == "qnnpreprocess"), None)
@@ -46,7 +50,10 @@ def avoid_qnn_crash(workflow: Workflow, start: InputModel) -> list[str]:
 
 
 def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:
-    """Gives our images to each pass that took the recipe's, in the layout and batches that its model has by then."""
+    """Give our images to each pass that took the recipe's, and return a note on each.
+
+    A pass gets them in the layout and batch size that the model has when that pass runs.
+    """
     names: dict[tuple[str, int], str] = {}
     workflow["data_configs"], notes = [], []
     for pass_name, settings in each_pass(workflow):
@@ -63,7 +70,7 @@ def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str
 
 
 def _after_pass(fed: InputModel, settings: Settings) -> InputModel:
-    """How the model takes images once this pass has run."""
+    """Return the model's description with the layout and batch size that it has once this pass has run."""
     kind = _kind(settings)
     if kind == "inputnchwtonhwc" or (kind == "qnnpreprocess" and settings.get("inputs_to_make_channel_last")):
         return replace(fed, layout="HWC")
@@ -78,7 +85,10 @@ def _after_pass(fed: InputModel, settings: Settings) -> InputModel:
 
 
 def adapt_nncf(workflow: Workflow, script: str) -> list[str]:
-    """A pass's `transform_fn` was written for the recipe's batches. `script` must hold `AS_ARRAYS` if any is noted."""
+    """Replace the `transform_fn` of each OpenVINO pass, which was written for the recipe's batches, by ours.
+
+    Return a note on each such pass. If there is any, `script` must hold `AS_ARRAYS`.
+    """
     notes = []
     for name, settings in each_pass(workflow):
         holder = settings.get("config") or settings
@@ -89,13 +99,14 @@ def adapt_nncf(workflow: Workflow, script: str) -> list[str]:
 
 
 def tuning_on_labels(workflow: Workflow) -> Iterator[str]:
-    """An obstacle for each pass that would measure accuracy on our calibration images, which carry no labels."""
+    """Yield an obstacle for each pass that would measure accuracy on our calibration images, which have no labels."""
     for name, settings in each_pass(workflow):
         if _kind(settings) == "openvinoquantizationwithaccuracy" or "metric" in flat(settings, "config"):
             yield f"The pass {name} tunes on labelled data of its own. Use its plain variant, or our `tune`."
 
 
 def exports_to_onnx(workflow: Workflow) -> bool:
+    """Return whether any pass exports the model to ONNX."""
     return any(_kind(settings) in ("onnxconversion", "optimumconversion") for _, settings in each_pass(workflow))
 
 

@@ -51,7 +51,8 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     options = TuneOptions.parse(given)
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     of_init = {name: value for name, value in given.items() if name in InitOptions.model_fields and name != "pick"}
-    draft = draft_workflow(model, data, target, folder, of_init, for_tuning=True)
+    # The search begins by scoring the float model, which finds all that a rehearsal would.
+    draft = draft_workflow(model, data, target, folder, of_init, always_calibrate=True, rehearses=False)
     workflow, hardware = draft.workflow, TARGETS[target.lower()]
     not_for_the_gate = {*InitOptions.model_fields, *TuningOptions.model_fields, *CacheOptions.model_fields}
     running = options.model_dump(mode="json", exclude=not_for_the_gate, exclude_unset=True)

@@ -17,18 +17,25 @@ __all__ = ["USER_SCRIPT", "WORKFLOW_FILE", "draft_workflow", "workflow_files", "
 
 
 def workflow_files(model: str, data: str | None, target: str, folder: Path, options: dict[str, Any]) -> dict[str, str]:
-    """Return the content of each text file that `init` writes, by name."""
-    return draft_workflow(model, data, target, folder, options).files
+    """Return the content of each text file that `init` writes, by name, without running the model."""
+    return draft_workflow(model, data, target, folder, options, rehearses=False).files
 
 
 def draft_workflow(
-    model: str, data: str | None, target: str, folder: Path, options: dict[str, Any], *, for_tuning: bool = False
+    model: str,
+    data: str | None,
+    target: str,
+    folder: Path,
+    options: dict[str, Any],
+    *,
+    always_calibrate: bool = False,
+    rehearses: bool = True,
 ) -> Draft:
     """Draft a workflow that prepares and quantizes the model for the target, and gates on the result.
 
-    `options` are those of `InitOptions`, and the workflow's paths count from `folder`. A draft `for_tuning` always has
-    calibration images, because `tune` swaps its passes. Its gate is not rehearsed, because `tune` scores the float
-    model first anyway.
+    `options` are those of `InitOptions`, and the workflow's paths count from `folder`. `always_calibrate` gives it
+    calibration images even if its passes take none, for a caller that swaps the passes. With `rehearses`, the gate is
+    first tried on the float model.
     """
     if target.lower() not in TARGETS:
         raise EvalError(f"--target {target} is none of {', '.join(TARGETS)}.{suggest(target, TARGETS)}")
@@ -47,8 +54,8 @@ def draft_workflow(
             f"{model} is float16 already, so --target {target} has nothing to convert. Give its float32 model, or "
             "judge it against that with `compare`."
         )
-    calibrates = for_tuning or hardware.needs_calibration
-    gating = plan_gating(start, data, options, folder, calibrates=calibrates, rehearses=not for_tuning)
+    calibrates = always_calibrate or hardware.needs_calibration
+    gating = plan_gating(start, data, options, folder, calibrates=calibrates, rehearses=rehearses)
     conversion = {} if start.file else {"convert": {"type": "OnnxConversion"}}
     accelerator = {"device": hardware.device, "execution_providers": [hardware.provider]}
     workflow = {

@@ -38,7 +38,7 @@ def test_a_cheap_cure_is_enough(unequal, tmp_path):
     assert (report.verdict, [model.name for model in report.candidates]) == ("pass", ["repaired"])
     assert report.run.models[1].sha256 == inspect_model(report.candidates[0].path).sha256
     assert (settings["per_channel"], settings["prepare_qdq_config"]) == (True, False)
-    # 8-bit weights are the first to be tried, and they are enough unless this CPU saturates on them.
+    # Whether 7-bit or 8-bit weights come closer depends on whether this CPU saturates.
     assert settings | {"reduce_range": True} == TARGETS["cpu"].passes["quantize"]
     assert outcome["best"]["float_layers"] == []
     assert settings == json.loads(report.next_steps[2].splitlines()[1])

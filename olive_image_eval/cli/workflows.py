@@ -1,6 +1,5 @@
 """The commands that write and run Olive workflows."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,28 +42,20 @@ def init(
         draft = draft_workflow(model, data, target or "cpu", out, options)
     files: dict[str, str | bytes] = {**draft.files, **draft.arrays}
     write_files(files, out)
-    # Plain `olive run` would publish a search's winner without a verdict.
-    command = "olive run" if recipe is None else "olive-image-eval run"
     print(f"Wrote {', '.join(files)} in {printable(str(out.absolute()))}")
     for note in draft.notes:
         print(f"- {printable(note)}")
-    print(f"Next, from that folder: {command} --config {WORKFLOW_FILE}")
+    print(f"Next, from that folder: olive run --config {WORKFLOW_FILE}")
     return 0
 
 
 def run(config: Annotated[Path, typer.Option(metavar="FILE", help="The workflow.")] = Path("workflow.json")) -> int:
-    """`olive run` for CI: exits 0 only if this run judged the model that it wrote, and passed it."""
-    from olive_image_eval.api.output import holds_report, withdraw_verdict
-    from olive_image_eval.workflow.file import likely_report_folders, read_workflow
+    """Run a workflow, and publish its model only if it passes. Plain `olive run` does the same."""
+    from olive_image_eval.workflow.file import read_workflow, withdrawing_on_error
 
-    try:
+    with withdrawing_on_error(config):
         workflow = read_workflow(config)
-        # Only now, so that a mistyped name does not wait for Olive to load.
+        # Olive is imported only now, so that a mistyped file name does not wait for it to load.
         with needing("`run`"):
-            from olive_image_eval.plugin.launcher import run_workflow
-    except EvalError as error:
-        for folder in filter(holds_report, likely_report_folders(config)):
-            with suppress(EvalError):
-                withdraw_verdict(folder, str(error))
-        raise
-    return run_workflow(workflow, config)
+            from olive_image_eval.plugin.launcher import launch
+    return launch(workflow, config).exit_code

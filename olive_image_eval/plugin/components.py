@@ -18,7 +18,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.plugin.dataset import ImageDataset
-from olive_image_eval.plugin.failing import exit_on_error
+from olive_image_eval.plugin.error_handling import exit_on_error
 from olive_image_eval.plugin.olive_internals import (
     OliveRun,
     as_written,
@@ -39,9 +39,9 @@ _SCORE_NAMES = ("output", "logits")
 
 
 def image_dataset(data: object = None, **options: Any) -> Source:
-    """Any source that `--data` takes. `options` are those of `DatasetOptions`."""
+    """Open any source that `--data` takes, and return the chosen images. `options` are those of `DatasetOptions`."""
     with exit_on_error():
-        parsed = DatasetOptions.parse(_ours(options))
+        parsed = DatasetOptions.parse(_user_options(options))
         if data is None:
             raise EvalError('image_dataset needs "data": a folder, a file or the id of a Hub dataset.')
         source = open_source(data, parsed)
@@ -63,13 +63,16 @@ def image_pre_process(
     input_name: str | list[str] = "x",
     **options: Any,
 ) -> ImageDataset:
-    """Items are `({input_name: CHW float32}, class index)`. More `options` are those of `PreProcessOptions`."""
+    """Return a dataset of preprocessed images, whose items are `({input_name: float32 tensor}, class index)`.
+
+    `dataset` comes from `image_dataset` or is a Hugging Face dataset. `options` are those of `PreProcessOptions`.
+    """
     with exit_on_error():
         mxnet = {name: options.pop(name) for name in MXNET_PIXEL_OPTIONS.intersection(options)}
         if mxnet and preprocess:
             raise EvalError(f"image_pre_process takes `preprocess` or MXNet's options ({', '.join(mxnet)}), not both.")
         parsed = PreProcessOptions.parse(
-            _ours(
+            _user_options(
                 {
                     "input_col": input_col,
                     "label_col": label_col,
@@ -87,14 +90,14 @@ def image_pre_process(
         positions = _rows(len(source.entries), parsed)
         labels = {} if parsed.ignore_labels else _labels(source, positions, preprocessing, parsed)
         assumed = ["no `preprocess` was given, so `imagenet` is assumed."] if preprocessing.facts.assumed else []
-        _warn(*assumed, *preprocessing.warnings, *source.warnings, *_few_classes(source, positions, parsed))
+        _warn(*assumed, *preprocessing.warnings, *source.warnings, *_few_classes_warning(source, positions, parsed))
         if run := OliveRun.current():
             _check_against_workflow(run, parsed, all_labelled=len(labels) == len(positions))
         return ImageDataset(source, positions, labels, preprocessing, parsed)
 
 
 def image_post_process(output: Any, **options: Any) -> Any:
-    """The predicted class of each image. Of equal scores the lowest index wins."""
+    """Return the predicted class of each image. Among equal scores, the lowest index wins."""
     with exit_on_error():
         scores = class_scores(output, options.get("output_name"))
         if not torch.isfinite(scores).all():
@@ -104,7 +107,7 @@ def image_post_process(output: Any, **options: Any) -> Any:
 
 
 def class_scores(output: Any, name: str | None = None) -> Any:
-    """Images x classes, from a tensor, an array, a tuple, a dict or a transformers ModelOutput."""
+    """Return the scores, shaped images x classes, from a tensor, array, tuple, dict or transformers ModelOutput."""
     if isinstance(output, tuple | list):
         output = dict(enumerate(output))
     if isinstance(output, Mapping):
@@ -127,7 +130,7 @@ def _holds_scores(value: Any) -> bool:
     return sum(size > 1 for size in getattr(value, "shape", ())[1:]) == 1
 
 
-def _ours(options: dict[str, Any]) -> dict[str, Any]:
+def _user_options(options: dict[str, Any]) -> dict[str, Any]:
     return as_written({name: value for name, value in options.items() if name not in _FILLED_IN_BY_OLIVE})
 
 
@@ -142,7 +145,7 @@ def _open(dataset: Any, options: PreProcessOptions) -> Source:
 
 
 def _rows(available: int, options: PreProcessOptions) -> Sequence[int]:
-    """The very rows that the script of Olive's MobileNetV3 recipe takes."""
+    """Return the positions to use. They are the rows that the script of Olive's MobileNetV3 recipe takes."""
     count = min(options.max_samples or available, available)
     return random.Random(options.seed).sample(range(available), count) if options.shuffle else range(count)
 
@@ -159,7 +162,7 @@ def _labels(
     return {position: of_image[0] for position, of_image in labels.items() if of_image}
 
 
-def _few_classes(source: Source, positions: Sequence[int], options: PreProcessOptions) -> list[str]:
+def _few_classes_warning(source: Source, positions: Sequence[int], options: PreProcessOptions) -> list[str]:
     covered = len({source.entries[position].labels[:1] for position in positions})
     seen = len({entry.labels[:1] for entry in source.entries})
     total = max(seen, len(source.class_names or ())) if options.max_samples else seen

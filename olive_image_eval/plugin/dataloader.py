@@ -1,4 +1,4 @@
-"""`image_dataloader`: batches made ahead in threads, with MXNet's ways to end an epoch."""
+"""The `image_dataloader` component, which prepares batches in threads and can end an epoch in MXNet's ways."""
 
 import logging
 import random
@@ -15,7 +15,7 @@ from olive_image_eval.data.files import UNZIP_ERRORS, user_path
 from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.components import LoaderOptions
-from olive_image_eval.plugin.failing import exit_on_error
+from olive_image_eval.plugin.error_handling import exit_on_error
 from olive_image_eval.plugin.olive_internals import (
     OliveRun,
     component_parameters,
@@ -28,16 +28,18 @@ from olive_image_eval.runners.onnx.machine import usable_cpus
 logger = logging.getLogger(__name__)
 
 _IMAGES_PER_MB = 8
-"""Of ImageNet's JPEGs, roughly."""
+"""Roughly how many of ImageNet's JPEGs fit in a megabyte. MXNet gives the size of its shuffle buffer in MB."""
 
 
 class Batch(tuple[dict[str, Any], Any]):
-    """Inputs and labels. The last `pad` images only fill the batch, and have the label -1."""
+    """A pair of inputs and labels. The last `pad` images only fill the batch, and have the label -1."""
 
     pad = 0
 
 
 class ImageLoader:
+    """Iterates over a dataset in batches. Each iteration is one epoch."""
+
     def __init__(self, dataset: Any, options: LoaderOptions) -> None:
         if options.round_batch and options.last_batch != "keep":
             raise EvalError(
@@ -54,7 +56,7 @@ class ImageLoader:
             logger.warning("image_dataloader: %d images in %d batches", len(self._indices), len(self))
 
     def __len__(self) -> int:
-        """The batches of the next epoch."""
+        """Return the number of batches in the next epoch."""
         full, rest = divmod(len(self._left_over) + len(self._indices), self.batch_size)
         return full + (rest > 0 and self._options.last_batch == "keep")
 
@@ -63,7 +65,7 @@ class ImageLoader:
         return map_ahead(self._load, self._plan_epoch(), threads=threads, ahead=self._options.prefetch_buffer)
 
     def _plan_epoch(self) -> list[tuple[list[int], int]]:
-        """The indices of each batch, and how many of them are padding."""
+        """Return, for each batch, the indices of its images and how many of them are padding."""
         options, order = self._options, list(self._indices)
         buffer = options.shuffle_buffer or (options.shuffle_chunk_size or 0) * _IMAGES_PER_MB
         if options.shuffle or buffer:
@@ -104,7 +106,7 @@ def _read_constants(file: str) -> dict[str, torch.Tensor]:
 
 
 def image_dataloader(dataset: Any, batch_size: int = 1, **options: Any) -> ImageLoader:
-    """`options` are those of `LoaderOptions`."""
+    """Return a loader of batches for the result of `image_pre_process`. `options` are those of `LoaderOptions`."""
     with exit_on_error():
         if run := OliveRun.current():
             _require_each_image_counted_once(run)

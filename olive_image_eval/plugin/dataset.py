@@ -1,4 +1,4 @@
-"""The torch dataset that `image_pre_process` returns. It decodes an image when asked for it, and stores nothing."""
+"""The torch dataset that `image_pre_process` returns."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from olive_image_eval.data.source import Source
 from olive_image_eval.engine.images import Images, content_hashes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.components import PreProcessOptions
-from olive_image_eval.plugin.failing import exit_on_error
+from olive_image_eval.plugin.error_handling import exit_on_error
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import Preprocessing
 from olive_image_eval.records import NO_CLASS
@@ -21,6 +21,11 @@ Item = tuple[dict[str, Any], int]
 
 
 class ImageDataset:
+    """The images at some positions of a source. It decodes an image when asked for it, and stores nothing.
+
+    `labels` holds the class index of each position that has one.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -29,7 +34,6 @@ class ImageDataset:
         preprocessing: Preprocessing,
         options: PreProcessOptions,
     ) -> None:
-        """`labels` holds the class index of each position that has one."""
         if options.skip_invalid is not None:
             # Olive asks for the length first, so the invalid images must be known beforehand.
             images = Images(source, positions, preprocessing, options.seed, str(options.skip_invalid))
@@ -58,8 +62,10 @@ class ImageDataset:
         return torch.from_numpy(np.array(array, np.float32, order="C"))
 
     def image_hashes(self) -> list[bytes]:
+        """Return a hash of each image's content, by which a calibration image is recognised among the judged ones."""
         return content_hashes(self._source, self._positions)
 
     def content_sha256(self) -> str:
+        """Return one hash of all images and their preprocessing, for the key of Olive's cache."""
         content = [*self.image_hashes(), self._preprocessing.facts.fingerprint.encode()]
         return hashlib.sha256(b"".join(content)).hexdigest()

@@ -14,7 +14,7 @@ _BATCH_SIZE = 35
 
 
 def load_digits_model(model_path: str | None = None) -> Any:
-    """Olive's `model_loader`. It is seeded, so the model that a cached export is checked against is the same."""
+    """Return the trained network, as a `model_loader` for Olive. Training is seeded, so it is always the same."""
     network = _network()
     network.load_state_dict(_trained_weights())
     return network.eval()
@@ -34,7 +34,7 @@ def _trained_weights() -> Any:
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
     labels = torch.tensor([entry.labels[0] for entry in digits.entries])
     threads = torch.get_num_threads()
-    # Sums are ordered by thread, and training would blow the difference up.
+    # The rounding of sums depends on the number of threads, and training would magnify the difference.
     torch.set_num_threads(1)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():

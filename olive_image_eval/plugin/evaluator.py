@@ -1,27 +1,28 @@
-"""`ImageClassificationEvaluator`: the comparison and the gate, inside `olive run`."""
+"""The Olive evaluator that compares a workflow's model with its reference, and writes the report."""
 
-import traceback
 from typing import Any
 
 from olive.evaluator.olive_evaluator import OliveEvaluator
 from olive.evaluator.registry import Registry
 
-from olive_image_eval.api.console import announce, announce_error
-from olive_image_eval.api.output import withdraw_verdict
-from olive_image_eval.errors import EvalError
-from olive_image_eval.options.run import EvaluatorOptions
-from olive_image_eval.plugin.failing import exit_on_error
-from olive_image_eval.plugin.judging import judge_and_report, measure_input, tuned_settings
-from olive_image_eval.plugin.metrics import measurements, olive_result, ranked_last
-from olive_image_eval.plugin.olive_internals import OliveRun, as_written
-from olive_image_eval.plugin.refusals import parse_options, require_gate_can_hold
-from olive_image_eval.plugin.search import is_candidate, rank_point, while_searching, with_goals
+from olive_image_eval.api.console import announce_error
+from olive_image_eval.plugin.error_handling import NOT_LAUNCHED, exit_on_error, guard_unlaunched_run
+from olive_image_eval.plugin.judging import judge_and_report, measure_ungated, tuned_settings
+from olive_image_eval.plugin.metrics import measurements, olive_result
+from olive_image_eval.plugin.olive_internals import OliveRun, as_written, is_launched
+from olive_image_eval.plugin.search import VERDICT_HALF, rank_point, while_searching, with_goals
+from olive_image_eval.plugin.validation import parse_options
 from olive_image_eval.workflow.file import EVALUATOR
 
-SEARCH_HAS_NO_VERDICT = "A search only ranks models. `olive-image-eval run` also judges the winner."
+_ALL_POINTS_OUT = "No point of the search kept the limits. This is the last one, on the images that the search saw."
 
 
 class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
+    """Judges the model that a workflow made. Its arguments are `data`, `reference` and the options of `compare`.
+
+    It only writes the verdict. The launcher reads that, and decides whether the model is published.
+    """
+
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._given = options
@@ -29,40 +30,26 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
     def evaluate(
         self, model: Any, metrics: list[Any], device: object = "cpu", execution_providers: object = None
     ) -> Any:
+        """Return the model's metrics. Only the finished model gets a verdict: not the input, nor a search's points."""
+        run = OliveRun.current()
+        if run is None:
+            raise SystemExit(announce_error(NOT_LAUNCHED))
         with exit_on_error():
-            run = OliveRun.current()
-            if run is None:
-                # An Olive that hides its run from us would swallow any other error, and exit 0.
-                raise SystemExit(announce_error(f"{EVALUATOR} works inside `olive run`. In Python, call `compare`."))
-            withdraw_verdict(run.report_folder, SEARCH_HAS_NO_VERDICT if run.is_search else None)
-            given = as_written(self._given)
-            require_gate_can_hold(run, given, metrics)
+            if not is_launched():
+                guard_unlaunched_run(run)
+            given = as_written({name: value for name, value in self._given.items() if name != VERDICT_HALF})
             options = parse_options(given, device, execution_providers, tuned_settings(run, model))
+            half = self._given.get(VERDICT_HALF)
             if run.is_search:
-                options = while_searching(with_goals(options, run))
-            if run.has_passes and run.is_input_model(model):
-                return olive_result(measurements(measure_input(model, options)), metrics, is_input_model=True)
-            if run.is_search and not is_candidate(run, model):
-                return ranked_last(measurements(measure_input(model, options)), metrics)
-            if not run.is_search:
-                return _gate(run, model, options, metrics)
-        # Olive logs an error here and tries the next point, where an exit would end the search.
+                options = with_goals(options, run)
+                options = options.model_copy(update={"half": half}) if half else while_searching(options)
+            if not half and run.has_passes and run.is_input_model(model):
+                return olive_result(measurements(measure_ungated(model, options)), metrics, is_input_model=True)
+            if half or not run.is_search:
+                report = judge_and_report(run, model, options, [_ALL_POINTS_OUT] if half == "search" else [])
+                return olive_result(measurements(report), [] if report.exit_code else metrics)
+        # Olive logs an error of a point and tries the next one, where an exit would end the search.
         return rank_point(run, model, options, metrics)
-
-
-def _gate(run: OliveRun, model: Any, options: EvaluatorOptions, metrics: list[Any]) -> Any:
-    try:
-        report = judge_and_report(run, model, options, run.report_folder)
-        result = olive_result(measurements(report), metrics) if report.exit_code == 0 else None
-    except EvalError:
-        raise
-    except Exception:  # A bug of ours. Olive would swallow it and exit 0.
-        traceback.print_exc()
-        raise SystemExit(1) from None
-    announce(report, run.report_folder)
-    if report.exit_code:
-        raise SystemExit(report.exit_code)
-    return result
 
 
 Registry.register(EVALUATOR)(ImageClassificationEvaluator)

@@ -1,6 +1,6 @@
-"""Measuring and judging the models of a workflow."""
+"""Measures and judges the models of a workflow."""
 
-from pathlib import Path
+import re
 from typing import Any
 
 from olive.data.config import DataConfig
@@ -13,52 +13,83 @@ from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
-from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.dataset import ImageDataset
-from olive_image_eval.plugin.failing import stale_model_warning
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel
-from olive_image_eval.plugin.reference import float_ancestor
+from olive_image_eval.plugin.reference import find_reference
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import reference_target
+from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
 from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.workflow.file import values_named
 
 
 def tuned_settings(run: OliveRun, model: Any) -> dict[str, Any]:
-    """The latest `inference_settings` on the way to `model`, since the passes after a tuning pass drop them."""
+    """Return the last `inference_settings` in the model's lineage, since passes after a tuning pass drop them."""
     earlier = [config.config.get("inference_settings") for config in reversed(run.lineage(model))]
     return next(filter(None, [getattr(model, "inference_settings", None), *earlier]), {})
 
 
-def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, folder: Path, *warnings: str) -> Report:
-    with fresh_output(folder):
-        records = measure_candidate(run, model, options, options)
+def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, warnings: list[str]) -> Report:
+    """Judge the model against the limits, write the run's report folder, and return the report."""
+    with fresh_output(run.report_folder):
+        records = measure_candidate(run, model, options)
         report = gate(records, options)
-        report.warnings += [*warnings, *(stale_model_warning(run) if report.exit_code else [])]
-        write_run(folder, report, records, csv=options.csv)
+        report.warnings += [*warnings, *(run.stale_model_warning() if report.exit_code else [])]
+        write_run(run.report_folder, report, records, csv=options.csv)
         return report
 
 
-def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions, limits: Limits | None) -> Records:
+def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions) -> Records:
+    """Run the model and its reference on the images. A workflow without passes needs no reference."""
     if not isinstance(model, ONNXModelHandler):
         raise EvalError(f"Only an ONNX model can be judged, not a {type(model).__name__}. Add an OnnxConversion pass.")
+    if problem := quantization_problem(run, model):
+        raise EvalError(problem)
     candidate = inspect_model(model.model_path)
     if not run.has_passes and options.reference is None:
-        return measure({"model": candidate}, options.data, options, limits)
+        return measure({"model": candidate}, options.data, options, options)
     reference: Given | None = options.reference
     images = None
     if reference is None:
         images = choose_images(options.data, options)
-        reference = float_ancestor(run, model, candidate, images, options)
+        reference = find_reference(run, model, candidate, images, options)
     calibration = [digest for config in run.calibration_configs(model) for digest in _image_hashes(config)]
     models: dict[str, Given] = {"reference": reference, "candidate": candidate}
-    return measure(models, options.data, options, limits, images=images, calibration_hashes=calibration)
+    return measure(models, options.data, options, options, images=images, calibration_hashes=calibration)
 
 
-def measure_input(model: Any, options: EvaluatorOptions) -> Report:
-    """The input model runs as the reference would."""
+def quantization_problem(run: OliveRun, model: Any) -> str | None:
+    """Return the error for a model that is still nearly all float after a quantization pass, or None.
+
+    Such a model answers like its reference, so it would pass any limit on accuracy.
+    """
+    quantizers = [each["pass_name"] for each in run.passes_that_made(model) if _is_quantization(each)]
+    if not quantizers or not isinstance(model, ONNXModelHandler):
+        return None
+    share = inspect_model(model.model_path).quantized_share
+    if share is None or share >= MIN_QUANTIZED_SHARE:
+        return None
+    return (
+        f"The {quantizers[-1]} pass quantized only {share:.1%} of the weights, and at least {MIN_QUANTIZED_SHARE:.0%} "
+        "must be. Either its settings leave out the layers that hold them (op_types_to_quantize, nodes_to_exclude, or "
+        "a quantizer for MatMul only), or the model stores them where the pass does not look: in Constant nodes, as "
+        "graph inputs, or in float16. `olive-image-eval init` writes a workflow that prepares such a model."
+    )
+
+
+def _is_quantization(pass_run: dict[str, Any]) -> bool:
+    """A quantizer that is set to write 16-bit floats, as Quark can be, only converts."""
+    name, settings = pass_run["pass_name"].lower(), pass_run["pass_config"]
+    weight_types = [settings.get("precision"), *values_named("data_type", list(values_named("weight", settings)))]
+    converts = any(re.fullmatch("(?i)b?float16|fp16|bf16", str(each)) for each in weight_types)
+    return bool(re.search("quantiz(?!ationpreprocess)|weightcompression", name)) and not converts
+
+
+def measure_ungated(model: Any, options: EvaluatorOptions) -> Report:
+    """Measure one model as the reference would be measured, without limits and without writing a report."""
     is_onnx = isinstance(model, ONNXModelHandler)
     given = (
         OnnxModel(inspect_model(model.model_path), reference_target(options), options.batch_size)
@@ -74,8 +105,8 @@ def measure_input(model: Any, options: EvaluatorOptions) -> Report:
     return gate(measure({"model": given}, options.data, options.model_copy(update=alone), None), None)
 
 
-def our_dataset(data_config: dict[str, Any]) -> ImageDataset | None:
-    """None if the data goes through another pre-process than ours, whose images we cannot know."""
+def image_dataset_of(data_config: dict[str, Any]) -> ImageDataset | None:
+    """Return the images of a data config, or None if it does not use `image_pre_process` and they are unknown."""
     config = DataConfig(**data_config)
     if config.pre_process_data_config.type != "image_pre_process":
         return None
@@ -85,5 +116,5 @@ def our_dataset(data_config: dict[str, Any]) -> ImageDataset | None:
 
 
 def _image_hashes(data_config: dict[str, Any]) -> list[bytes]:
-    dataset = our_dataset(data_config)
+    dataset = image_dataset_of(data_config)
     return dataset.image_hashes() if dataset else []

@@ -1,13 +1,14 @@
-"""All that we know of Olive's insides: its stored configuration, and the layout of its cache.
+"""Reads the state of a run from Olive's stored configuration and its cache.
 
-An evaluator is handed one model and not told its role, so the rest is read from there. The contract is tested in
-tests/plugin/test_workflows.py.
+Olive hands an evaluator one model and does not say what its role is, so everything else is looked up here. This depends
+on the layout of Olive's cache, which tests/plugin/test_workflows.py checks.
 """
 
 import itertools
 import json
 import os
-import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +18,27 @@ import olive.cache
 from olive.cache import OliveCache
 from olive.model import ModelConfig
 
-from olive_image_eval.workflow.file import EVALUATOR, report_folder, values_named
+from olive_image_eval.workflow.file import EVALUATOR, output_folder, report_folder, values_named
+
+LAUNCHED_OUTPUT_DIR = "OLIVE_IMAGE_EVAL_OUTPUT_DIR"
+"""The environment variable in which the launcher keeps the user's `output_dir`, while Olive is given a staging one."""
+
+
+def is_launched() -> bool:
+    """Return whether our launcher is running a workflow, in this process or in the one that started it."""
+    return LAUNCHED_OUTPUT_DIR in os.environ
 
 
 @dataclass(frozen=True)
 class OliveRun:
+    """One run of a workflow: the folder of its cache, and its configuration as Olive parsed it."""
+
     cache: Path
     config: dict[str, Any]
 
     @classmethod
     def current(cls) -> "OliveRun | None":
-        """The workflow that Olive is running, or ran last, in this process."""
+        """Return the run that Olive is working on in this process, or None outside a workflow."""
         cache = _cache_folder()
         if cache is None:
             return None
@@ -35,79 +46,67 @@ class OliveRun:
         return cls(cache, json.loads(stored.read_bytes())) if stored.exists() else None
 
     @property
-    def started_ns(self) -> int:
-        return (self.cache / "olive_config.json").stat().st_mtime_ns
+    def output_dir(self) -> Path:
+        """The `output_dir` that the user asked for, which is a folder or the name of the model's file."""
+        return Path(os.environ.get(LAUNCHED_OUTPUT_DIR) or self.config["engine"]["output_dir"])
 
     @property
     def report_folder(self) -> Path:
-        return report_folder(self.config["engine"]["output_dir"])
+        """The folder that gets the report."""
+        return report_folder(self.output_dir)
 
     @property
     def published_model(self) -> Path:
-        output = Path(self.config["engine"]["output_dir"])
-        return output if output.suffix == ".onnx" else output / "model.onnx"
-
-    @property
-    def published_config(self) -> Path:
-        return self.published_model.with_name("model_config.json")
-
-    @property
-    def has_published(self) -> bool:
-        """This run wrote `published_model`. That file itself may be a link into the cache, and keep its time."""
-        config = self.published_config
-        is_new = config.exists() and config.stat().st_mtime_ns >= self.started_ns
-        return is_new and json.loads(config.read_bytes())["type"].lower() == "onnxmodel"
+        """The path at which a model that passes is published."""
+        is_folder = self.output_dir == output_folder(self.output_dir)
+        return self.output_dir / "model.onnx" if is_folder else self.output_dir
 
     @property
     def input_model_file(self) -> Path | None:
+        """The file of the input model, or None if that is no ONNX model."""
         config = ModelConfig.model_validate(self.config["input_model"])
         return Path(config.create_model().model_path).resolve() if config.type == "onnxmodel" else None
 
     @property
     def is_search(self) -> bool:
+        """Whether the workflow has a `search_strategy`."""
         return bool(self.config["engine"].get("search_strategy"))
 
     @property
     def has_passes(self) -> bool:
+        """Whether the workflow makes a model. One without passes only evaluates its input."""
         return bool(self.config["passes"])
 
-    @property
-    def cleans_evaluations(self) -> bool:
-        settings = self.config["engine"].get("cache_config") or self.config["engine"]
-        return bool(settings.get("clean_evaluation_cache") or settings.get("clean_cache"))
+    def stale_model_warning(self) -> list[str]:
+        """Return the warning for a run that publishes nothing, if an earlier run's model is in the output folder."""
+        if not self.has_passes or not self.published_model.exists():
+            return []
+        return [f"{self.published_model} is stale: it is from an earlier run, and this run published no model."]
 
     def is_input_model(self, model: Any) -> bool:
-        """A pass may return its input unchanged, so the path alone does not tell; but the input is evaluated first."""
+        """Return whether Olive is evaluating the workflow's input.
+
+        The path alone does not tell, since a pass may return its input unchanged. But the input is evaluated first.
+        """
         evaluated_first = self.config["engine"]["evaluate_input_model"] or self.is_search
         return evaluated_first and self._run_of(model) is None and not any((self.cache / "evaluations").iterdir())
 
-    def metrics_of_points(self) -> list[dict[str, Any]]:
-        """Of each model that a pass made, and that was evaluated to the end."""
-        evaluations = [json.loads(path.read_bytes()) for path in (self.cache / "evaluations").glob("*.json")]
-        return [each["signal"] for each in evaluations if self._runs_to(each["model_id"].partition("-")[0])]
-
-    def forget_evaluations(self) -> None:
-        shutil.rmtree(self.cache / "evaluations", ignore_errors=True)
+    def passes_that_made(self, model: Any) -> list[dict[str, Any]]:
+        """Return Olive's record of each pass that led to the model, in order, with `pass_name` and `pass_config`."""
+        return self._runs_to(self._run_of(model))
 
     def lineage(self, model: Any) -> list[Any]:
-        """The configuration of each model from the workflow's input to this one."""
-        return [
-            ModelConfig.model_validate(self.config["input_model"]),
-            *(
-                ModelConfig.from_json(self._read(run["output_model_id"], "model.json"))
-                for run in self._runs_to(self._run_of(model))
-            ),
-        ]
-
-    def is_beyond_export(self, model: Any) -> bool:
-        """A pass-by-pass search also evaluates the models on the way, the float export among them."""
-        return sum(config.type == "onnxmodel" for config in self.lineage(model)) > 1
+        """Return the `ModelConfig` of each model from the workflow's input to this one."""
+        made = (self._read(run["output_model_id"], "model.json") for run in self.passes_that_made(model))
+        return [ModelConfig.model_validate(self.config["input_model"]), *map(ModelConfig.from_json, made)]
 
     def had_every_pass(self, model_id: str) -> bool:
+        """Return whether the model with this id in Olive's cache went through all passes of the workflow."""
         return len(self._runs_to(model_id)) == len(self.config["passes"])
 
     def calibration_configs(self, model: Any) -> list[dict[str, Any]]:
-        settings = [item for run in self._runs_to(self._run_of(model)) for item in run["pass_config"].items()]
+        """Return the data configs that were given to the passes that made the model."""
+        settings = [item for run in self.passes_that_made(model) for item in run["pass_config"].items()]
         return [value for name, value in settings if name.endswith("data_config") and isinstance(value, dict)]
 
     def _run_of(self, model: Any) -> str | None:
@@ -124,17 +123,27 @@ class OliveRun:
     def _read(self, model_id: str, name: str) -> Any:
         return json.loads((self.cache / "runs" / model_id / name).read_bytes())
 
-    def cached_model(self, model_id: str) -> Any:
-        return ModelConfig.from_json(self._read(model_id, "model.json")).create_model()
 
-    def publish(self, model_id: str, output_dir: Path) -> Any:
-        """Copy a model out of the cache, as Olive does at the end of a run."""
-        saved = OliveCache.from_cache_env().save_model(model_id=model_id, output_dir=output_dir, overwrite=True)
-        return ModelConfig.from_json(saved).create_model()
+@contextmanager
+def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables for the block, or unset those whose value is None, and restore them afterwards."""
+
+    def assign(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+    earlier = {name: os.environ.get(name) for name in variables}
+    assign(variables)
+    try:
+        yield
+    finally:
+        assign(earlier)
 
 
 def _cache_folder() -> Path | None:
-    """OliveCache.from_cache_env is asked only within a build: outside a run, it makes up a folder."""
+    """Return the cache folder of the current run. Outside a run, `OliveCache.from_cache_env` would make one up."""
     # After 0.13, each of a workflow's `builds` has a thread, and keeps its folder in a private context variable.
     if any(isinstance(each, ContextVar) and each.get(None) for each in vars(olive.cache).values()):
         return Path(OliveCache.from_cache_env().get_cache_dir())
@@ -142,7 +151,10 @@ def _cache_folder() -> Path | None:
 
 
 def as_written(options: dict[str, Any]) -> dict[str, Any]:
-    """Olive turns any string that names a file or folder into an absolute path, `"split": "test"` beside test/ too."""
+    """Return the options with their strings as the workflow wrote them.
+
+    Olive turns any string that names a file or folder into an absolute path, even `"split": "test"` beside test/.
+    """
     run = OliveRun.current()
 
     def original(name: str, value: object) -> object:
@@ -157,28 +169,25 @@ def as_written(options: dict[str, Any]) -> dict[str, Any]:
     return {name: original(name, value) for name, value in options.items()}
 
 
-def final_evaluator(config: dict[str, Any]) -> dict[str, Any] | None:
-    """In a parsed configuration, the evaluator that meets the finished model."""
+def final_evaluator(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of the evaluator that gets the finished model, which are empty if there is none."""
     last_pass: dict[str, Any] = [[{}], *config["passes"].values()][-1][0]
-    evaluator: dict[str, Any] | None = last_pass.get("evaluator") or config["engine"].get("evaluator")
-    return evaluator
-
-
-def is_gated(config: dict[str, Any]) -> bool:
-    return (final_evaluator(config) or {}).get("type") == EVALUATOR
+    return last_pass.get("evaluator") or config["engine"].get("evaluator") or {}
 
 
 def ignores_unlabelled(metric: dict[str, Any]) -> bool:
+    """Return whether one of Olive's accuracy metrics leaves out the images whose label is -1."""
     return all(each["metric_config"].get("ignore_index") == -1 for each in metric["sub_types"])
 
 
 def component_parameters(metric: dict[str, Any], section: str, component: str) -> dict[str, Any] | None:
-    """None unless the metric's data goes through that component."""
+    """Return the parameters that a metric's data config gives to a component, or None if it does not use it."""
     config = (metric.get("data_config") or {}).get(section) or {}
     return config.get("params", {}) if config.get("type") == component else None
 
 
 def stock_accuracy_metrics(config: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the accuracy metrics of all evaluators in the workflow but ours."""
     evaluators = [*(config.get("evaluators") or {}).values(), config["engine"].get("evaluator") or {}]
     metrics = [metric for each in evaluators if each.get("type") != EVALUATOR for metric in each.get("metrics", [])]
     return [metric for metric in metrics if metric["type"] == "accuracy"]

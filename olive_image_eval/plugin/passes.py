@@ -1,7 +1,6 @@
 """Runs a workflow's passes as Olive's engine would, but without its cache, and without swallowing their errors."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from copy import deepcopy
@@ -18,14 +17,15 @@ from olive_image_eval.diagnose.preparation import silenced
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.plugin.olive_internals import environment
 from olive_image_eval.plugin.pytorch_source import require_faithful_export
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.file import Workflow
 
 
 def export(workflow: Workflow, folder: Path, out: Path, images: Images, options: MeasureOptions) -> Path:
-    """The float ONNX model that the workflow's passes make of its input, checked against that on a few `images`."""
-    with _in_olive(folder):
+    """Export the workflow's input model to ONNX, check the export on a few of the `images`, and return its path."""
+    with _running_olive_quietly(folder):
         config = RunConfig.model_validate(deepcopy(workflow))
         source = config.input_model.create_model()
         path = _run(config, source, out)
@@ -34,14 +34,14 @@ def export(workflow: Workflow, folder: Path, out: Path, images: Images, options:
 
 
 def run_passes(workflow: Workflow, folder: Path, model: Path, out: Path) -> Path:
-    """The passes start from `model`, whatever the workflow's input. Its paths count from `folder`."""
-    with _in_olive(folder):
+    """Run the workflow's passes on `model`, and return the result's path. Paths in it are relative to `folder`."""
+    with _running_olive_quietly(folder):
         given = {**deepcopy(workflow), "input_model": {"type": "ONNXModel", "model_path": str(model)}}
         return _run(RunConfig.model_validate(given), ONNXModelHandler(model), out)
 
 
 def _run(config: Any, model: Any, out: Path) -> Path:
-    """Each pass writes to a folder of its name in `out`."""
+    """Run each pass, with a folder of its name in `out` for its result, and return the last result's path."""
     (accelerator,) = config.engine.target.config.accelerators
     target = AcceleratorSpec(accelerator.device, accelerator.get_ep_strs()[0])
     known = OlivePackageConfig.load_default_config()
@@ -54,14 +54,13 @@ def _run(config: Any, model: Any, out: Path) -> Path:
 
 
 @contextmanager
-def _in_olive(folder: Path) -> Iterator[None]:
+def _running_olive_quietly(folder: Path) -> Iterator[None]:
     log = logging.getLogger("olive")
     level = log.level
     log.setLevel(logging.CRITICAL)
-    # Olive leaves this set after a run, and our data components would take that run's workflow for the present one.
-    last_run = os.environ.pop("OLIVE_CACHE_DIR", None)
     try:
-        with chdir(folder), silenced():
+        # Olive leaves the variable set after a run, and our data components would take that run for the present one.
+        with chdir(folder), silenced(), environment({"OLIVE_CACHE_DIR": None}):
             yield
     except EvalError:
         raise
@@ -70,5 +69,3 @@ def _in_olive(folder: Path) -> Iterator[None]:
         raise EvalError(" ".join([f"Olive stopped: {type(cause).__name__}:", *str(cause).split()[:60]])) from error
     finally:
         log.setLevel(level)
-        if last_run is not None:
-            os.environ["OLIVE_CACHE_DIR"] = last_run

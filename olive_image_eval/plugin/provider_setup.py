@@ -11,10 +11,11 @@ _TENSORRT_LIBRARY = "onnxruntime_providers_tensorrt.dll"
 
 
 def prepare_providers() -> None:
+    """Register the installed plugin providers with ONNX Runtime, and load the libraries that Olive will need."""
     register_plugin_providers()
     if not ort_supports_ep_devices():
         return
-    # On Windows, Olive now loads every provider of the wheel as a plugin, and stops at the first that fails.
+    # On Windows, Olive loads every provider of the wheel as a plugin, and stops at the first that fails.
     for provider in available_providers():
         preload_libraries(provider)
     if (library := WHEEL_LIBRARIES / _TENSORRT_LIBRARY).exists():

@@ -1,4 +1,4 @@
-"""The PyTorch model that a workflow starts from, as a runner."""
+"""Runs the PyTorch model that a workflow starts from, and checks its ONNX export against it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -21,12 +21,15 @@ from olive_image_eval.workflow.file import values_named
 
 _IMAGES_CHECKED = 4
 _TOLERANCE = 0.02
-"""Of the range of an image's scores. A faithful export is a thousand times closer; a float16 one still is within."""
+"""How far an export may differ, as a share of the range of an image's scores.
+
+A faithful export is a thousand times closer, and a float16 export is still within it.
+"""
 _ROUNDING = 1e-4
 
 
 class TorchModel:
-    """Its outputs have the order, and where the io_config gives them the names, that an export would have."""
+    """A runner for a PyTorch model. Its outputs have the order and the `io_config` names that an export would have."""
 
     def __init__(self, handler: Any, constant_inputs: str | None = None) -> None:
         self._module, self._handler = handler.prepare_session().float().cpu(), handler
@@ -37,18 +40,21 @@ class TorchModel:
 
     @cached_property
     def identity(self) -> Identity:
+        """The model's name and size. It has no hash, so its answers are never cached."""
         return Identity(str(self._handler.model_path or "the PyTorch model"), "", self._handler.size_on_disk)
 
     def open(self, example: Batch) -> "TorchModel":
+        """Run an example batch to learn the model's outputs, and return the runner."""
         outputs = (Output(name, value.shape[1:], str(value.dtype)) for name, value in self.outputs(example).items())
         self.opened = Opened(tuple(outputs), batch_size=8)
         return self
 
     def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the named outputs for a batch."""
         return {name: value for name, value in self.outputs(batch).items() if name in names}
 
     def constants(self, batch: Batch) -> dict[str, NDArray[Any]]:
-        """For the inputs that take no image, such as CLIP's texts: the user's arrays, else those of the export."""
+        """Return arrays for the inputs that take no image, such as CLIP's texts: the user's, or else the export's."""
         if len(self._input_names) <= len(batch.tensors[0]):
             return {}
         examples = self._handler.get_dummy_inputs()
@@ -56,6 +62,7 @@ class TorchModel:
         return {name: self._given.get(name, each).astype(each.dtype) for name, each in others.items()}
 
     def outputs(self, batch: Batch) -> dict[str, NDArray[Any]]:
+        """Return all outputs for a batch, by name."""
         inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*batch.tensors, strict=True)]
         inputs = [(each.permute(0, 3, 1, 2) if each.ndim == 4 else each).float() for each in inputs]
         named = {name: torch.from_numpy(array) for name, array in self.constants(batch).items()}
@@ -87,7 +94,10 @@ def _tensors(output: Any, name: str) -> Iterator[tuple[str, Any]]:
 def require_faithful_export(
     source: Any, exported: ModelFile, images: Images, options: RuntimeOptions, constant_inputs: str | None = None
 ) -> None:
-    """A broken export would make a broken reference, and a candidate that is just as broken would pass."""
+    """Raise unless the export gives the PyTorch model's outputs on the first few images.
+
+    A broken export would make a broken reference, and a candidate that is just as broken would pass.
+    """
     batch = images.first(_IMAGES_CHECKED)
     original = TorchModel(source, constant_inputs)
     runner = OnnxModel(exported, reference_target(options), 1, original.constants(batch)).open(batch)
@@ -107,6 +117,6 @@ def _is_close(got: NDArray[Any], wanted: NDArray[Any]) -> bool:
         return False
     got, wanted = got.reshape(len(got), -1), wanted.reshape(len(got), -1)
     ranges, largest = np.ptp(wanted, axis=1), np.abs(wanted).max()
-    # A single score has no range, and nor have CLIP's for the identical texts of an export.
+    # A single score has no range. Neither do CLIP's scores for the identical texts that it was exported with.
     scale = np.where(ranges > _ROUNDING * largest, ranges, largest)
     return not (np.abs(got - wanted).max(axis=1) > _TOLERANCE * scale).any()

@@ -1,4 +1,4 @@
-"""The model that a workflow's result is held against."""
+"""Finds the reference: the float model that a workflow's result is compared with."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,10 +16,10 @@ _CURE = 'Name a float ONNX model as the evaluator\'s "reference"'
 _PYTORCH_TYPES = ("hfmodel", "pytorchmodel")
 
 
-def float_ancestor(
+def find_reference(
     run: OliveRun, model: Any, candidate: ModelFile, images: Images, options: EvaluatorOptions
 ) -> ModelFile | TorchModel:
-    """The first ONNX model on the way to `model` or, where that is no float model, the PyTorch input."""
+    """Return the first ONNX model in the lineage of `model` or, if that is no float model, the PyTorch input."""
     lineage = run.lineage(model)
     first = next((config for config in lineage if config.type == "onnxmodel"), None)
     if first is None:
@@ -40,6 +40,6 @@ def float_ancestor(
         if options.reference_preprocess:
             own = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
             images = replace(images, preprocessing=own)
-        # The input, not the model just before the export: a PyTorch pass between them may have lost accuracy.
+        # The export is compared with the input itself, since a PyTorch pass between them may have lost accuracy.
         require_faithful_export(source.create_model(), reference, images, options, options.constant_inputs)
     return reference

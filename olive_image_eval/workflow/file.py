@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from olive_image_eval.errors import EvalError
 Workflow = dict[str, Any]
 EVALUATOR = "ImageClassificationEvaluator"
 OUTPUT_DIR = "output"
-"""The one that `init` writes."""
+"""The `output_dir` of the workflows that `init` writes."""
 MEASURED = {
     ("accuracy", "accuracy_score"): "top1",
     ("latency", "avg"): "latency_mean_ms",
@@ -30,6 +30,7 @@ _MOST_VALUES = 1_000_000
 
 
 def read_workflow(file: Path) -> Workflow:
+    """Return the workflow in a JSON or YAML file, or raise an error that says what is wrong with the file."""
     try:
         content = file.read_bytes()
         is_yaml = file.suffix.lower() in (".yaml", ".yml")
@@ -56,7 +57,7 @@ def read_workflow(file: Path) -> Workflow:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Of two limits with one name, JSON would silently keep the second."""
+    """Refuse a key that is given twice. Of two limits with one name, JSON would silently keep the second."""
     for name, count in Counter(name for name, _ in pairs).items():
         if count > 1:
             raise ValueError(f"{name!r} is given twice")
@@ -64,23 +65,38 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def engine_setting(workflow: Workflow, name: str) -> Any:
-    """Olive takes these at the top level, or under "engine"."""
+    """Return a setting of the engine, which Olive takes at the top level or under "engine"."""
     return (workflow.get("engine") or {}).get(name, workflow.get(name))
 
 
 def set_engine_setting(workflow: Workflow, name: str, value: object) -> None:
+    """Set a setting of the engine, wherever the workflow had it before."""
     (workflow.get("engine") or {}).pop(name, None)
     workflow[name] = value
 
 
-def report_folder(output_dir: str | Path | None) -> Path:
-    """Olive takes an `output_dir` with a suffix for the model's file name."""
+def asks_for_gate(workflow: Workflow) -> bool:
+    """Return whether the workflow uses our evaluator. So does one that defines it and forgot to choose any."""
+    defined = workflow.get("evaluators")
+    defined = defined if isinstance(defined, dict) else {}
+    rest = {name: value for name, value in workflow.items() if name != "evaluators"}
+    chosen = [defined.get(each) if isinstance(each, str) else each for each in values_named("evaluator", rest)]
+    return EVALUATOR in values_named("type", [each for each in chosen if each] or defined)
+
+
+def output_folder(output_dir: str | Path | None) -> Path:
+    """Return the folder that a workflow writes to. An `output_dir` that ends in .onnx names the model's file in it."""
     output = Path(output_dir or ".").absolute()
-    return (output.parent if output.suffix and not output.is_dir() else output) / "report"
+    return output.parent if output.suffix == ".onnx" and not output.is_dir() else output
+
+
+def report_folder(output_dir: str | Path | None) -> Path:
+    """Return the folder that gets the report of a workflow with this `output_dir`."""
+    return output_folder(output_dir) / "report"
 
 
 def values_named(suffix: str, tree: object) -> Iterator[Any]:
-    """The value of every key, at any depth, whose name ends in `suffix`."""
+    """Yield the value of every key, at any depth, whose name ends in `suffix`."""
     if isinstance(tree, dict):
         for name, value in tree.items():
             yield from [value] if str(name).endswith(suffix) else values_named(suffix, value)
@@ -90,7 +106,7 @@ def values_named(suffix: str, tree: object) -> Iterator[Any]:
 
 
 def _strings(workflow: Workflow, file: Path) -> Iterator[str]:
-    """Bounded, since all that reads a workflow later recurses, and YAML's aliases can repeat without end."""
+    """Yield every string, within limits: later readers recurse, and YAML's aliases can repeat without end."""
     waiting: list[tuple[object, int]] = [(workflow, 0)]
     for _ in range(_MOST_VALUES):
         if not waiting:
@@ -110,19 +126,19 @@ def _too_large(file: Path) -> EvalError:
 
 
 def all_at_once(summary: str, problems: list[str]) -> EvalError:
-    """One error for all of a workflow's problems, so that it need not be tried again for each."""
+    """Return one error for all of a workflow's problems, so that it need not be tried again for each."""
     if len(problems) == 1:
         return EvalError(problems[0])
     return EvalError(" ".join([f"{summary}.", *(f"({number}) {text}" for number, text in enumerate(problems, 1))]))
 
 
 def flat(section: dict[str, Any], nested: str) -> dict[str, Any]:
-    """Olive takes a section's settings beside its type, or one level down."""
+    """Return all settings of a section. Olive takes them beside its type, or one level down under `nested`."""
     return {**{name: value for name, value in section.items() if name != nested}, **(section.get(nested) or {})}
 
 
 def working_folder(workflow: Workflow, file: Path) -> Path:
-    """The current folder, as for `olive run`, unless the workflow's scripts lie only beside the file."""
+    """Return the folder to run in: the current one, or the file's if the workflow's scripts lie only there."""
     scripts = [script for script in values_named("user_script", workflow) if isinstance(script, str)]
     for folder in (Path.cwd(), file.absolute().parent):
         if all((folder / script).exists() for script in scripts):
@@ -133,8 +149,22 @@ def working_folder(workflow: Workflow, file: Path) -> Path:
     )
 
 
-def likely_report_folders(file: Path) -> list[Path]:
-    """Where a workflow that cannot be parsed has put its report, going by what is still legible in it."""
+@contextmanager
+def withdrawing_on_error(file: Path, output_dir: str | None = None) -> Iterator[None]:
+    """Replace the workflow's last verdict with an error of the block, such as that the file cannot be parsed."""
+    from olive_image_eval.api.output import holds_report, withdraw_verdict
+
+    try:
+        yield
+    except EvalError as error:
+        for folder in filter(holds_report, [report_folder(output_dir)] if output_dir else _likely_report_folders(file)):
+            with suppress(EvalError):
+                withdraw_verdict(folder, str(error))
+        raise
+
+
+def _likely_report_folders(file: Path) -> list[Path]:
+    """Return where a workflow that cannot be parsed has put its report, going by what is still legible in it."""
     try:
         content = file.read_bytes()
     except OSError:
@@ -148,6 +178,6 @@ def likely_report_folders(file: Path) -> list[Path]:
 
 
 def _legible(name: str, text: str) -> list[str]:
-    """The values of a key, quoted as in JSON or Python, or bare as in YAML."""
+    """Return the values of a key, quoted as in JSON or Python, or bare as in YAML."""
     values = re.findall(rf"""\b{name}["']?\s*:\s*["']?([^"'\r\n\0]{{1,250}})""", text)
     return [re.sub(r"\\+", "/", value.strip()) for value in dict.fromkeys(values)]

@@ -1,9 +1,7 @@
 """Real Olive runs in this process, on the demo's network. They are also the contract with Olive's internals."""
 
 import json
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,61 +9,26 @@ import onnx
 import pytest
 from olive.workflows import run as run_olive
 from PIL import Image
-from typer.testing import CliRunner
 
 from olive_image_eval.api.output import read_report
-from olive_image_eval.cli.main import app
 from olive_image_eval.data.digits import DigitsSource
-from olive_image_eval.plugin.failing import leave_nothing_stale
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.targets import CALIBRATION
-from olive_image_eval.workflow.template import workflow_files, write_files
 from tests.data.containers import write_recordio, write_sequencefile
+from tests.plugin.workflows import (
+    ACCURACY,
+    HALVE,
+    LABEL,
+    PUBLISHED,
+    REPORT,
+    RUINED,
+    SIZE,
+    crashing,
+    initialised,
+    olive_run,
+    our_run,
+)
 from tests.scripted import rows
-
-REPORT, PUBLISHED = Path("output/report"), Path("output/model.onnx")
-RUINED = {"min_real_range": 5000.0}
-HALVE = {"type": "OnnxFloatToFloat16", "keep_io_types": True}
-LABEL = {"type": "AddOliveMetadata", "graph_name": "digits"}
-ACCURACY = {"name": "accuracy", "type": "accuracy", "sub_types": [{"name": "accuracy_score", "priority": 1}]}
-SIZE = {"name": "size", "type": "size_on_disk", "sub_types": [{"name": "bytes", "priority": 2}]}
-
-
-def initialised(model="demo", data=None, **options):
-    write_files(workflow_files(model, data, "cpu", Path(), options), Path())
-    workflow = json.loads(Path("workflow.json").read_text())
-    workflow["evaluators"]["gate"].update(no_latency=True, max_drop="5%")
-    return workflow
-
-
-@pytest.fixture
-def workflow():
-    return initialised()
-
-
-@pytest.fixture
-def gate(workflow):
-    return workflow["evaluators"]["gate"]
-
-
-def olive_run(workflow):
-    """The exit code of plain `olive run`, with what happens as its process ends."""
-    try:
-        run_olive(json.loads(json.dumps(workflow)))
-    except SystemExit as ending:
-        return ending.code
-    finally:
-        leave_nothing_stale()
-        os.environ.pop("OLIVE_CACHE_DIR", None)
-    return 0
-
-
-def our_run(workflow, encoding="utf-8"):
-    Path("ci.json").write_text(json.dumps(workflow, indent=1), encoding=encoding, newline="\r\n")
-    result = CliRunner().invoke(app, ["run", "--config", "ci.json"], catch_exceptions=False)
-    os.environ.pop("OLIVE_CACHE_DIR", None)
-    sys.stderr.write(result.stderr)
-    return result.exit_code
 
 
 def digits(split, count):
@@ -77,14 +40,6 @@ def save_digits(folder, split, count):
     for number, (label, image) in enumerate(digits(split, count)):
         Path(folder, str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(Path(folder, str(label), f"{number}.png"))
-
-
-@pytest.fixture
-def float_model(workflow):
-    del workflow["passes"]["quantize"], workflow["evaluator"]
-    assert olive_run({**workflow, "output_dir": "export"}) == 0
-    Path("workflow.json").unlink()
-    return "export/model.onnx"
 
 
 def test_a_passing_model_is_published_with_its_metrics(workflow, gate):
@@ -105,12 +60,12 @@ def test_a_passing_model_is_published_with_its_metrics(workflow, gate):
     ]
 
 
-@pytest.mark.parametrize("run", [olive_run, our_run])
-def test_a_ruined_model_fails_every_time_and_the_old_one_is_called_stale(workflow, run):
-    assert run(workflow) == 0
+def test_a_ruined_model_fails_every_time_and_the_old_one_is_called_stale(workflow):
+    assert olive_run(workflow) == 0
     passed = PUBLISHED.read_bytes()
     workflow["passes"]["quantize"].update(RUINED)
-    assert (run(workflow), run(workflow)) == (3, 3)
+    assert (olive_run(workflow), our_run(workflow)) == (3, 3)
+    assert not list(Path("output").glob(".*"))
     assert PUBLISHED.read_bytes() == passed
     assert any("model.onnx is stale" in warning for warning in read_report(REPORT).warnings)
 
@@ -122,30 +77,68 @@ def test_an_inconclusive_model_is_held_back_unless_allowed(workflow, gate):
     assert (olive_run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (0, True, "inconclusive")
 
 
-def test_a_cached_evaluation_never_stands_in_for_the_gate(workflow, gate, capsys):
-    assert olive_run(workflow) == 0
-    del workflow["clean_evaluation_cache"]
+def test_a_cached_evaluation_never_stands_in_for_the_gate(onnx_workflow, gate):
+    onnx_workflow.pop("clean_evaluation_cache", None)
+    assert olive_run(onnx_workflow) == 0
     gate["max_size_mb"] = 0.001
-    assert olive_run(workflow) == 2
-    assert "clean_evaluation_cache" in capsys.readouterr().err
-    assert our_run(workflow) == 3
+    assert olive_run(onnx_workflow) == 3
 
 
-def test_a_crash_that_olive_swallows_leaves_no_pass_behind(workflow):
-    Path("crash.py").write_text(
-        "from olive.data.registry import Registry\n"
-        "@Registry.register_dataloader()\n"
-        "def crashing_loader(dataset):\n"
-        "    raise RuntimeError('out of memory')\n"
-    )
-    crashing = json.loads(json.dumps(workflow))
-    crashing["data_configs"][0].update(user_script="crash.py", dataloader_config={"type": "crashing_loader"})
-    for run, code in ((olive_run, 0), (our_run, 2)):
-        assert run(workflow) == 0
-        assert run(crashing) == code
-        report = read_report(REPORT)
-        assert report.verdict == "error"
-        assert "stale" in report.summary
+@pytest.mark.parametrize("statement", ["raise RuntimeError('full')", "raise OlivePassError('full')", "sys.exit(0)"])
+def test_a_crashed_pass_exits_2_keeps_the_old_model_and_is_tried_again(onnx_workflow, statement):
+    assert olive_run(onnx_workflow) == 0
+    passed, broken = PUBLISHED.read_bytes(), crashing(onnx_workflow, statement)
+    assert olive_run(broken) == 2
+    report = read_report(REPORT)
+    assert (report.verdict, "stale" in report.summary, PUBLISHED.read_bytes()) == ("error", True, passed)
+    Path("broken").unlink()
+    assert olive_run(broken) == 0
+
+
+def test_two_workflows_in_one_folder_keep_their_own_state(workflow):
+    """The demo has a `model_loader`, so each run empties its cache."""
+    assert olive_run(workflow) == 0
+    first = [Path(model.path) for model in read_report(REPORT).run.models]
+    stamps = [path.stat().st_mtime_ns for path in first]
+    assert olive_run({**workflow, "output_dir": "other"}) == 0
+    assert [path.stat().st_mtime_ns for path in first] == stamps
+    assert len(list(Path(".olive-cache").glob("*/olive_config.json"))) == 2
+
+
+def test_a_file_that_cannot_be_replaced_brings_the_earlier_model_back(onnx_workflow, capsys):
+    assert olive_run(onnx_workflow) == 0
+    Path("output/run_history.txt").unlink()
+    earlier = {path: path.read_bytes() for path in Path("output").iterdir() if path.is_file()}
+    Path("output/run_history.txt").mkdir()
+    onnx_workflow["passes"]["quantize"]["per_channel"] = False
+    assert (olive_run(onnx_workflow), read_report(REPORT).verdict) == (2, "error")
+    assert "run_history.txt" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("output").iterdir() if path.is_file()} == earlier
+
+
+@pytest.mark.parametrize(
+    ("output_dir", "model", "report"), [("out/a.onnx", "out/a.onnx", "out"), ("v1.2", "v1.2/model.onnx", "v1.2")]
+)
+def test_a_model_with_external_weights_is_published_where_it_was_asked_for(onnx_workflow, output_dir, model, report):
+    onnx_workflow["passes"]["quantize"].update(save_as_external_data=True, size_threshold=0)
+    assert olive_run({**onnx_workflow, "output_dir": output_dir}) == 0
+    published = inspect_model(model)
+    assert (published.sha256, len(published.files)) == (read_report(Path(report, "report")).run.models[1].sha256, 2)
+    config = json.loads(Path(report, "model_config.json").read_text())["config"]
+    assert Path(config["model_path"], config["onnx_file_name"]).samefile(model)
+
+
+@pytest.mark.parametrize("then", [{}, {"halve": HALVE}])
+def test_a_pass_that_quantizes_nearly_nothing_is_an_error(onnx_workflow, then):
+    onnx_workflow["passes"]["quantize"]["op_types_to_quantize"] = ["Flatten"]
+    onnx_workflow["passes"] |= then
+    assert (olive_run(onnx_workflow), PUBLISHED.exists()) == (2, False)
+    assert "quantized only 0.0% of the weights" in read_report(REPORT).summary
+
+
+def test_a_float16_conversion_needs_no_quantized_weights(onnx_workflow):
+    onnx_workflow["passes"] = {"prepare": {"type": "OnnxQuantizationPreprocess"}, "halve": HALVE}
+    assert (olive_run(onnx_workflow), inspect_model(PUBLISHED).quantized_share) == (0, 0)
 
 
 def test_run_exports_again_when_a_loaders_weights_change(workflow):
@@ -173,12 +166,6 @@ def test_the_users_model_is_never_published_over(float_model, capsys):
     assert Path(float_model).read_bytes() == original
 
 
-def test_a_workflow_that_drops_the_gate_withdraws_the_old_pass(workflow):
-    assert olive_run(workflow) == 0
-    del workflow["evaluator"]
-    assert (olive_run(workflow), read_report(REPORT).verdict) == (0, "error")
-
-
 def test_run_with_packaging(workflow):
     assert our_run({**workflow, "packaging_config": {"type": "Zipfile", "name": "models"}}) == 0
     assert Path("output/models.zip").exists()
@@ -196,13 +183,13 @@ def test_run_quantizes_again_when_the_calibration_files_change(float_model):
     workflow = initialised(float_model, "sklearn:digits", split="test", preprocess="decode|value_range(0, 1)")
     save_digits("calibration", "train", 20)
     workflow["data_configs"][0]["load_dataset_config"] = {"type": "image_dataset", "data": "calibration"}
-    assert our_run(workflow) == 0
+    assert olive_run(workflow) == 0
     first = read_report(REPORT).run.models[1]
-    assert our_run(workflow) == 0
+    assert olive_run(workflow) == 0
     assert read_report(REPORT).run.models[1].path == first.path
     for path in Path("calibration").glob("*/*"):
         Image.new("RGB", (8, 8), (1, 1, 1)).save(path)
-    assert our_run(workflow) == 3
+    assert olive_run(workflow) == 3
 
 
 def test_run_quantizes_again_when_external_weights_change(float_model):
@@ -218,7 +205,6 @@ def test_run_quantizes_again_when_external_weights_change(float_model):
     assert read_report(REPORT).run.models[1].sha256 != first.run.models[1].sha256
 
 
-@pytest.mark.parametrize("run", [olive_run, our_run])
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -231,10 +217,10 @@ def test_run_quantizes_again_when_external_weights_change(float_model):
         (lambda w: w["passes"].clear(), "Only an ONNX model"),
     ],
 )
-def test_bad_workflows_exit_2_with_one_message(workflow, capsys, run, change, message):
+def test_bad_workflows_exit_2_with_one_message(workflow, capsys, change, message):
     change(workflow)
     workflow["evaluate_input_model"] = not workflow["passes"]
-    assert (run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (2, False, "error")
+    assert (olive_run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (2, False, "error")
     errors = capsys.readouterr().err
     assert message in errors
     assert "Traceback" not in errors
@@ -244,6 +230,11 @@ def test_bad_workflows_exit_2_with_one_message(workflow, capsys, run, change, me
     ("change", "message"),
     [
         (lambda w: w.pop("evaluator"), "would judge"),
+        (lambda w: w.update(builds={"cpu": {}}), "a workflow for each build"),
+        (
+            lambda w: w.update(host={"type": "Docker", "dockerfile": "Dockerfile", "build_context_path": "."}),
+            "inside the container",
+        ),
         (lambda w: w["evaluators"]["gate"].update(user_script="usr_script.py"), "usr_script.py"),
         (lambda w: w.update(input_model={"type": "ONNXModel", "model_path": "nope.onnx"}), "nope.onnx"),
         (lambda w: w["data_configs"][0]["pre_process_data_config"].update(type="image_preprocess"), "Did you mean"),
@@ -259,7 +250,7 @@ def test_bad_workflows_exit_2_with_one_message(workflow, capsys, run, change, me
 )
 def test_run_also_catches_what_comes_before_the_evaluator(workflow, capsys, change, message):
     change(workflow)
-    assert (our_run(workflow), read_report(REPORT).verdict) == (2, "error")
+    assert (olive_run(workflow), read_report(REPORT).verdict) == (2, "error")
     assert message in capsys.readouterr().err
 
 
@@ -283,12 +274,14 @@ def test_a_goal_is_refused_since_olive_would_ignore_it(workflow, gate, capsys):
 
 
 def test_a_reference_that_disagrees_with_pytorch_is_an_error(workflow, capsys):
-    assert olive_run(workflow) == 0
-    path = read_report(REPORT).run.models[0].path
-    model = onnx.load(path)
-    weights = max(model.graph.initializer, key=lambda tensor: len(tensor.raw_data))
-    weights.raw_data = (-onnx.numpy_helper.to_array(weights)).tobytes()
-    onnx.save(model, path)
+    Path("headless.py").write_text(
+        "from olive_image_eval.plugin.demo import load_digits_model\n"
+        "def load(path):\n"
+        "    model = load_digits_model()\n"
+        "    model[-1].reset_parameters()\n"
+        "    return model\n"
+    )
+    workflow["input_model"].update(model_script="headless.py", model_loader="load")
     assert olive_run(workflow) == 2
     assert "disagrees with the PyTorch model" in capsys.readouterr().err
 
@@ -318,14 +311,13 @@ def test_the_input_model_is_measured_and_not_gated(workflow, request, from_onnx)
     assert measured["size_bytes"]["value"] > 0.1e6
 
 
-@pytest.mark.parametrize("run", [olive_run, our_run])
-def test_without_passes_it_acts_as_evaluate(workflow, gate, float_model, run):
+def test_without_passes_it_acts_as_evaluate(workflow, gate, float_model):
     model = {"type": "ONNXModel", "model_path": float_model}
-    workflow.update(input_model=model, passes={}, evaluator="gate", evaluate_input_model=True)
+    workflow.update(input_model=model, passes={}, evaluator="gate")
     del gate["max_drop"]
-    assert (run(workflow), read_report(REPORT).verdict, read_report(REPORT).candidates) == (0, None, [])
+    assert (olive_run(workflow), read_report(REPORT).verdict, read_report(REPORT).candidates) == (0, None, [])
     gate.update(min_accuracy="100%", rule="point")
-    assert run(workflow) == 3
+    assert olive_run(workflow) == 3
 
 
 def test_a_search_is_judged_on_images_that_it_did_not_see(workflow, gate):
@@ -334,16 +326,18 @@ def test_a_search_is_judged_on_images_that_it_did_not_see(workflow, gate):
     )
     workflow["search_strategy"] = {"execution_order": "pass-by-pass", "sampler": "sequential"}
     gate["metrics"] = [ACCURACY, SIZE]
-    assert our_run(workflow) == 0
+    assert olive_run(workflow) == 0
     report = read_report(REPORT)
     assert (report.verdict, report.samples.evaluated, report.run.models[1].cached) == ("pass", 549, 0)
     assert Path("output/run_history.txt").read_text().count("accuracy-accuracy_score") == 3
     assert inspect_model(PUBLISHED).sha256 == report.run.models[1].sha256
 
-    PUBLISHED.unlink()
+    metrics = json.loads(Path("output/metrics.json").read_text())
+    assert metrics["accuracy-accuracy_score"]["value"] == report.candidates[0].top1
+
+    passed = PUBLISHED.read_bytes()
     gate["max_size_mb"] = 0.001
-    assert (our_run(workflow), PUBLISHED.exists()) == (3, False)
-    assert (olive_run(workflow), read_report(REPORT).verdict) == (0, "error")
+    assert (olive_run(workflow), PUBLISHED.read_bytes()) == (3, passed)
 
 
 def searching_on_size(workflow, order, *alternatives):
@@ -355,17 +349,45 @@ def searching_on_size(workflow, order, *alternatives):
     return workflow
 
 
-@pytest.mark.parametrize(("run", "order"), [(our_run, "joint"), (olive_run, "pass-by-pass")])
-def test_a_point_that_breaks_the_limits_cannot_win(workflow, run, order):
-    assert run(searching_on_size(workflow, order, HALVE)) == 0
+@pytest.mark.parametrize("order", ["joint", "pass-by-pass"])
+def test_a_point_that_breaks_the_limits_cannot_win(workflow, order):
+    assert olive_run(searching_on_size(workflow, order, HALVE)) == 0
     assert {"QuantizeLinear", "Cast"} & inspect_model(PUBLISHED).operators.keys() == {"Cast"}
 
 
-@pytest.mark.parametrize(("run", "code", "verdict"), [(our_run, 3, "fail"), (olive_run, 0, "error")])
-def test_a_broken_point_on_the_way_neither_ends_a_search_nor_wins(workflow, run, code, verdict):
+def test_a_broken_point_on_the_way_neither_ends_a_search_nor_wins(workflow):
     searching_on_size(workflow, "pass-by-pass")
     workflow["passes"]["label"] = LABEL
-    assert (run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (code, False, verdict)
+    assert (olive_run(workflow), PUBLISHED.exists(), read_report(REPORT).verdict) == (3, False, "fail")
+
+
+@pytest.mark.parametrize("order", ["joint", "pass-by-pass"])
+def test_a_point_that_quantizes_nearly_nothing_cannot_win(onnx_workflow, gate, order):
+    """It answers as the reference does and is the largest, so it would win a search for the largest model."""
+    healthy = {**onnx_workflow["passes"]["quantize"], "calibrate_method": "MinMax", "quant_preprocess": True}
+    idle = {**healthy, "op_types_to_quantize": ["Flatten"]}
+    searching_on_size(onnx_workflow, order)["passes"] = {"quantize": [idle], "label": LABEL}
+    gate["metrics"] = [{**SIZE, "sub_types": [{"name": "bytes", "priority": 1, "higher_is_better": True}]}]
+    assert (olive_run(onnx_workflow), PUBLISHED.exists()) == (2, False)
+    assert "quantized only 0.0% of the weights" in read_report(REPORT).summary
+    onnx_workflow["passes"]["quantize"].append(healthy)
+    assert (olive_run(onnx_workflow), inspect_model(PUBLISHED).quantized_share > 0.9) == (0, True)
+
+
+def test_a_search_goes_on_after_a_pass_that_crashed_on_the_way(onnx_workflow):
+    broken = searching_on_size(crashing(onnx_workflow), "pass-by-pass", HALVE)
+    broken["passes"]["label"] = LABEL
+    assert (olive_run(broken), inspect_model(PUBLISHED).scheme) == (0, "float16")
+
+
+def test_a_search_without_pass_parameters_names_those_to_pin(onnx_workflow):
+    searching_on_size(onnx_workflow, "joint")
+    (quantize,) = onnx_workflow["passes"]["quantize"]
+    del quantize["calibrate_method"], quantize["min_real_range"]
+    assert olive_run(onnx_workflow) == 2
+    assert "Give one to quantize.calibrate_method, or remove" in read_report(REPORT).summary
+    quantize["calibrate_method"] = "MinMax"
+    assert olive_run(onnx_workflow) == 0
 
 
 def test_the_finished_model_wins_though_its_last_pass_made_it_larger(workflow):
@@ -428,12 +450,11 @@ def test_without_a_float_export_the_pytorch_model_is_the_reference(workflow):
     assert (report.reference.path, report.reference.top1 > 0.97) == ("the PyTorch model", True)
 
 
-@pytest.mark.parametrize("run", [olive_run, our_run])
-def test_all_refusals_come_at_once(workflow, gate, capsys, run):
+def test_all_refusals_come_at_once(workflow, gate, capsys):
     goal = {"type": "threshold", "value": 0.5}
     gate["metrics"] = [{**ACCURACY, "data_config": CALIBRATION, "sub_types": [{"name": "f1_score", "goal": goal}]}]
     del gate["data"]
-    assert run(workflow) == 2
+    assert olive_run(workflow) == 2
     errors = " ".join(capsys.readouterr().err.split())
     assert all(words in errors for words in ("has a data_config", "f1_score", "has a goal", 'needs "data"', "--from"))
 
@@ -480,14 +501,17 @@ def test_olives_own_evaluators_work_and_never_count_padding(workflow, capsys):
     ]
     workflow["data_configs"].append(data)
     workflow["evaluators"]["gate"] = {"metrics": metrics}
-    assert olive_run(workflow) == 2
+    with pytest.raises(SystemExit, match="2"):
+        run_olive(json.loads(json.dumps(workflow)))
     assert "would count the padding" in capsys.readouterr().err
     data["pre_process_data_config"]["ignore_labels"] = True
-    assert olive_run(workflow) == 2
+    with pytest.raises(SystemExit, match="2"):
+        run_olive(json.loads(json.dumps(workflow)))
     assert "would count as wrong" in capsys.readouterr().err
     del data["pre_process_data_config"]["ignore_labels"]
     config["ignore_index"] = -1
-    assert olive_run(workflow) == 0
+    assert run_olive(workflow).has_output_model()
+    assert read_report(REPORT).verdict == "error"  # The first run's pass is not about this model.
     stock = json.loads(Path("output/metrics.json").read_text())
     assert stock["accuracy-accuracy_score"]["value"] == pytest.approx(ours)
     assert stock["latency-avg"]["value"] > 0

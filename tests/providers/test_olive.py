@@ -9,10 +9,10 @@ import olive.cache
 import onnx
 import pytest
 from olive.hardware.constants import DEVICE_TO_EXECUTION_PROVIDERS
-from olive.workflows import run as run_olive
 from onnx import TensorProto, helper
 from PIL import Image
 
+from olive_image_eval.plugin import run_workflow
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written
 from olive_image_eval.workflow.targets import TARGETS
 from olive_image_eval.workflow.template import workflow_files, write_files
@@ -84,7 +84,7 @@ def test_a_model_with_metadata_and_erf_runs_whole_on_qnn(tmp_path, monkeypatch, 
     if fixed_first:
         fix = {"type": "DynamicToFixedShape", "dim_param": ["n"], "dim_value": [1]}
         workflow["passes"] = {"fix": fix, **workflow["passes"]}
-    run_olive(workflow)
+    run_workflow(workflow)
     report = read_report(tmp_path / "output")
     assert report["verdict"] == "pass"
     assert report["candidates"][0]["placement"]["fallback_ops"] == {"QuantizeLinear": 1, "DequantizeLinear": 1}

@@ -24,5 +24,5 @@ __all__ = [
 ]
 
 add_log_filters()
-take_over_olive_run()
 prepare_providers()
+take_over_olive_run()  # It comes last, since it may not return.

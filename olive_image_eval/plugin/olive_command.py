@@ -15,6 +15,7 @@ from olive.cli.launcher import get_cli_parser
 from olive.cli.run import WorkflowRunCommand
 from olive.common.config_utils import load_config_file
 
+import olive_image_eval
 from olive_image_eval.api.console import announce_error
 from olive_image_eval.errors import EvalError
 from olive_image_eval.plugin.launcher import launch
@@ -37,8 +38,11 @@ def take_over_olive_run() -> None:
         return
     if not asks_for_gate(load_config_file(arguments.run_config)):
         return
+    plugin = sys.modules["olive_image_eval.plugin"]
 
     def run_and_exit(*_: object) -> None:
+        # Python forgets a package whose import raised, although this one had reached its last line.
+        sys.modules[plugin.__name__] = vars(olive_image_eval)["plugin"] = plugin
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:
             sys.exit(run_olive_command(arguments))

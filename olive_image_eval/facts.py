@@ -4,9 +4,11 @@ Output folders must open in every later release: add fields with defaults, and n
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from olive_image_eval.findings import Finding
 
 CPU = "CPUExecutionProvider"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
@@ -28,6 +30,10 @@ class Facts(BaseModel):
 
     def __getitem__(self, key: str) -> Any:
         return self.model_dump(mode="json")[key]
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed. The new values are validated."""
+        return type(self)(**{**dict(self), **changes})
 
 
 class Placement(Facts):
@@ -99,6 +105,8 @@ class ModelFacts(Facts):
     size_bytes: int | None
     """Null for a model that ran elsewhere, unless its size was recorded."""
     quantized: bool
+    quantized_share: float | None = None
+    """The share of its weights, counted by element, that is quantized. Null where that cannot be read."""
     batch_size: int
     """Images per inference while scoring."""
     placement: Placement
@@ -113,7 +121,9 @@ class ModelFacts(Facts):
     per_channel: bool = False
     """How a candidate was made smaller, as far as its graph tells."""
     output: Output | None = None
-    """The one that was judged."""
+    """The output that was judged. For a task that reads several, it is the first."""
+    further_outputs: list[Output] = []
+    """The other outputs that the task read."""
     preprocess: PreprocessFacts | None = None
     """Where it is not the run's."""
 
@@ -246,9 +256,16 @@ class RunFacts(Facts):
     """A command that repeats the run, where its models and data are files."""
     early_stop: bool = False
     """The records are in seeded order, and only an anytime-valid test may judge them."""
-    warnings: list[str] = []
+    findings: list[Finding] = []
+    """What was found out while the run was planned and scored. The gate adds its own in the report."""
     trials: list[TuneTrial] = []
     tuned: dict[str, Any] = {}
     """What `tune` was given, but for the limits. Only it fills these two."""
     layers: list[Layer] = []
-    """Worst first. Only `explain` fills it."""
+    """The layers that `explain` found, the worst first."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        """The messages of the findings that are warnings."""
+        return [each.message for each in self.findings if each.severity == "warning"]

@@ -1,9 +1,6 @@
 """`predictions.parquet`: the records, with the run's facts in its metadata, so that one atomic file holds a run."""
 
-import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +10,22 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
+from olive_image_eval import codes
+from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.records import NO_CLASS, Predictions, Records, label_table
+from olive_image_eval.records import NO_CLASS, Predictions, Records, label_table, varying_fields
 from olive_image_eval.tasks import task_of
 
 RECORDS_FILE = "predictions.parquet"
 PREVIOUS = ".previous"
 """Where the records of the last finished run wait while another is under way."""
-FORMAT = 2
-_SLICE = "slice:"
+FORMAT = 3
+_SLICE, _TARGET = "slice:", "target:"
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
 _BYTES_PER_GROUP = 2**23
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that becomes `path` in one step, if the block succeeds."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise EvalError(f"Cannot write {path}: {reason}. Make room there, or choose another folder.") from error
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_records(records: Records, path: Path) -> None:
@@ -55,23 +40,33 @@ def write_records(records: Records, path: Path) -> None:
 
 def _table(records: Records, model: int, rows: slice) -> pa.Table:
     ids, labels, predictions = records.ids[rows], records.labels[rows], records.predictions[model][rows]
-    filled = task_of(records.facts).filled(predictions)
-    fields = {name: predictions[name] for name in predictions.dtype.names or ()}
+    task = task_of(records.facts)
+    targets = {} if records.targets is None or not task.target else _columns(records.targets[rows], task.target, True)
     return pa.table(
         {
             "model": _texts([records.facts.models[model].name] * len(ids)),
             "id": _texts(ids),
             "label": pa.array(labels[:, 0], mask=labels[:, 0] < 0),
             "labels": _lists(labels, labels != NO_CLASS),
-            **{
-                name: pa.array(values) if values.ndim == 1 else _lists(values, filled)
-                for name, values in fields.items()
-            },
+            **_columns(predictions, task.record, task.filled(predictions)),
+            **{_TARGET + name: column for name, column in targets.items()},
             **{_SLICE + name: _texts(values[rows].tolist()) for name, values in records.columns.items()},
             "image_sha256": _texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
             "thumbnail": pa.array([None if model else records.thumbnails.get(image) for image in ids], pa.binary()),
         }
     )
+
+
+def _columns(values: Predictions, record: np.dtype[Any], filled: ArrayLike) -> dict[str, pa.Array]:
+    """Return a column for each field. A row of numbers, or an array of varying length, becomes a flat list."""
+    columns, varies = {}, varying_fields(record)
+    for name in record.names or ():
+        if name in varies:
+            kind = pa.large_list(pa.from_numpy_dtype(varies[name].base))
+            columns[name] = pa.array([np.asarray(each, varies[name].base).ravel() for each in values[name]], kind)
+        else:
+            columns[name] = pa.array(values[name]) if values[name].ndim == 1 else _lists(values[name], filled)
+    return columns
 
 
 def _texts(values: list[str]) -> pa.Array:
@@ -105,26 +100,35 @@ def read_records(run: Path) -> Records:
             metadata = file.metadata.metadata
             if int(metadata[_FORMAT_KEY]) > FORMAT:
                 raise EvalError(f"{path} was written by a later olive-image-eval. Upgrade to read it.")
-            facts = RunFacts.model_validate_json(metadata[_FACTS_KEY])
-            return _from_file(_from_format_1(facts) if int(metadata[_FORMAT_KEY]) == 1 else facts, file)
-    except (OSError, KeyError, ValueError, ValidationError, pa.ArrowException) as error:
+            facts = json.loads(metadata[_FACTS_KEY])
+            for migrate in _MIGRATIONS[int(metadata[_FORMAT_KEY]) - 1 :]:
+                migrate(facts)
+            return _from_file(RunFacts.model_validate(facts), file)
+    except (OSError, KeyError, TypeError, ValueError, ValidationError, pa.ArrowException) as error:
         raise EvalError(f"{path} is damaged or was edited ({error}). Run the comparison again.") from error
 
 
-def _from_format_1(facts: RunFacts) -> RunFacts:
-    """It said only in words how the labels were matched."""
-    if facts.labels.mapping:
-        origin = facts.labels.origin
-        facts.labels.matched_by = (
-            "assumption" if origin.startswith("the data's") else "user" if "--" in origin else "name"
-        )
-    return facts
+def _from_format_1(facts: dict[str, Any]) -> None:
+    """Add `matched_by`. Format 1 said only in a sentence how the labels were matched, and its wording is fixed."""
+    labels = facts["labels"]
+    if labels["mapping"]:
+        origin = labels["origin"]
+        labels["matched_by"] = "assumption" if origin.startswith("the data's") else "user" if "--" in origin else "name"
+
+
+def _from_format_2(facts: dict[str, Any]) -> None:
+    """Turn the warnings, which were bare sentences, into findings."""
+    facts["findings"] = [codes.FROM_EARLIER_RELEASE(message) for message in facts.get("warnings", ())]
+
+
+_MIGRATIONS = (_from_format_1, _from_format_2)
+"""Each brings the facts of one format up to the next. The columns of earlier formats need no change."""
 
 
 def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
     task = task_of(facts)
     fields = list(task.record.names or ())
-    table = file.read([name for name in file.schema_arrow.names if name not in fields])
+    table = file.read([name for name in file.schema_arrow.names if name not in fields and not name.startswith(_TARGET)])
     count = len(table) // len(facts.models)
     blocks = [table.slice(model * count, count) for model in range(len(facts.models))]
     images = blocks[0]
@@ -138,25 +142,31 @@ def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
         ids=ids,
         image_hashes=np.frombuffer(digests, np.uint8).reshape(count, 32),
         labels=label_table(images["labels"].to_pylist()),
-        predictions=list(_predictions(file, task.blank(len(table))).reshape(len(blocks), count)),
+        predictions=list(_filled_in(file, task.blank(len(table)), task.record).reshape(len(blocks), count)),
         thumbnails={image: jpeg for image, jpeg in zip(ids, images["thumbnail"].to_pylist(), strict=True) if jpeg},
         columns={
             name.removeprefix(_SLICE): np.array(images[name].to_pylist(), object)
             for name in table.column_names
             if name.startswith(_SLICE)
         },
+        targets=_filled_in(file, np.zeros(len(table), task.target), task.target, _TARGET)[:count]
+        if task.target
+        else None,
     )
 
 
-def _predictions(file: pq.ParquetFile, blank: Predictions) -> Predictions:
-    """All models' records. They are read a group of rows at a time, since embeddings would not fit in memory twice."""
-    start, names = 0, list(blank.dtype.names or ())
+def _filled_in(file: pq.ParquetFile, blank: Predictions, record: np.dtype[Any], prefix: str = "") -> Predictions:
+    """Fill blank records from the file, a group of rows at a time, since embeddings would not fit in memory twice."""
+    start, names, varies = 0, list(record.names or ()), varying_fields(record)
     for group in range(file.num_row_groups):
-        table = file.read_row_group(group, names, use_threads=False)
+        table = file.read_row_group(group, [prefix + name for name in names], use_threads=False)
         block, start = blank[start : start + len(table)], start + len(table)
         for name in names:
-            column = table[name].combine_chunks()
-            if block[name].ndim == 1:
+            column = table[prefix + name].combine_chunks()
+            if name in varies:
+                for row, items in enumerate(column.to_numpy(zero_copy_only=False)):
+                    block[name][row] = items.reshape(-1, *varies[name].shape)
+            elif block[name].ndim == 1:
                 block[name] = column.to_numpy(zero_copy_only=False)
             else:
                 filled = np.arange(block[name].shape[1]) < column.value_lengths().to_numpy()[:, None]

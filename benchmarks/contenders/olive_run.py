@@ -11,7 +11,7 @@ import timm  # noqa: F401
 import transformers.models.timm_wrapper.modeling_timm_wrapper  # noqa: F401
 from olive.workflows import run
 
-import olive_image_eval.plugin  # noqa: F401
+from olive_image_eval.plugin import run_workflow
 
 
 def with_stock_evaluator(workflow, photos, scratch):
@@ -31,6 +31,7 @@ def with_stock_evaluator(workflow, photos, scratch):
         "data_configs": [*workflow["data_configs"], data],
         "evaluators": {"gate": {"metrics": [metric]}},
         "evaluate_input_model": True,
+        "clean_evaluation_cache": True,
     }
 
 
@@ -42,6 +43,6 @@ if __name__ == "__main__":
     metrics.unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
-        run(with_stock_evaluator(workflow, photos, scratch) if evaluator == "stock" else workflow)
+        run(with_stock_evaluator(workflow, photos, scratch)) if evaluator == "stock" else run_workflow(workflow)
         seconds = time.perf_counter() - start
     print(json.dumps({"seconds": seconds, "top1": next(iter(json.loads(metrics.read_text()).values()))["value"]}))

@@ -9,7 +9,8 @@ from pathlib import Path
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report, error_report
 from olive_image_eval.report.markdown import render_markdown
-from olive_image_eval.report.terminal import printable, render_terminal
+from olive_image_eval.report.terminal import render_terminal
+from olive_image_eval.text import printable
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
@@ -51,10 +52,13 @@ def explain(
                 f"Explained on {len(records.ids):,} images. Without labels or --min-agreement there is no verdict."
             )
         elif report.verdict == "pass":
-            report.next_steps.append("Nothing needs repair. The layers' shares add up to 100% in any model.")
+            report.findings.append(
+                codes.SEARCH_RESULT("Nothing needs repair. The layers' shares add up to 100% in any model.")
+            )
         elif _lost_accuracy(report) and isinstance(data, str | os.PathLike):
             command = _repair_command(original, quantized, os.fspath(data), parsed, folder, len(images.selection))
-            report.next_steps.insert(0, f"Look for settings that pass, with the fewest layers in float:\n{command}")
+            message = "Look for settings that pass, with the fewest layers in float:"
+            report.findings.insert(0, codes.REPAIR_MODEL(message, command=command))
         if folder:
             write_run(folder, report, records, csv=parsed.csv)
         return report

@@ -1,48 +1,78 @@
-"""`gate`: from records and limits to the report. Every door's verdict is made here."""
+"""`gate`: from records and limits to the report. The verdict of every command is made here."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import flags, repeating
-from olive_image_eval.api.set_up import doubt_candidate, doubt_reference
-from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import ModelFacts, RunFacts
-from olive_image_eval.gate.advice import conclusion, next_steps
+from olive_image_eval.api.doubts import doubt_candidate, doubt_reference
+from olive_image_eval.errors import EvalError, some
+from olive_image_eval.facts import RunFacts
+from olive_image_eval.findings import Finding
+from olive_image_eval.gate.advice import conclusion, next_steps, suggest_label_map
 from olive_image_eval.gate.cautions import cautions, say_unjudged
+from olive_image_eval.gate.costs import check_costs, cost_metrics
 from olive_image_eval.gate.coverage import check_unscored, unjudged_slices
-from olive_image_eval.gate.device_checks import check_device
-from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.groups import beyond_chance, describe
-from olive_image_eval.gate.latency import Speedup, speedup, summarize_latency
-from olive_image_eval.gate.limits import method_for
+from olive_image_eval.gate.evidence import Evidence, method_for
+from olive_image_eval.gate.latency import speedup, summarize_latency
+from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.pick import pick
 from olive_image_eval.gate.preconditions import require_observed, require_timed, too_few_images
-from olive_image_eval.gate.result import (
-    EXIT_CODES,
-    CandidateResult,
-    LabelChanges,
-    ModelResult,
-    Report,
-    Samples,
-    worst,
-)
+from olive_image_eval.gate.result import EXIT_CODES, CandidateResult, LabelChanges, ModelResult, Report, Samples, worst
+from olive_image_eval.gate.subgroups import beyond_chance, say_losses
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks import task_of
-from olive_image_eval.tasks.answers.label_changes import changed_rows
 from olive_image_eval.tasks.base import Task
-from olive_image_eval.tasks.classification import Classification
+from olive_image_eval.tasks.judge import Judge
 
 
 def gate(records: Records, limits: Limits | None) -> Report:
-    """Without `limits` there are figures and no verdict, unless a model does not work at all."""
-    run, task, given = records.facts, task_of(records.facts), limits or Limits()
-    run.limits, run.spellings = given.as_written(), given.spellings()
-    if given.label_changes and not isinstance(task, Classification):
-        raise EvalError(f"--label-changes needs answers that are classes, which the task {run.task.name} has not.")
+    """Judge the records against the limits, changing neither.
+
+    Without limits the report has figures and no verdict, unless a model does not work at all.
+    """
+    given = limits or Limits()
     if absent := [column for column in given.slice_by if column not in records.columns]:
         raise EvalError(f"--slice-by: the run did not keep the column {absent[0]!r}. Run it again with this flag.")
-    task.decide(records, given)
-    method = method_for(given, early_stop=run.early_stop)
+    run = records.facts.replace(limits=given.as_written(), spellings=given.spellings())
+    run = run.replace(command=repeating(run))
+    records, task = as_judged(records, run), task_of(run)
+    report = _report_without_figures(records, given)
+    judges = _judges(task, records, given) if records.ids else []
+    if judges:
+        report.alpha = judges[0].evidence.alpha
+        report.findings += judges[0].cautions()
+        report.reference = ModelResult(**_figures(task, judges[0], 0))
+        report.candidates = [CandidateResult(**_figures(task, judges[at], at)) for at in range(1, len(judges))]
+    if not judges or run.data.num_parts > 1:
+        report.summary = f"Part {run.data.part_index} of parts 0 to {run.data.num_parts - 1} has no verdict."
+        report.findings.append(
+            codes.MERGE_PARTS("To get one, give the folders of all parts to `olive-image-eval report`, with --out.")
+        )
+        return report
+
+    report.unjudged_classes = judges[0].unjudged_classes()
+    report.findings += say_unjudged(report.unjudged_classes, run)
+    if names := unjudged_slices(judges[0].subgroups, run.data, given):
+        message = f"Never judged, as every image is unlabelled or invalid: the slices {some(names)}."
+        report.findings.append(codes.UNJUDGED_SLICES(message))
+    _apply_limits(report, run, judges[1:] or judges, limits)
+    if given.label_changes:
+        changed, missing = map(len, task.changed_rows(records))
+        report.label_changes = LabelChanges(changed=changed, labelled=changed - missing, missing=missing)
+    _conclude(report, run, given, doubt_reference(judges[0], report.reference, records))
+    return report
+
+
+def as_judged(records: Records, run: RunFacts) -> Records:
+    """Return the records as a report saw them: with its `run`, and with the answers that its threshold gives."""
+    return replace(records, facts=run, predictions=task_of(run).with_threshold(records.predictions))
+
+
+def _report_without_figures(records: Records, limits: Limits) -> Report:
+    run = records.facts
     samples = Samples(
         evaluated=len(records.ids),
         skipped=len(run.data.skipped),
@@ -50,89 +80,123 @@ def gate(records: Records, limits: Limits | None) -> Report:
         distinct=len(set(records.content.tolist())),
         selected=run.data.selected,
     )
-    warnings = [*run.warnings, *cautions(records, given)]
-    report = Report(verdict=None, exit_code=0, summary="", warnings=warnings, samples=samples, method=method)
-    report.limits, report.layers, report.run, run.command = run.limits, run.layers, run, repeating(run)
-    evidence = [Evidence.of(records, model, given) for model in range(len(run.models))]
-    report.alpha, report.trials = evidence[0].alpha, run.trials
-    if records.ids:
-        report.warnings += task.cautions(evidence[0], given)
-        report.reference = ModelResult(**_figures(task, run.models[0], evidence[0]))
-        report.candidates = [
-            CandidateResult(**_figures(task, model, each), speedup=_speedup(run.models[0], model))
-            for model, each in zip(run.models[1:], evidence[1:], strict=True)
-        ]
-    if report.reference is None or run.data.num_parts > 1:
-        report.summary = f"Part {run.data.part_index} of parts 0 to {run.data.num_parts - 1} has no verdict."
-        report.next_steps = ["To get one, give the folders of all parts to `olive-image-eval report`, with --out."]
-        return report
-
-    report.unjudged_classes = task.unjudged_classes(evidence[0])
-    report.warnings += say_unjudged(report.unjudged_classes, run)
-    if given.slice_by and (names := unjudged_slices(task.groups(evidence[0]), run.data, given)):
-        report.warnings.append(f"Never judged, as every image is unlabelled or invalid: the slices {names}.")
-    _apply_limits(report, task, evidence[1:] or evidence, limits)
-    if given.pick and report.verdict:
-        _pick(report, run, given)
-    if run.trials and report.verdict == "pass" and any(trial.outcome == "published" for trial in run.trials):
-        report.picked = report.candidates[0].name
-    if given.label_changes:
-        changed, missing = map(len, changed_rows(records))
-        report.label_changes = LabelChanges(changed=changed, labelled=changed - missing, missing=missing)
-    report.next_steps = next_steps(report, flags({name: value for name, value in run.limits.items() if name != "pick"}))
-    report.summary = conclusion(report, given)
-    doubt_reference(report, report.reference, records, task.doubt(evidence[0]))
-    allowed = report.verdict == "inconclusive" and given.on_inconclusive == "allow"
-    report.exit_code = 0 if allowed else EXIT_CODES[report.verdict]
-    return report
+    return Report(
+        verdict=None,
+        exit_code=0,
+        summary="",
+        findings=[*run.findings, *cautions(records, limits)],
+        samples=samples,
+        method=method_for(limits, early_stop=run.early_stop),
+        limits=run.limits,
+        trials=run.trials,
+        layers=run.layers,
+        run=run,
+    )
 
 
-def _figures(task: Task, model: ModelFacts, evidence: Evidence) -> dict[str, Any]:
+def _judges(task: Task, records: Records, limits: Limits) -> list[Judge]:
+    evidence = [Evidence.of(records, model, limits) for model in range(len(records.predictions))]
+    reference = task.judge(task.run, evidence[0], limits)
+    return [reference, *(task.judge(task.run, each, limits, reference) for each in evidence[1:])]
+
+
+def _figures(task: Task, judge: Judge, number: int) -> dict[str, Any]:
+    """Return the fields of one model's result."""
+    model, before = task.run.models[number], task.run.models[0].timing
+    latency = summarize_latency(model.timing) if model.timing else None
+    is_timed_beside = number and before and model.timing and not (before.elsewhere or model.timing.elsewhere)
+    faster = speedup(before, model.timing) if is_timed_beside and before and model.timing else None
+    metrics = [each for each in judge.metrics if each.shown != "never"]
+    declared = (*judge.own_metrics, *(judge.paired_metrics if number else ()))
     return {
         "name": model.name,
         "path": model.path,
         "size_mb": None if model.size_bytes is None else model.size_bytes / 1e6,
-        "non_finite": int((~task.is_answered(evidence.candidate)).sum()),
+        "quantized_share": model.quantized_share,
+        "non_finite": int((~task.is_answered(judge.evidence.candidate)).sum()),
         "placement": model.placement,
-        "latency": summarize_latency(model.timing) if model.timing else None,
-        **task.figures(evidence),
+        "latency": latency,
+        **({"speedup": faster} if number else {}),
+        "metrics": {
+            each.name: each.replace(images_needed=None) for each in (*metrics, *cost_metrics(model, latency, faster))
+        },
+        **dict(field for metric in (*declared, *metrics) for field in _fields(metric)),
+        **dict(judge.details_type()),
+        **judge.details(),
     }
 
 
-def _speedup(reference: ModelFacts, candidate: ModelFacts) -> Speedup | None:
-    before, after = reference.timing, candidate.timing
-    return speedup(before, after) if before and after and not (before.elsewhere or after.elsewhere) else None
+def _fields(metric: Metric) -> Iterator[tuple[str, object]]:
+    """Yield a metric's own fields of `report.json`. A drop is one object, and any other metric is a plain number."""
+    interval = None if metric.low is None else metric.interval
+    yield metric.name, interval if metric.unit == "points" else metric.value
+    if metric.has_interval and metric.unit != "points":
+        yield f"{metric.name}_interval", interval
 
 
-def _apply_limits(report: Report, task: Task, gated: list[Evidence], limits: Limits | None) -> None:
-    paired, labelled, samples = gated[0].paired, gated[0].has_labels, report.samples
+def _apply_limits(report: Report, run: RunFacts, gated: list[Judge], limits: Limits | None) -> None:
+    """Give each gated model its checks and its verdict, and the report the worst of those."""
+    first, samples = gated[0], report.samples
+    situation = {"paired": first.evidence.paired, "labelled": first.evidence.has_labels}
     if limits:
-        task.require_judgeable(limits, paired=paired, labelled=labelled)
-        require_observed(limits, task.run.models)
-        require_timed(limits, task.run.models)
-    for model, evidence in zip(report.gated(), gated, strict=True):
+        first.require_judgeable(run, limits, **situation)
+        require_observed(limits, run.models)
+        require_timed(limits, run.models)
+    for model, judge in zip(report.gated(), gated, strict=True):
         if limits:
-            faster = model.speedup if isinstance(model, CandidateResult) else None
-            model.checks = [*task.checks(evidence, limits), *check_device(model, faster, limits)]
-            model.checks += check_unscored(task.groups(evidence), task.run.data, limits) if paired else []
-            model.checks += doubt_candidate(task, evidence, limits, model.checks)
+            unscored = check_unscored(judge.subgroups, run.data, limits) if judge.evidence.paired else ()
+            model.checks = [*judge.checks(), *check_costs(model, limits), *unscored]
+            if doubt := doubt_candidate(judge, model.checks):
+                report.findings.append(doubt.model_copy(update={"subject": model.name}))
+                model.checks.append(Check(name="set_up", verdict="error", limit=0, estimate=1, summary=doubt.message))
         else:
-            model.checks = [check for check in check_device(model, None, Limits()) if check.verdict == "fail"]
-        model.verdict = worst([check.verdict for check in model.checks])
-        for option, groups in task.groups(evidence).items() if paired and evidence.has_labels else ():
+            model.checks = [check for check in check_costs(model, Limits()) if check.verdict == "fail"]
+        model.verdict = worst(check.verdict for check in model.checks)
+        for kind, groups in judge.subgroups.items() if all(situation.values()) else ():
             if losing := beyond_chance(groups):
-                report.warnings.append(
-                    f"{model.name} lost beyond chance in the {option.split('_')[1]} {describe(losing)}."
-                )
-    report.verdict = worst([model.verdict for model in report.gated()])
+                message = f"{model.name} lost beyond chance in the {kind} {say_losses(losing)}."
+                report.findings.append(codes.LOSS_BEYOND_CHANCE(message, subject=model.name))
+    report.verdict = worst(model.verdict for model in report.gated())
     if limits and report.verdict == "inconclusive":
-        rates = task.rates(limits, paired=paired, labelled=labelled)
-        report.warnings += too_few_images(rates, gated[0].method, images=samples.evaluated, labelled=samples.labelled)
+        rates = first.rate_limits(limits, **situation)
+        report.findings += too_few_images(
+            rates, first.evidence.method, images=samples.evaluated, labelled=samples.labelled
+        )
+    if limits and limits.pick and report.verdict:
+        _pick(report, run, limits)
+    if report.verdict == "pass" and any(trial.outcome == "published" for trial in run.trials):
+        report.picked = report.candidates[0].name
 
 
 def _pick(report: Report, run: RunFacts, limits: Limits) -> None:
-    """The best verdict decides, where without --pick the worst does."""
+    """Under `--pick` the best verdict decides, where otherwise the worst does."""
     report.verdict = min((model.verdict for model in report.gated()), key=list(EXIT_CODES).index)
     if report.verdict == "pass" or (report.verdict == "inconclusive" and limits.on_inconclusive == "allow"):
         able = {model.name for model in report.gated() if model.verdict == report.verdict}
         report.picked = pick([model for model in run.models if model.name in able], str(limits.pick)).name
+
+
+def _conclude(report: Report, run: RunFacts, limits: Limits, doubt: Finding | None) -> None:
+    """Write the summary, the next steps and the exit code. A doubt about the reference overrules every verdict."""
+    if doubt and doubt.severity == "error" and not report.candidates and report.verdict in (None, "fail"):
+        doubt = codes.FIGURES_IN_DOUBT(doubt.message, **doubt.details)
+    report.findings += filter(None, [doubt])
+    if doubt and doubt.severity == "error":
+        for model in report.gated():
+            model.verdict = "error"
+        report.verdict, report.picked = "error", None
+        report.summary = f"No verdict, because {run.models[0].name} does not work on this data. {doubt.message}"
+    else:
+        report.findings += next_steps(report, run, flags({k: v for k, v in run.limits.items() if k != "pick"}))
+        stopped = next((each for each in report.findings if each.severity == "error"), None)
+        is_stopped = stopped and report.verdict == "error"
+        report.summary = (
+            f"No verdict for {stopped.subject}. {stopped.message}"
+            if stopped and is_stopped
+            else conclusion(report, limits)
+        )
+    if doubt and (label_map := doubt.details.get("label_map")):
+        report.suggested_label_map = label_map
+        report.findings.append(suggest_label_map(label_map))
+    is_let_through = report.verdict == "inconclusive" and limits.on_inconclusive == "allow"
+    report.exit_code = 0 if is_let_through else EXIT_CODES[report.verdict]

@@ -12,7 +12,7 @@ from olive_image_eval.api.models import Given, load_models
 from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.diagnose.opaque import can_explain
 from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
-from olive_image_eval.engine.prompts import with_text_inputs
+from olive_image_eval.engine.plan import with_constant_inputs
 from olive_image_eval.engine.run import Progress, run_models
 from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
@@ -43,7 +43,7 @@ def measure(
     models = load_models(given, options)
     options = _inheriting(with_kit_preprocessing(models.values(), options), next(iter(models.values())))
     images = images or choose_images(data, options)
-    models = with_text_inputs(match_outputs(models, images, options), images, options)
+    models = with_constant_inputs(match_outputs(models, images, options), images, options)
     stored = [model for model in models.values() if isinstance(model, StoredRun)]
     for name in (*(model.identity.path for model in models.values()), images.source.description):
         if any("\ud800" <= character <= "\udfff" for character in name):
@@ -59,7 +59,7 @@ def measure(
         records = run_models(models, images, options, limits, progress)
         if isinstance(baseline := next(iter(models.values())), StoredRun) and len(models) > 1:
             records.facts.baseline_handicap = _handicap(baseline, records, images, options, progress)
-    records.facts.warnings += [*notes, *(note for model in stored for note in model.relabelled(records))]
+    records.facts.findings += [*notes, *(note for model in stored for note in model.relabelled(records))]
     records.facts.data.calibration_overlap = sum(digest.tobytes() in calibrated for digest in records.image_hashes)
     add_new_labels(records, options.new_labels, same_models=False)
     records.facts.data.given_as = os.fspath(data) if isinstance(data, str | os.PathLike) else None
@@ -109,7 +109,7 @@ def _handicap(
                 if today.agreement is not None:
                     return 1 - today.agreement
     then = gate(records, None).reference
-    return 1 - ((then and then.top1) or 0)
+    return 1 - ((then and "top1" in then.metrics and then.metrics["top1"].value) or 0)
 
 
 def _describe_candidate(

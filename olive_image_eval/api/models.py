@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.output import holds_report, read_report
@@ -116,5 +117,7 @@ def _stored_run(folder: Path, name: str | None, *, is_reference: bool) -> Stored
         )
     stored = StoredRun(folder, records, names.index(name or names[-1]))
     if verdict == "inconclusive":
-        stored.opened = replace(stored.opened, warnings=(f"Its own run in {folder} was inconclusive.",))
+        stored.opened = replace(
+            stored.opened, findings=(codes.BASELINE_INCONCLUSIVE(f"Its own run in {folder} was inconclusive."),)
+        )
     return stored

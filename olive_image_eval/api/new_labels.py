@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import whole_number
 from olive_image_eval.data.files import read_bytes, read_text, user_path
 from olive_image_eval.data.labels import imagenet
@@ -12,7 +13,7 @@ from olive_image_eval.facts import LabelFacts, NewLabel
 from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.report.labelling import COLUMNS
-from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names
+from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
 
 KEPT_FILE = "kept-labels.csv"
 Filled = list[tuple[str, dict[str, str]]]
@@ -86,8 +87,10 @@ def _resolve(filled: Filled, records: Records, *, same_models: bool) -> dict[str
             f"--new-labels: none of its images is in this run ({some(strangers)}). Check the file and --data."
         )
     if strangers:
-        records.facts.warnings.append(
-            f"{len(strangers):,} of the new labels are for no image of this run: {some(strangers)}."
+        records.facts.findings.append(
+            codes.UNKNOWN_NEW_LABELS(
+                f"{len(strangers):,} of the new labels are for no image of this run: {some(strangers)}."
+            )
         )
     return said
 

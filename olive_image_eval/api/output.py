@@ -10,7 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from olive_image_eval.api.command_line import invocation
+from olive_image_eval.api.gate import as_judged
 from olive_image_eval.api.to_label import PAGE_FILE, ask_for_labels
+from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.advice import LABEL_MAP_FILE
 from olive_image_eval.gate.result import Report, error_report
@@ -19,7 +21,7 @@ from olive_image_eval.report.html import render_html
 from olive_image_eval.report.junit import render_junit
 from olive_image_eval.report.markdown import render_markdown
 from olive_image_eval.report.table import write_csv
-from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, holds_records, replacing, write_records
+from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, holds_records, write_records
 
 REPORT_FILE = "report.json"
 CSV_FILE = "predictions.csv"
@@ -148,12 +150,13 @@ def read_report(folder: Path) -> Report:
 
 
 def write_run(folder: Path, report: Report, records: Records, *, csv: bool) -> None:
-    write_records(records, folder / RECORDS_FILE)
+    write_records(as_judged(records, report.run or records.facts), folder / RECORDS_FILE)
     write_reports(folder, report, records, csv=csv)
 
 
 def write_reports(folder: Path, report: Report, records: Records | None, *, csv: bool = False) -> None:
     _require_ours(folder, [REPORT_FILE, *_RENDERED, *([CSV_FILE] if csv else [])])
+    records = records and as_judged(records, report.run or records.facts)
     if csv and records:
         # The byte-order mark makes Excel read the names as UTF-8.
         with replacing(folder / CSV_FILE) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:

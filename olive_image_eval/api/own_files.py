@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
-from olive_image_eval.storage import PREVIOUS, replacing
+from olive_image_eval.storage import PREVIOUS
 
 
 @dataclass(frozen=True)

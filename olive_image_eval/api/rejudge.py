@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
@@ -21,7 +22,6 @@ from olive_image_eval.api.output import (
 )
 from olive_image_eval.engine.merge import merge_parts
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
@@ -39,7 +39,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
         raise EvalError("report needs the output folder of a run.")
     if target and target.resolve() not in [source.resolve() for source in sources]:
         with fresh_output(target):
-            report, records, parsed, _ = _judge_stored(sources, options)
+            report, records, parsed = _judge_stored(sources, options)
             write_run(target, report, records, csv=parsed.csv)
         return report
     if len(sources) > 1 or sources[0].is_file():
@@ -47,24 +47,20 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
     if not holds_report(sources[0]):
         read_records(sources[0])  # Refuses a folder that is not ours, before anything is written to it.
     with claimed(sources[0]), showing_errors(sources[0]):
-        report, records, parsed, own = _judge_stored(sources, options)
+        report, records, parsed = _judge_stored(sources, options)
         if parsed.no_thumbnails or parsed.new_labels:
-            kept = {
-                "limits": own.limits | ({"label_changes": True} if parsed.new_labels else {}),
-                "spellings": own.spellings,
-            }
-            write_records(replace(records, facts=records.facts.model_copy(update=kept)), sources[0] / RECORDS_FILE)
+            limits = records.facts.limits | ({"label_changes": True} if parsed.new_labels else {})
+            write_records(replace(records, facts=records.facts.replace(limits=limits)), sources[0] / RECORDS_FILE)
         write_reports(sources[0], report, records, csv=parsed.csv)
     return report
 
 
-def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report, Records, ReportOptions, RunFacts]:
-    """The last is the run's facts as they were stored."""
+def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report, Records, ReportOptions]:
     parts = [(folder, read_records(folder)) for folder in folders]
     records = parts[0][1]
     if len(parts) > 1 or records.facts.data.num_parts > 1:
         records = merge_parts(parts)
-    stored = records.facts.model_copy()
+    stored = records.facts
     parsed = ReportOptions.parse({**records.facts.limits, **records.facts.spellings, **options})
     if parsed.no_thumbnails:
         records = replace(records, thumbnails={})
@@ -72,6 +68,7 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     report, published = gate(records, parsed), any(trial.outcome == "published" for trial in stored.trials)
     if stored.tuned and published != (report.exit_code == 0):
         state = "The model that tune published is still there" if published else "tune published nothing"
-        command = judging_again(records.facts, folders[0])
-        report.next_steps.insert(0, f"{state}, since only this report has changed. To tune to match it:\n{command}")
-    return report, records, parsed, stored
+        command = judging_again(report.run or stored, folders[0])
+        message = f"{state}, since only this report has changed. To tune to match it:"
+        report.findings.insert(0, codes.SEARCH_RESULT(message, command=command))
+    return report, records, parsed

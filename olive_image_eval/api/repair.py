@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
@@ -15,7 +16,6 @@ from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.data.selection import draw, reserved
-from olive_image_eval.diagnose.closeness import score_distance
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
 from olive_image_eval.diagnose.layers import split_into_layers
@@ -26,12 +26,14 @@ from olive_image_eval.diagnose.search import Search, SearchResult
 from olive_image_eval.diagnose.settings import PASS_TYPES, Settings, starting_settings
 from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import Finding
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.quantization import Scheme
+from olive_image_eval.tasks import task_of
 
 MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
 REPAIR_FILES = OwnFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
@@ -83,7 +85,7 @@ def repair_into(
 
     def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> tuple[Report, float]:
         records = measure({"reference": models["reference"], "trial": model}, None, quick, quick, images=images)
-        return gate(records, quick), score_distance(records, 1)
+        return gate(records, quick), task_of(records.facts).mean_distance(records, 1)
 
     with tempfile.TemporaryDirectory() as scratch:
         with progress_bar("Searching") as progress:
@@ -107,14 +109,17 @@ def repair_into(
         )
         outcome = _outcome(found, gate(every, options))
         records = _of_the_repair(every, (folder / MODEL_FILE).absolute())
-        records.facts.warnings += [*found.warnings, *(origin.warnings if origin else [])]
+        records.facts.findings += map(codes.SEARCH_NOTE, [*found.warnings, *(origin.warnings if origin else [])])
         report = gate(records, options)
         files = _files(found, origin)
     moved = REPAIR_FILES.replace(folder, files, outcome.model_dump(mode="json"), passed=report.exit_code == 0)
-    report.warnings += moved
+    report.findings += map(codes.EARLIER_MODEL_MOVED, moved)
     if report.verdict != "error":
         advice = _how_to_reproduce(folder, found.best.settings, before, origin)
-        report.next_steps = [describe_search(found, start), describe_cost(outcome), *advice, *report.next_steps]
+        report.findings[:0] = [
+            *map(codes.SEARCH_RESULT, (describe_search(found, start), describe_cost(outcome))),
+            *advice,
+        ]
     write_run(folder, report, records, csv=options.csv)
     return report
 
@@ -161,17 +166,21 @@ def _of_the_repair(every: Records, path: Path) -> Records:
     """Without the failing model, whose verdict would be the run's."""
     reference, failing, repaired = every.facts.models
     repaired = repaired.model_copy(update={"path": str(path), "explain_command": None})
-    warnings = [warning for warning in every.facts.warnings if not warning.startswith(f"{failing.name}: ")]
-    facts = every.facts.model_copy(update={"models": [reference, repaired], "warnings": warnings})
+    findings = [each for each in every.facts.findings if each.subject != failing.name]
+    facts = every.facts.replace(models=[reference, repaired], findings=findings)
     return replace(every, facts=facts, predictions=[every.predictions[0], every.predictions[-1]])
 
 
-def _how_to_reproduce(folder: Path, settings: Settings, before: Passes, origin: Origin | None) -> list[str]:
+def _how_to_reproduce(folder: Path, settings: Settings, before: Passes, origin: Origin | None) -> list[Finding]:
     how = "Olive makes it with this pass" if "type" in settings else "To make it, add this to the failing model's pass"
-    steps = [f"The model is {folder / MODEL_FILE}. {how}:\n{json.dumps(settings)}"]
+    steps = [codes.SEARCH_RESULT(f"The model is {folder / MODEL_FILE}. {how}:", command=json.dumps(settings))]
     if before:
-        steps.append(f"The reference needs these passes before that one:\n{json.dumps(before)}")
+        steps.append(
+            codes.SEARCH_RESULT("The reference needs these passes before that one:", command=json.dumps(before))
+        )
     if origin:
         command = pasteable(["run"], {"config": folder / WORKFLOW_FILE})
-        steps.append(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:\n{command}")
+        steps.append(
+            codes.SEARCH_RESULT(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:", command=command)
+        )
     return steps

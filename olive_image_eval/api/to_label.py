@@ -3,17 +3,18 @@
 import csv
 from pathlib import Path
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.new_labels import KEPT_FILE, read_filled
+from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
 from olive_image_eval.report.labelling import COLUMNS, FILE_NAME, render_label_page, write_to_label
 from olive_image_eval.report.table import as_text
-from olive_image_eval.storage import replacing
-from olive_image_eval.tasks.answers.label_changes import changed_rows
-from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names
+from olive_image_eval.tasks.classification.label_changes import changed_rows
+from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
 
 PAGE_FILE = "label.html"
 
@@ -25,12 +26,12 @@ def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
         scratch.write_text(render_label_page(records, rows), encoding="utf-8", newline="\n")
     _write_list(folder / FILE_NAME, records, rows, report)
     _keep_labels(folder / KEPT_FILE, records)
-    if rows and any(each.verdict == "inconclusive" for each in report.candidates) and report.next_steps:
-        command = judging_again(records.facts, folder, [folder / FILE_NAME])
-        report.next_steps[0] = (
-            f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
-            f"{folder / FILE_NAME}; or fill that in. Then:\n{command}"
-        )
+    step = codes.LABEL_CHANGED_IMAGES(
+        f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
+        f"{folder / FILE_NAME}; or fill that in. Then:",
+        command=judging_again(records.facts, folder, [folder / FILE_NAME]),
+    )
+    report.findings = [step if each.code == step.code else each for each in report.findings]
 
 
 def _write_list(path: Path, records: Records, rows: list[int], report: Report) -> None:
@@ -38,7 +39,9 @@ def _write_list(path: Path, records: Records, rows: list[int], report: Report) -
     try:
         filled = [row for _, row in read_filled(path)] if path.exists() else []
     except EvalError:
-        report.warnings.append(f"{path} cannot be read as a list of labels, so it was left as it is.")
+        report.findings.append(
+            codes.LABEL_LIST_UNREADABLE(f"{path} cannot be read as a list of labels, so it was left as it is.")
+        )
         return
     answered = {row["image_sha256"] for row in filled if row["label"].lower() != NEITHER}
     rows = [row for row in rows if short_hash(records.image_hashes[row]) not in answered]

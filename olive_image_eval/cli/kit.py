@@ -20,7 +20,7 @@ def export(
 ) -> int:
     """Write preprocessed inputs and a script, to run a model on another machine."""
     from olive_image_eval.api import export as api
-    from olive_image_eval.report.terminal import printable
+    from olive_image_eval.text import printable
 
     manifest = api.export(model, data=data, out=out, **options)
     preprocess = manifest.feeding.preprocess

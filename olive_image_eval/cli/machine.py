@@ -27,9 +27,9 @@ def cache(
     cache_dir: Annotated[str | None, typer.Option(help=CacheOptions.model_fields["cache_dir"].description)] = None,
 ) -> int:
     """Show where the prediction cache is, or clear it."""
-    from olive_image_eval.engine.cache import cache_folder, cache_size, trim_cache
+    from olive_image_eval.engine.cache import cache_size, trim_cache
 
-    folder = cache_folder(CacheOptions(cache_dir=cache_dir))
+    folder = CacheOptions(cache_dir=cache_dir).cache_folder()
     if clear:
         trim_cache(folder, 0)
     print(f"{folder}: {cache_size(folder) / 1e6:.1f} MB")

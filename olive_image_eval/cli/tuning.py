@@ -25,7 +25,7 @@ def tune(
     """Try the quantizations that suit the target, and publish the fastest or smallest that passes the gate."""
     started = time.monotonic()
     from olive_image_eval.api.console import announce
-    from olive_image_eval.report.terminal import printable
+    from olive_image_eval.text import printable
     from olive_image_eval.tuning.command import tune_into
 
     def say(step: str) -> None:

@@ -27,7 +27,7 @@ def init(
     options: dict[str, Any],
 ) -> int:
     """Write a workflow that quantizes a model and gates on the result, or add the gate to an existing one."""
-    from olive_image_eval.report.terminal import printable
+    from olive_image_eval.text import printable
     from olive_image_eval.workflow.draft import WORKFLOW_FILE, write_files
     from olive_image_eval.workflow.recipe import convert_recipe
     from olive_image_eval.workflow.template import draft_workflow

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
+from olive_image_eval import codes
 from olive_image_eval.data.source import Entry, Index
 from olive_image_eval.errors import EvalError
 
@@ -87,7 +88,11 @@ def make_entries(
         and {len(labels) for key, labels in parsed.items() if labels} == {2}
         and all(map(_is_spaced, parsed))
     ):
-        result.warnings.append(f"Every image of {where} has two numbers, and either is taken to be a right class.")
+        result.findings.append(
+            codes.TWO_NUMBERS_PER_LABEL(
+                f"Every image of {where} has two numbers, and either is taken to be a right class."
+            )
+        )
     return result
 
 

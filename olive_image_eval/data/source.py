@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.data.targets import Boxes
 from olive_image_eval.errors import EvalError, InvalidImageError, suggest
+from olive_image_eval.findings import Finding
 
 MAX_IMAGE_BYTES = 256 * 2**20
 """Per file and per record. An uncompressed 60-megapixel TIFF has 180 MB."""
@@ -36,7 +38,7 @@ class Index:
     columns: Mapping[str, Sequence[object]] = field(default_factory=dict)
     lists_all_labels: bool = False
     picked_class_column: str | None = None
-    warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 class Source(ABC):
@@ -47,7 +49,7 @@ class Source(ABC):
         self.entries = entries
         self.class_names = class_names
         self.split: str | None = None
-        self.warnings: list[str] = []
+        self.findings: list[Finding] = []
         self.columns: Mapping[str, Sequence[object]] = {}
         """The cells of a table's columns as they are stored, one for each entry. `column` gives them as text."""
         self.lists_all_labels = False
@@ -64,6 +66,10 @@ class Source(ABC):
         found = find_column(self.description, list(self.columns), name, "--slice-by")
         return [cell_text(cell) for cell in self.columns[found]]
 
+    def boxes(self, position: int) -> Boxes | None:
+        """Read the objects in one image, for a source that has such. None means that the image is unlabelled."""
+        return None
+
     @abstractmethod
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
         """The content of `entries[p]` for each position, in the order given, without decoding it.
@@ -77,7 +83,7 @@ class IndexedSource(Source):
 
     def __init__(self, description: str, index: Index) -> None:
         super().__init__(description, index.entries, index.class_names)
-        self.columns, self.warnings = index.columns, index.warnings
+        self.columns, self.findings = index.columns, index.findings
         self.lists_all_labels, self.picked_class_column = index.lists_all_labels, index.picked_class_column
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from olive_image_eval.data.source import ImageData, Source
+from olive_image_eval.data.targets import Boxes
 from olive_image_eval.errors import InvalidImageError
 
 
 class Subset(Source):
     def __init__(self, whole: Source, positions: Sequence[int]) -> None:
         super().__init__(whole.description, [whole.entries[position] for position in positions], whole.class_names)
-        self.split, self.warnings = whole.split, whole.warnings
+        self.split, self.findings = whole.split, whole.findings
         self.lists_all_labels = whole.lists_all_labels
         self.whole = whole
         """Labels are resolved on all images: a few of them may not show that the labels count from 1."""
@@ -21,6 +22,9 @@ class Subset(Source):
     def column(self, name: str) -> Sequence[str]:
         values = self.whole.column(name)
         return [values[position] for position in self._positions]
+
+    def boxes(self, position: int) -> Boxes | None:
+        return self.whole.boxes(self._positions[position])
 
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
         return self.whole.read([self._positions[position] for position in positions])

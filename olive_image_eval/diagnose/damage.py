@@ -30,6 +30,7 @@ from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.saturation import saturation_warning
+from olive_image_eval.tasks import task_of
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
@@ -160,7 +161,7 @@ def _measure(
 def _distance_for(run: RunFacts) -> Distance:
     """Where scores compete, a shift of all alike changes no answer. In any other output it counts."""
     output = run.models[0].output
-    compete = run.task.name in ("classification", "binary") and output is not None and math.prod(output.shape or ()) > 1
+    compete = task_of(run).scores_compete and output is not None and math.prod(output.shape or ()) > 1
 
     def distance(scores: NDArray[Any], exact: NDArray[Any]) -> float:
         with np.errstate(invalid="ignore"):

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from olive_image_eval.diagnose.graph import Arrays
-from olive_image_eval.engine.prompts import TOKENS
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.task import TaskOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.tensors import Feeder
+from olive_image_eval.tasks.zero_shot.prompts import TOKENS
 
 
 def with_constant_inputs(reference: ModelFile, options: TaskOptions) -> ModelFile:

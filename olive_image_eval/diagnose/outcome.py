@@ -20,7 +20,9 @@ class Cost(Facts):
     @classmethod
     def of(cls, model: ModelResult) -> "Cost":
         return cls(
-            top1=model.top1, latency_ms=model.latency.median_ms if model.latency else None, size_mb=model.size_mb or 0
+            top1=getattr(model, "top1", None),
+            latency_ms=model.latency.median_ms if model.latency else None,
+            size_mb=model.size_mb or 0,
         )
 
 

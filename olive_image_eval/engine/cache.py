@@ -17,12 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from olive_image_eval.data.batching import batches
-from olive_image_eval.data.files import user_path
-from olive_image_eval.options.run import CacheOptions
-from olive_image_eval.records import Predictions
+from olive_image_eval.records import Predictions, packed, unpacked
 
 _FILES = "predictions-*.sqlite"
 _SECONDS_BETWEEN_SAVES = 1.0
@@ -36,11 +33,6 @@ _NOT_DAMAGE = {
     sqlite3.SQLITE_READONLY,
 }
 """After these the entries are still good. After any other fault the file is started anew."""
-
-
-def cache_folder(options: CacheOptions) -> Path:
-    chosen = options.cache_dir or os.environ.get("OLIVE_IMAGE_EVAL_CACHE")
-    return user_path(chosen) if chosen else user_cache_path("olive-image-eval")
 
 
 def cache_size(folder: Path) -> int:
@@ -68,9 +60,10 @@ def _files(folder: Path) -> dict[Path, os.stat_result]:
 class PredictionCache:
     """A cache only saves time, so no fault of it ends a run: it switches itself off and sets `problem`."""
 
-    def __init__(self, folder: Path, conditions: dict[str, object]) -> None:
+    def __init__(self, folder: Path, conditions: dict[str, object], record: np.dtype[Any]) -> None:
         """`conditions` is everything but the image that can change a prediction."""
-        self._key = hashlib.sha256(json.dumps(conditions, sort_keys=True).encode()).digest()
+        self._record = record
+        self._key = hashlib.sha256(json.dumps([conditions, str(record)], sort_keys=True).encode()).digest()
         self._path = folder / _FILES.replace("*", self._key.hex()[:32])
         self._unsaved: list[tuple[bytes, bytes]] = []
         self._saved_at, self._lock = time.monotonic(), threading.Lock()
@@ -87,7 +80,7 @@ class PredictionCache:
         self._database.execute("CREATE TABLE IF NOT EXISTS entries (image BLOB PRIMARY KEY, entry BLOB) WITHOUT ROWID")
         self._path.touch()
 
-    def get(self, image_hashes: Sequence[bytes], record: np.dtype[Any]) -> tuple[list[int], Predictions]:
+    def get(self, image_hashes: Sequence[bytes]) -> tuple[list[int], Predictions]:
         """The places in `image_hashes` that have a sound entry, and their records."""
         entries = {}
         for some in batches(image_hashes, _HASHES_PER_QUERY):
@@ -95,15 +88,14 @@ class PredictionCache:
         found = {
             place: entry[:-4]
             for place, image in enumerate(image_hashes)
-            if len(entry := entries.get(image, b"")) == record.itemsize + 4 and entry == self._sealed(image, entry[:-4])
+            if (entry := entries.get(image)) and entry == self._sealed(image, entry[:-4])
         }
-        return list(found), np.frombuffer(b"".join(found.values()), record)
+        return list(found), unpacked(list(found.values()), self._record)
 
     def put(self, image_hashes: Sequence[bytes], records: Predictions) -> None:
         """For one thread only, while any may `get`."""
-        packed, size = records.tobytes(), records.itemsize
-        for place, image in enumerate(image_hashes):
-            self._unsaved.append((image, self._sealed(image, packed[place * size : (place + 1) * size])))
+        for image, entry in zip(image_hashes, packed(records, self._record), strict=True):
+            self._unsaved.append((image, self._sealed(image, entry)))
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._save()
 

@@ -9,7 +9,10 @@ def conditions(run: RunFacts, model: ModelFacts) -> dict[str, object]:
     """All but the image that can change a model's record, by the words that a message uses for it."""
     return {
         "models": model.sha256,
-        "batch sizes or outputs": (model.batch_size, model.output and model.output.name),
+        "batch sizes or outputs": (
+            model.batch_size,
+            [each.name for each in (model.output, *model.further_outputs) if each],
+        ),
         "preprocessing": ((model.preprocess or run.preprocess).fingerprint, run.data.seeded_pixels and run.data.seed),
         **task_conditions(run),
         **device_conditions(model.placement, run.environment),

@@ -16,9 +16,9 @@ from typing import IO, cast
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
-from olive_image_eval.runners.base import Tensors
+from olive_image_eval.preprocess.chain import Prepared
 
-Transform = Callable[[ImageData], Tensors]
+Transform = Callable[[ImageData], Prepared]
 
 CROWD = 4
 """So many threads that decode at once begin to wait for each other."""
@@ -30,7 +30,7 @@ _PIPE_BYTES = 2**20
 _LOST = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
-class Decoder:
+class ImageDecoder:
     """Several threads may call it at once."""
 
     def __init__(self, transform: Transform, *, portable: bool, crowd: int = CROWD) -> None:
@@ -41,7 +41,7 @@ class Decoder:
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
 
-    def decode(self, images: Sequence[ImageData]) -> list[Tensors | InvalidImageError]:
+    def decode(self, images: Sequence[ImageData]) -> list[Prepared | InvalidImageError]:
         start = time.perf_counter()
         with self._lock:
             self._callers += 1
@@ -62,13 +62,13 @@ class Decoder:
         while self._workers:
             self._workers.pop().stop()
 
-    def _here(self, image: ImageData) -> Tensors | InvalidImageError:
+    def _here(self, image: ImageData) -> Prepared | InvalidImageError:
         try:
             return self._transform(image)
         except InvalidImageError as error:
             return error
 
-    def _in_worker(self, worker: "_Worker", images: Sequence[ImageData]) -> list[Tensors | None]:
+    def _in_worker(self, worker: "_Worker", images: Sequence[ImageData]) -> list[Prepared | None]:
         try:
             made = worker.decode(images)
         except _LOST:
@@ -118,7 +118,7 @@ class _Worker:
         _send(cloudpickle.dumps(transform), self._requests)
         pickle.load(self._replies)
 
-    def decode(self, images: Sequence[ImageData]) -> list[Tensors | None]:
+    def decode(self, images: Sequence[ImageData]) -> list[Prepared | None]:
         _send(images, self._requests)
         return [pickle.load(self._replies) for _ in images]
 

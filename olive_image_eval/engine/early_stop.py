@@ -3,22 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice, pairwise
 
+from olive_image_eval import codes
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.engine.collector import Collector
 from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.plan import Plan
 from olive_image_eval.engine.shards import Feed
 from olive_image_eval.errors import EvalError
-from olive_image_eval.gate.coverage import NOTHING, more_to_see, option_for
+from olive_image_eval.gate.coverage import NOTHING, kind_of, more_to_see
 from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.groups import Key
-from olive_image_eval.gate.limits import decide_limit
 from olive_image_eval.gate.result import worst
+from olive_image_eval.gate.subgroups import Key, option_for
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, is_labelled
+from olive_image_eval.tasks.judge import Judge
 
 IMAGES_BETWEEN_LOOKS = 25
 """Looks fall on fixed counts, so that neither batch size nor workers can change where a run stops."""
@@ -36,12 +37,14 @@ class EarlyStop:
     def __post_init__(self) -> None:
         task, models = self.plan.task, len(self.plan.task.run.models)
         labelled = bool(is_labelled(self.plan.labels[self.images.selection]).any())
-        self._rates = task.rates(self.limits, paired=models > 1, labelled=labelled)
+        self._rates = task.judge.rate_limits(self.limits, paired=models > 1, labelled=labelled)
         if not self._rates:
             raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
         if models > 1 and not labelled:
-            task.run.warnings.append(
-                "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
+            task.run.findings.append(
+                codes.EARLY_STOP_WITHOUT_LABELS(
+                    "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
+                )
             )
         self._counts = {model: dict.fromkeys(self._rates, NOTHING) for model in range(1, models) or [0]}
         self._counted = self._next_full_look = 0
@@ -77,19 +80,23 @@ class EarlyStop:
                 self.advance()
         return done
 
-    def _evidence(self, since: int = 0) -> dict[int, Evidence]:
-        records = self.collector.since(since)
-        self.plan.task.decide(records, self.limits)
-        return {model: Evidence.of(records, model, self.limits) for model in self._counts}
+    def _judges(self, since: int = 0) -> dict[int, Judge]:
+        task, records = self.plan.task, self.collector.since(since)
+        records = replace(records, predictions=task.with_threshold(records.predictions))
+        return {
+            model: task.judge(task.run, Evidence.of(records, model, self.limits), self.limits) for model in self._counts
+        }
 
     def _rates_are_settled(self) -> bool:
         verdicts = []
-        for model, new in self._evidence(self._counted).items():
+        for model, new in self._judges(self._counted).items():
             counts = self._counts[model]
             for kind in counts:
-                counts[kind] += self.plan.task.outcomes(kind.counts, new)
+                counts[kind] += new.outcomes(kind.counts)
             decided = [
-                decide_limit(kind, limit, counts[kind], "anytime", new.alpha) if counts[kind].total else "inconclusive"
+                kind.decide(limit, counts[kind], "anytime", new.evidence.alpha)
+                if counts[kind].total
+                else "inconclusive"
                 for kind, limit in self._rates.items()
             ]
             verdicts.append(worst(list(decided)))
@@ -101,12 +108,12 @@ class EarlyStop:
         if done < self._next_full_look:
             return False
         self._next_full_look = done + done // 10
-        checks = (self.plan.task.checks(evidence, self.limits) for evidence in self._evidence().values())
+        checks = (judge.checks() for judge in self._judges().values())
         verdicts = [worst([check.verdict for check in of_model]) for of_model in checks]
         self._passing = [model for model, verdict in zip(self._counts, verdicts, strict=True) if verdict == "pass"]
         unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys()
         asked = self.limits.asked_for()
-        awaited = any(option_for(key) in asked for key in unseen)
+        awaited = any(option_for(kind_of(key)) in asked for key in unseen)
         return "inconclusive" not in verdicts and not (awaited and self._passing)
 
     def _members(self, positions: list[int]) -> dict[Key, list[int]]:
@@ -122,10 +129,8 @@ class EarlyStop:
         data, sampled = self.plan.task.run.data, len(self.collector)
         while True:
             members, wanted = self._members(rest), set[int]()
-            for evidence in (
-                each for model, each in self._evidence().items() if each.paired and model in self._passing
-            ):
-                groups = self.plan.task.groups(evidence).values()
+            for judge in (each for model, each in self._judges().items() if model and model in self._passing):
+                groups = judge.subgroups.values()
                 seen = {group.key: group.seen for of_kind in groups for group in of_kind}
                 for key, positions in members.items():
                     wanted.update(positions[: more_to_see(key, seen.get(key, NOTHING), len(positions), self.limits)])

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from olive_image_eval import codes
 from olive_image_eval.engine.conditions import conditions, difference
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.engine.thumbnails import with_few_thumbnails
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
+from olive_image_eval.findings import without_repeats
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 
@@ -40,6 +42,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
         predictions=[np.concatenate(of_model) for of_model in zip(*(p.predictions for p in ordered), strict=True)],
         thumbnails=dict(thumbnails),
         columns={name: np.concatenate([part.columns[name] for part in ordered]) for name in ordered[0].columns},
+        targets=None if ordered[0].targets is None else np.concatenate([part.targets for part in ordered]),
     )
     return with_few_thumbnails(merged)
 
@@ -74,7 +77,11 @@ def _merged_facts(runs: list[RunFacts], sha256: str) -> RunFacts:
     facts.options.pop("num_parts", None)
     for index, model in enumerate(facts.models):
         model.cached = sum(run.models[index].cached for run in runs)
-    facts.warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
+    facts.findings = without_repeats([finding for run in runs for finding in run.findings])
     if any(run.environment.cpu_features != facts.environment.cpu_features for run in runs):
-        facts.warnings.append("The parts ran on different kinds of CPU, on which an int8 model can answer differently.")
+        facts.findings.append(
+            codes.PARTS_ON_DIFFERENT_CPUS(
+                "The parts ran on different kinds of CPU, on which an int8 model can answer differently."
+            )
+        )
     return facts

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
+from olive_image_eval import codes
 from olive_image_eval.data.selection import partition
-from olive_image_eval.engine.cache import PredictionCache, cache_folder, trim_cache
+from olive_image_eval.engine.cache import PredictionCache, trim_cache
 from olive_image_eval.engine.collector import Collector
 from olive_image_eval.engine.conditions import conditions
 from olive_image_eval.engine.decoding import Transform
@@ -20,17 +21,19 @@ from olive_image_eval.engine.scorer import Entrant, Job, Scorer
 from olive_image_eval.engine.shards import Feed
 from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.gate.limits import method_for
+from olive_image_eval.findings import without_repeats
+from olive_image_eval.gate.evidence import method_for
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse, require_observed, too_few_images
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CacheOptions, MeasureOptions
-from olive_image_eval.preprocess.pipeline import image_transform
+from olive_image_eval.preprocess.chain import without_labels
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.runners.base import Batch, Model
 from olive_image_eval.runners.onnx.runner import OnnxModel
-from olive_image_eval.runners.onnx.timing import reference_timing_warning
+from olive_image_eval.runners.onnx.timing import check_reference_timing
 from olive_image_eval.runners.ranges import require_one_range
+from olive_image_eval.tasks import task_of
 
 logger = logging.getLogger(__name__)
 
@@ -53,9 +56,8 @@ def run_models(
     fed = [_feeding(each) for each in (own, images) if each]
     job = Job([Entrant(model, *fed[-1 if at else 0]) for at, model in enumerate(models.values())], options.threads)
     with closing(Scorer(job) if options.ray is None else RayBackend(job, options)) as backend:
-        plan = plan_run(models, backend.setup, images, own, options, limits.slice_by if limits else [])
+        plan = plan_run(models, backend.setup.models, backend.setup.environment, images, own, options, limits)
         run, in_order = plan.task.run, list(models.values())
-        run.limits = limits.as_written() if limits else {}
         for model, facts in zip(in_order, run.models, strict=True):
             if isinstance(model, StoredRun):
                 model.require_comparable(run, facts, is_gated=limits is not None)
@@ -66,7 +68,7 @@ def run_models(
         if limits:
             _refuse_or_warn(plan, images, in_order, limits, untimed_because)
         with _caches(in_order, run, options) as caches:
-            feed = Feed(images.source, backend, plan.readers, plan.task.record, caches)
+            feed = Feed(images.source, backend, plan.decodings, plan.task.record, caches)
             records = _score(feed, plan, images, options, limits, progress)
         run.seconds = feed.seconds([model.name for model in run.models])
         # The merged report takes its latency from the first part.
@@ -74,15 +76,19 @@ def run_models(
             for facts, timing in zip(run.models, backend.time(options), strict=True):
                 facts.timing = timing or facts.timing
             if len(run.models) > 1 and run.models[0].timing:
-                run.warnings += filter(None, [reference_timing_warning(run.models[0].timing)])
-    run.warnings = list(dict.fromkeys(run.warnings))
+                run.findings += check_reference_timing(run.models[0].timing)
+    run.findings = without_repeats(run.findings)
     return records
 
 
 def _feeding(images: Images) -> tuple[Transform, Batch, bool]:
     """The fields of an `Entrant` that models with one preprocessing share."""
     preprocessing = images.preprocessing
-    return image_transform(preprocessing, images.seed), images.first(_IMAGES_TIMED), not preprocessing.facts.custom_ops
+    return (
+        without_labels(preprocessing.calls, images.seed).prepare,
+        images.first(_IMAGES_TIMED),
+        not preprocessing.facts.custom_ops,
+    )
 
 
 def _untimed_because(models: list[Model], run: RunFacts, *, no_latency: bool) -> str | None:
@@ -98,7 +104,7 @@ def _untimed_because(models: list[Model], run: RunFacts, *, no_latency: bool) ->
 def _refuse_or_warn(plan: Plan, images: Images, models: list[Model], limits: Limits, untimed: str | None) -> None:
     task, run, paired = plan.task, plan.task.run, len(models) > 1
     labelled = int(is_labelled(plan.labels[images.selection]).sum())
-    task.require_judgeable(limits, paired=paired, labelled=labelled > 0)
+    task.judge.require_judgeable(run, limits, paired=paired, labelled=labelled > 0)
     require_observed(limits, run.models)
     if untimed and not all(model.timing for model in run.models[1:] or run.models):
         refuse(limits, TIMING_LIMITS, untimed)
@@ -106,24 +112,26 @@ def _refuse_or_warn(plan: Plan, images: Images, models: list[Model], limits: Lim
         cause = "a speed-up needs both models timed here, not one against a stored run or outputs from elsewhere"
         refuse(limits, ["min_speedup"], f"{cause}; use --max-latency-ms")
     rates, method = (
-        task.rates(limits, paired=paired, labelled=labelled > 0),
+        task.judge.rate_limits(limits, paired=paired, labelled=labelled > 0),
         method_for(limits, early_stop=run.early_stop),
     )
     for warning in too_few_images(rates, method, images=len(images.selection), labelled=labelled):
-        logger.warning("Warning: %s", warning)
+        logger.warning("Warning: %s", warning.message)
 
 
 @contextmanager
 def _caches(models: list[Model], run: RunFacts, options: CacheOptions) -> Iterator[dict[int, PredictionCache]]:
-    folder, caches = cache_folder(options), {}
+    folder, caches = options.cache_folder(), {}
     with ExitStack() as stack:
         if not options.no_cache:
             stack.callback(trim_cache, folder, options.cache_size_mb * 1e6)
             for at, (model, facts) in enumerate(zip(models, run.models, strict=True)):
                 if model.identity.cacheable and not (facts.preprocess or run.preprocess).custom_ops:
-                    caches[at] = stack.enter_context(closing(PredictionCache(folder, conditions(run, facts))))
+                    caches[at] = stack.enter_context(
+                        closing(PredictionCache(folder, conditions(run, facts), task_of(run).record))
+                    )
         yield caches
-    run.warnings += [cache.problem for cache in caches.values() if cache.problem]
+    run.findings += [codes.CACHE_UNUSABLE(cache.problem) for cache in caches.values() if cache.problem]
 
 
 def _score(

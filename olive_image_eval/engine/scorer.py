@@ -7,26 +7,36 @@ tasks: decoding to the cores, and inference to wherever the model runs. So the c
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.source import ImageData
-from olive_image_eval.engine.decoding import CROWD, CROWD_BESIDE_DEVICE, Decoder, Transform
+from olive_image_eval.engine.decoding import CROWD, CROWD_BESIDE_DEVICE, ImageDecoder, Transform
 from olive_image_eval.engine.processors import BATCHES_ON_DEVICE, Accelerator, Processor
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.facts import Environment, Timing
 from olive_image_eval.options.runtime import LatencyOptions
+from olive_image_eval.preprocess.chain import Prepared
+from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.records import Predictions
-from olive_image_eval.runners.base import Batch, Model, Opened, Tensors
+from olive_image_eval.runners.base import Batch, Model, Opened
 from olive_image_eval.runners.onnx.machine import describe_environment, usable_cpus
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.runners.onnx.timing import time_comparison, time_models
-from olive_image_eval.tasks.base import Reader
+from olive_image_eval.tasks.setup import Decoder
 
 SHARDS_AT_DEVICE = 2 * BATCHES_ON_DEVICE
 """Those that it works on, and as many that wait for it."""
+_NOT_DECODED = Prepared([], Geometry((0, 0), (0, 0), lost_at="outputs whose pictures were not decoded"))
+
+
+class Decoding(NamedTuple):
+    """The names of the outputs that the task reads of one model, and the function that makes records of them."""
+
+    outputs: list[str]
+    decode: Decoder
 
 
 @dataclass(frozen=True)
@@ -60,8 +70,7 @@ class Work:
     images: Sequence[ImageData]
     wanted: NDArray[np.bool_]
     """Models x images."""
-    readers: list[tuple[str, Reader]]
-    """For each model, the name of its output and what makes records of it."""
+    decodings: list[Decoding]
 
 
 @dataclass
@@ -97,7 +106,8 @@ class Scorer:
         accelerators = {device: Accelerator() for device in devices if device}
         crowd = CROWD_BESIDE_DEVICE if accelerators else CROWD
         self._decoders = {
-            id(each.transform): Decoder(each.transform, portable=each.portable, crowd=crowd) for each in job.entrants
+            id(each.transform): ImageDecoder(each.transform, portable=each.portable, crowd=crowd)
+            for each in job.entrants
         }
         self._cores = Processor(self._threads)
         self._processors = [accelerators[device] if device else self._cores for device in devices]
@@ -107,22 +117,20 @@ class Scorer:
         answers = Answers()
         tensors, answers.decoding_seconds = self._cores.submit(partial(self._decode, work, answers.invalid)).result()
         running = {}
-        for model, (name, _) in enumerate(work.readers):
+        for model, decoding in enumerate(work.decodings):
             if places := [each for each in np.flatnonzero(work.wanted[model]).tolist() if each not in answers.invalid]:
-                fed = [tensors.get((id(self._entrants[model].transform), place), []) for place in places]
-                batch = Batch([work.ids[place] for place in places], [work.hashes[place] for place in places], fed)
-                running[model] = (
-                    places,
-                    self._processors[model].submit(partial(self._runners[model].run, batch, [name])),
+                fed = [tensors.get((id(self._entrants[model].transform), place), _NOT_DECODED) for place in places]
+                ids, hashes = [work.ids[place] for place in places], [work.hashes[place] for place in places]
+                run = partial(
+                    self._runners[model].run, Batch(ids, hashes, [each.tensors for each in fed]), decoding.outputs
                 )
-        for model, (places, task) in running.items():
+                running[model] = places, [each.geometry for each in fed], self._processors[model].submit(run)
+        for model, (places, geometry, task) in running.items():
             outputs, answers.model_seconds[model] = task.result()
-            name, read = work.readers[model]
-            # A stored run gives records, where any other runner gives what they are made of.
-            answers.records[model] = places, outputs[name] if outputs[name].dtype.names else read(outputs[name])
+            answers.records[model] = places, work.decodings[model].decode(outputs, geometry)
         return answers
 
-    def _decode(self, work: Work, invalid: dict[int, str]) -> dict[tuple[int, int], Tensors]:
+    def _decode(self, work: Work, invalid: dict[int, str]) -> dict[tuple[int, int], Prepared]:
         """By transform and place. What fails is entered in `invalid`."""
         tensors = {}
         for transform, decoder in self._decoders.items():

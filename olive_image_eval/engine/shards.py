@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from olive_image_eval.data.batching import batches, map_ahead
 from olive_image_eval.data.source import ImageData, Source, content_hash
 from olive_image_eval.engine.cache import PredictionCache
-from olive_image_eval.engine.scorer import Answers, Backend, Work
+from olive_image_eval.engine.scorer import Answers, Backend, Decoding, Work
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.records import Predictions
-from olive_image_eval.tasks.base import Reader
 
 _FEWEST_IMAGES = 4
 """Enough to hide the cost of a hand-over, and few enough that no stream idles long at the end."""
@@ -45,7 +44,7 @@ class Feed:
 
     source: Source
     backend: Backend
-    readers: list[tuple[str, Reader]]
+    decodings: list[Decoding]
     record: np.dtype[Any]
     caches: dict[int, PredictionCache]
     """By model."""
@@ -76,7 +75,7 @@ class Feed:
         start = time.perf_counter()
         for positions, contents in zip(batches(order, size), batches(self.source.read(order), size), strict=True):
             self._seconds["reading"] += time.perf_counter() - start
-            shape = (len(self.readers), len(contents))
+            shape = (len(self.decodings), len(contents))
             shard = Shard(
                 positions=positions,
                 ids=[self.source.entries[position].id for position in positions],
@@ -94,7 +93,7 @@ class Feed:
     def _look_up(self, shard: Shard) -> None:
         shard.hashes.extend(map(content_hash, shard.images))
         for model, cache in self.caches.items():
-            places, records = cache.get(shard.hashes, self.record)
+            places, records = cache.get(shard.hashes)
             shard.predictions[model, places], shard.cached[model, places] = records, True
 
     def _score(self, shard: Shard) -> tuple[Shard, Answers]:
@@ -104,7 +103,7 @@ class Feed:
         wanted[:, list(shard.invalid)] = False
         if not wanted.any():
             return shard, Answers()
-        answers = self.backend.score(Work(shard.ids, shard.hashes, shard.images, wanted, self.readers))
+        answers = self.backend.score(Work(shard.ids, shard.hashes, shard.images, wanted, self.decodings))
         for model, (places, records) in answers.records.items():
             shard.predictions[model, places] = records
         shard.invalid.update(answers.invalid)

@@ -7,10 +7,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from olive_image_eval import codes
 from olive_image_eval.engine.conditions import difference, task_conditions
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import ModelFacts, Output, RunFacts
+from olive_image_eval.findings import Finding
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.runners.base import Batch, Identity, Opened
 
@@ -26,11 +28,13 @@ class StoredRun:
         self._predictions, self._labelled = records.predictions[model], _labelled(records)
         self._rows = {digest.tobytes(): row for row, digest in enumerate(records.image_hashes)}
         facts = self.model
-        self.identity = Identity(facts.path, facts.sha256, facts.size_bytes, facts.quantized)
+        self.identity = Identity(
+            facts.path, facts.sha256, facts.size_bytes, facts.quantized, quantized_share=facts.quantized_share
+        )
         output = facts.output or Output("scores", (self.then.labels.num_outputs,), "float32")
         # Images that it skipped are decoded, so that they are skipped again.
         self.opened = Opened(
-            (output,),
+            (output, *facts.further_outputs),
             facts.batch_size,
             facts.placement,
             needs_pixels=bool(self.then.data.skipped),
@@ -46,7 +50,7 @@ class StoredRun:
                 raise EvalError(f"{_DIFFERS}: {image} was invalid in {self.folder}. {_CURE}")
         return {names[0]: self._predictions[[self._rows[digest] for digest in batch.hashes]]}
 
-    def shared_with(self, images: Images, slice_by: list[str]) -> tuple[Images, list[str]]:
+    def shared_with(self, images: Images, slice_by: list[str]) -> tuple[Images, list[Finding]]:
         """Those of today's images that it has too, and what to say if they are not all."""
         entries, skipped = images.source.entries, {image.id for image in self.then.data.skipped}
         today = {
@@ -73,12 +77,18 @@ class StoredRun:
                 raise EvalError(f"{_DIFFERS}: {self.folder} shares no image with the {column} {some(absent)}. {_CURE}")
         if not new and len(shared) == len(self._rows):
             return images, []
-        return replace(images, selection=kept), [f"Judged on the images that {self.folder} shares: {counts}."]
+        return replace(images, selection=kept), [
+            codes.BASELINE_SHARES_IMAGES(f"Judged on the images that {self.folder} shares: {counts}.")
+        ]
 
-    def relabelled(self, today: Records) -> list[str]:
+    def relabelled(self, today: Records) -> list[Finding]:
         count = sum(bool(labels) for _, labels in _labelled(today) - self._labelled)
         return (
-            [f"{count:,} of the images have another label than in {self.folder}. Today's labels count."]
+            [
+                codes.BASELINE_RELABELLED(
+                    f"{count:,} of the images have another label than in {self.folder}. Today's labels count."
+                )
+            ]
             if count
             else []
         )
@@ -100,7 +110,9 @@ class StoredRun:
                 f'--reference-preprocess is not what {self.folder} was scored with: "{self.preprocess.ops}".'
             )
         model.preprocess = self.preprocess
-        today.warnings.append(f"{model.name} was scored with other preprocessing: {self.preprocess.ops}")
+        today.findings.append(
+            codes.BASELINE_PREPROCESSING(f"{model.name} was scored with other preprocessing: {self.preprocess.ops}")
+        )
 
 
 def _labelled(records: Records) -> set[tuple[bytes, frozenset[int]]]:

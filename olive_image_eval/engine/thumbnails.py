@@ -14,7 +14,7 @@ from PIL import Image
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.preprocess.decode import decode_rgb
-from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled
+from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.base import Task
 
@@ -26,24 +26,15 @@ _CLEARLY_MORE = 1.25
 """A class takes another's place only with a claim this much larger, or level classes would swap all the time."""
 
 
-def worth_showing(task: Task, predictions: Sequence[Predictions], labels: Labels) -> NDArray[np.float32]:
-    """Candidates x images: 0 for an image that was kept. A single model without labels shows its predictions."""
-    reference, *candidates = predictions
+def worth_showing(task: Task, records: Records) -> NDArray[np.float32]:
+    """Return how much each image is worth showing, with a row for each candidate. An image that was kept has 0.
+
+    A single model has one row, in which the images without a label are worth showing for their predictions.
+    """
+    reference, *candidates = records.predictions
     if not candidates:
-        has_answers = "probabilities" in (reference.dtype.names or ())
-        return np.asarray(~is_labelled(labels) & has_answers, np.float32)[None]
-    return np.array([task.losses(reference, candidate, labels) for candidate in candidates])
-
-
-def names_one_class(predictions: Predictions) -> bool:
-    return "top_k" in (predictions.dtype.names or ())
-
-
-def shown_under(reference: Predictions, labels: Labels) -> NDArray[np.int32]:
-    """The class that stands for each image: its first label or, without one, the reference's answer."""
-    if not names_one_class(reference):
-        return np.full(len(labels), NO_CLASS, np.int32)
-    return np.where(is_labelled(labels), labels[:, 0], reference["top_k"][:, 0])
+        return np.asarray(~is_labelled(records.labels) & task.view.shows_predictions, np.float32)[None]
+    return np.array([task.losses(reference, candidate, records.labels, records.targets) for candidate in candidates])
 
 
 def _claim(losses: int, place: int) -> float:
@@ -53,7 +44,8 @@ def _claim(losses: int, place: int) -> float:
 
 def shared_out(records: Records) -> list[int]:
     """The rows worth showing, with the candidates taking turns, each from its worst classes. Pictured ones lead."""
-    classes = shown_under(records.predictions[0], records.labels).tolist()
+    task = task_of(records.facts)
+    classes = task.main_classes(records.predictions[0], records.labels).tolist()
     pictured = [image in records.thumbnails for image in records.ids]
 
     def queue(worth: NDArray[np.float32]) -> list[int]:
@@ -64,7 +56,7 @@ def shared_out(records: Records) -> list[int]:
             claims[row] = _claim(losses[classes[row]], places[classes[row]])
         return sorted(rows, key=lambda row: (not pictured[row], -claims[row]))
 
-    queues = map(queue, worth_showing(task_of(records.facts), records.predictions, records.labels))
+    queues = map(queue, worth_showing(task, records))
     turns = dict.fromkeys(row for turn in zip_longest(*queues) for row in turn if row is not None)
     return sorted(turns, key=lambda row: not pictured[row])
 
@@ -116,12 +108,10 @@ class ThumbnailChooser:
         self._labelling = bool(task.run.limits.get("label_changes"))
         self._to_label: dict[str, bytes] = {}
 
-    def offer(
-        self, ids: Sequence[str], images: Sequence[ImageData], predictions: Sequence[Predictions], labels: Labels
-    ) -> None:
-        """`predictions` has each model's records of these images."""
-        worth, labelled = worth_showing(self._task, predictions, labels), is_labelled(labels)
-        classes = shown_under(predictions[0], labels)
+    def offer(self, records: Records, images: Sequence[ImageData]) -> None:
+        """Consider some images, given with their records."""
+        worth, labelled, ids = worth_showing(self._task, records), is_labelled(records.labels), records.ids
+        classes = self._task.main_classes(records.predictions[0], records.labels)
         for row in np.flatnonzero(worth.any(axis=0)).tolist():
             if self._labelling and not labelled[row]:
                 if len(self._to_label) < MOST_TO_LABEL and (jpeg := _thumbnail(images[row], SIDE_TO_LABEL)):
@@ -144,6 +134,11 @@ def _thumbnail(image: ImageData, side: int) -> bytes | None:
     if (factor := side // max(picture.size)) > 1:
         picture = picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
     picture.thumbnail((side, side))
+    return as_jpeg(picture)
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    """Return a thumbnail as the bytes of a JPEG file."""
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=75)
     return file.getvalue()

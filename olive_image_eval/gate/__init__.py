@@ -1,1 +1,1 @@
-"""From records to a verdict: metrics, paired statistics and the rules of the gate."""
+"""The statistics of the gate: metrics with intervals, and the checks that hold them against limits."""

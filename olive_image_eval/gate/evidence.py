@@ -1,43 +1,53 @@
 """What one model is judged on: its records beside the reference's, and how much each image counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import NewLabel
 from olive_image_eval.gate.intervals import ALPHA
-from olive_image_eval.gate.limits import Method, method_for
+from olive_image_eval.gate.metric import Method
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled, label_table
+from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, Targets, is_labelled, label_table
+
+Numbers = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The records of one model and of the reference. Every array has a row for each image."""
+
     reference: Predictions
     candidate: Predictions
-    """The model in question, which is the reference itself unless `paired`."""
+    """The model in question. Unless `paired` is set, it is the reference itself."""
     paired: bool
     labels: Labels
     method: Method
     content: NDArray[np.intp]
-    """The same number for copies of one image."""
-    probed: NDArray[np.bool_]
-    slices: dict[str, NDArray[np.object_]]
-    """The columns to slice by."""
+    """A number for each picture, which its copies share."""
+    probed: Mask
+    """The images that an early stop scored afterwards to look at rare classes. They are no part of the sample."""
+    slices: dict[str, NDArray[np.object_]] = field(default_factory=dict)
+    """The columns of the data that `--slice-by` groups the results by."""
     alpha: float = ALPHA
     """The risk at each end of an interval."""
-    of_changes: tuple[Labels, Labels] | None = None
-    """Under `--label-changes`, the classes that each image has and those that it has not, as far as they are known.
+    targets: Targets | None = None
+    """The boxes or masks that are right, for a task that has such."""
+    labels_of_changes: tuple[Labels, Labels] | None = None
+    """Under `--label-changes`, the classes that each image is known to have, and those that it is known not to have.
     They are a biased sample, so `labels` is then empty."""
-    own_labels: Labels | None = None
-    """Those of the data, even where `labels` is empty."""
+    data_labels: Labels | None = None
+    """The labels that the data came with, even where `labels` is empty."""
 
     @classmethod
     def of(cls, records: Records, model: int, limits: Limits) -> "Evidence":
+        """Return the evidence for one model of a run, where 0 is the reference."""
         run, count, labels, of_changes = records.facts, len(records.ids), records.labels, None
         if limits.label_changes and not is_labelled(labels).all():
-            labels, of_changes = np.full((count, 1), NO_CLASS, np.int32), _known(records)
+            labels, of_changes = np.full((count, 1), NO_CLASS, np.int32), _known_labels(records)
         return cls(
             reference=records.predictions[0],
             candidate=records.predictions[model],
@@ -48,35 +58,43 @@ class Evidence:
             probed=np.arange(count) >= count - run.data.probes,
             slices={column: records.columns[column] for column in limits.slice_by},
             alpha=ALPHA / max(1, len(run.models) - 1) if limits.pick else ALPHA,
-            of_changes=of_changes,
-            own_labels=records.labels,
+            targets=records.targets,
+            labels_of_changes=of_changes,
+            data_labels=records.labels,
         )
 
     @property
     def has_labels(self) -> bool:
+        """Whether any image has a label."""
         return bool(is_labelled(self.labels).any())
 
-    def weights(self, among: NDArray[np.bool_] | bool = True) -> NDArray[np.float64]:
-        """How much each image counts towards a figure over those `among`. Probes are no part of the sample.
+    def weights(self, among: Mask | bool = True) -> Numbers:
+        """Return how much each image counts towards a metric over the images `among`.
 
-        Under `--rule point` the images are the benchmark as they stand, copies and all.
+        Under `--rule point` the images are the benchmark as they stand, so each copy counts in full.
         """
         sample = among & ~self.probed
-        return sample.astype(np.float64) if self.method == "point" else self.shares(sample)
+        return sample.astype(np.float64) if self.method == "point" else self.guard_weights(sample)
 
-    def shares(self, among: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """Weights under which the copies of an image together count as one, as any test against chance needs."""
+    def guard_weights(self, among: Mask) -> Numbers:
+        """Return weights for a test against chance: probes count, and the copies of a picture together count once."""
         return np.asarray(among / np.maximum(1, np.bincount(self.content, among)[self.content]))
 
 
+def method_for(limits: Limits, *, early_stop: bool) -> Method:
+    """Return how the limits are judged in a run that did or did not stop early."""
+    if early_stop and limits.rule == "point":
+        raise EvalError("--rule point needs a fixed set of images, so it cannot judge a run with --early-stop.")
+    return "anytime" if early_stop else limits.rule
+
+
 def short_hash(image_hash: NDArray[np.uint8]) -> str:
-    """Names a picture in a list of labels, in a form that no spreadsheet takes for a number."""
+    """Return the name of a picture in a list of labels, in a form that no spreadsheet takes for a number."""
     return f"sha256:{image_hash.tobytes()[:8].hex()}"
 
 
-def _known(records: Records) -> tuple[Labels, Labels]:
+def _known_labels(records: Records) -> tuple[Labels, Labels]:
     nothing = NewLabel()
     said = [records.facts.new_labels.get(short_hash(digest), nothing) for digest in records.image_hashes]
-    own = records.labels.tolist()
-    labels = [new.labels or old for new, old in zip(said, own, strict=True)]
+    labels = [new.labels or old for new, old in zip(said, records.labels.tolist(), strict=True)]
     return label_table(labels), label_table([new.ruled_out for new in said])

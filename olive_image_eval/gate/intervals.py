@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass
 from functools import lru_cache
 from math import ceil, floor, isqrt, lgamma, log, log1p, sqrt
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +22,13 @@ LARGEST_RATIO = 1000.0
 
 
 def z_for(alpha: float) -> float:
+    """Return the number of standard errors that a normal variable exceeds with the chance `alpha`."""
     return NormalDist().inv_cdf(1 - alpha)
 
 
 class Interval(Facts):
+    """An estimate with its confidence interval."""
+
     estimate: float
     low: float
     high: float
@@ -32,30 +36,37 @@ class Interval(Facts):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """How many images two models got right or wrong. Fractions serve to project a larger sample."""
+    """How many images two models got right or wrong. The counts need not be whole, since images have weights."""
 
     both_right: float
     lost: float
     gained: float
     both_wrong: float
 
+    @staticmethod
+    def cells(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
+        """Return each image's part in the four outcomes, from how right each model is on it (0 to 1)."""
+        both, either = np.minimum(before, after).astype(np.float64), np.maximum(before, after).astype(np.float64)
+        return np.array([both, before - both, after - both, 1 - either])
+
     @classmethod
-    def count(
-        cls, before: NDArray[np.bool_], after: NDArray[np.bool_], weights: NDArray[np.float64] | float = 1
-    ) -> "Outcomes":
-        cells = (before & after, before & ~after, ~before & after, ~before & ~after)
-        return cls(*(round(float(np.sum(cell * weights)), 6) for cell in cells))
+    def count(cls, before: NDArray[Any], after: NDArray[Any], weights: NDArray[np.float64] | float = 1) -> "Outcomes":
+        """Add up the outcomes of all images."""
+        return cls(*(cls.cells(before, after) * weights).sum(axis=1).round(6).tolist())
 
     @property
     def total(self) -> float:
+        """The number of images."""
         return self.both_right + self.lost + self.gained + self.both_wrong
 
     @property
     def right_before(self) -> float:
+        """The number of images that the reference got right."""
         return self.both_right + self.lost
 
     @property
     def right_after(self) -> float:
+        """The number of images that the candidate got right."""
         return self.both_right + self.gained
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
@@ -87,13 +98,13 @@ def _score_interval(
 
 
 def share_interval(outcomes: Outcomes, z: float = Z) -> Interval:
-    """Wilson's interval for the share that is right after."""
+    """Return Wilson's interval for the share of the images that the candidate got right."""
     n = outcomes.total
     return _score_interval(outcomes.right_after / n, 0, 1, lambda p: n * p * (1 - p), n, z)
 
 
 def drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
-    """Tango's score interval for the paired drop (Statistics in Medicine 1998, 17:891)."""
+    """Return Tango's score interval for the paired drop (Statistics in Medicine 1998, 17:891)."""
     b, c, n = outcomes.lost, outcomes.gained, outcomes.total
 
     def variance(d: float) -> float:
@@ -104,7 +115,7 @@ def drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
 
 
 def exact_share_interval(outcomes: Outcomes, z: float = Z) -> Interval:
-    """Clopper and Pearson's interval, which holds for the fewest images. Parts of an image count against it."""
+    """Return Clopper and Pearson's interval, which is valid however few the images. Fractions are rounded outwards."""
     right, wrong = outcomes.right_after, outcomes.lost + outcomes.both_wrong
     low, high = 1 - _most_likely(ceil(wrong), floor(right), z), _most_likely(ceil(right), floor(wrong), z)
     return Interval(estimate=right / outcomes.total, low=low, high=high)
@@ -112,7 +123,7 @@ def exact_share_interval(outcomes: Outcomes, z: float = Z) -> Interval:
 
 @lru_cache(maxsize=4096)
 def _most_likely(hits: int, misses: int, z: float) -> float:
-    """The largest chance of a hit under which so few hits are not rarer than z standard errors."""
+    """Return the exact upper confidence bound on the chance of a hit, at the level of `z` standard errors."""
     n, alpha = hits + misses, NormalDist().cdf(-z)
     # Fewer hits than these add nothing that a float could hold.
     counts = np.arange(max(0, hits - 50 - 6 * isqrt(n)), hits + 1)
@@ -125,7 +136,7 @@ def _most_likely(hits: int, misses: int, z: float) -> float:
 
 
 def small_drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
-    """Tango's interval is too short on a few dozen images, so it reaches at least as far as an exact one would."""
+    """Return an interval for the drop on few images. It is Tango's, widened upwards to an exact bound."""
     interval, net, n = drop_interval(outcomes, z), outcomes.lost - outcomes.gained, outcomes.total
     exact = _most_likely(ceil(max(net, 0)), floor(n - max(net, 0)), z) + min(net, 0) / n
     if outcomes.lost + outcomes.gained > n / 2:  # Then each image is nearly a coin between a loss and a gain.
@@ -134,7 +145,7 @@ def small_drop_interval(outcomes: Outcomes, z: float = Z) -> Interval:
 
 
 def ratio_interval(outcomes: Outcomes, z: float = Z) -> Interval:
-    """The same score test, for accuracy after divided by accuracy before."""
+    """Return the score interval for the candidate's accuracy divided by the reference's."""
     n, lost, before = outcomes.total, outcomes.lost, outcomes.right_before
     ever_right = before + outcomes.gained
     if not before:
@@ -152,7 +163,7 @@ def _larger_root(a: float, b: float, c: float) -> float:
 
 
 def sign_test(lost: int, gained: int) -> float:
-    """The chance of at least this many losses if losses and gains were equally likely (exact McNemar, one-sided)."""
+    """Return the chance of at least this many losses if gains were as likely (McNemar's exact test, one-sided)."""
     changed = lost + gained
     steps = np.arange(1, gained + 1)
     log_ways = np.concatenate([[0], np.cumsum(np.log((changed - steps + 1) / steps))])

@@ -19,7 +19,7 @@ _RUNS_BEYOND_PERCENTILE = 10
 
 
 class Latency(Facts):
-    """Of one inference, that is, of one batch."""
+    """The time that one inference takes, which is the time for one batch."""
 
     provider: str
     batch_size: int
@@ -33,7 +33,7 @@ class Latency(Facts):
     """With `low_ms`, the 99% interval of the median."""
     images_per_second: float
     percentiles_ms: dict[str, float]
-    """Such as "p90": only those with at least ten runs beyond them."""
+    """Percentiles such as "p90". One is listed only if at least ten runs were slower."""
 
 
 class Speedup(Facts):
@@ -46,6 +46,7 @@ class Speedup(Facts):
 
 
 def summarize_latency(timing: Timing) -> Latency:
+    """Return the median latency with its interval, and the percentiles that the runs support."""
     runs = np.concatenate(timing.blocks_ms)
     # Not the median of all runs: a fast spell yields more runs, and would outvote the other blocks.
     median = math.exp(statistics.fmean(_log_medians(timing)))
@@ -66,6 +67,7 @@ def summarize_latency(timing: Timing) -> Latency:
 
 
 def speedup(reference: Timing, candidate: Timing) -> Speedup:
+    """Return the candidate's speed-up, from timings that were taken in the same rounds."""
     ratios = [slow - fast for slow, fast in zip(_log_medians(reference), _log_medians(candidate), strict=True)]
     estimate = math.exp(statistics.fmean(ratios)) * candidate.batch_size / reference.batch_size
     margin = _margin(ratios)
@@ -78,7 +80,7 @@ def speedup(reference: Timing, candidate: Timing) -> Speedup:
 
 
 def is_slower(timing: Timing | None, other: Timing | None) -> bool:
-    """Beyond the noise of both. A model that was not timed is no slower than any."""
+    """Return whether the first model is slower beyond the noise of both. It is false if either was not timed."""
     if timing is None or other is None:
         return False
     if timing.elsewhere or other.elsewhere:
@@ -92,6 +94,6 @@ def _log_medians(timing: Timing) -> list[float]:
 
 
 def _margin(logs: list[float]) -> float:
-    """The factor by which the interval reaches to either side. It takes two blocks or more."""
+    """Return the factor by which the interval reaches to either side. It needs at least two blocks."""
     t = _T_99[min(len(logs) - 1, len(_T_99)) - 1]
     return math.exp(t * statistics.stdev(logs) / math.sqrt(len(logs)))

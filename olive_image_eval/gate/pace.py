@@ -13,7 +13,7 @@ _FLOAT32_BESIDE = {
 
 
 def pace_advice(run: RunFacts) -> str | None:
-    """One sentence, or None where the scoring was too short to matter, or was spread over a cluster or parts.
+    """Return a sentence on what limited the speed, or None for a run that was short or spread over several machines.
 
     Reading, the cores and the accelerator work at the same time, so the busiest of the three sets the pace.
     """

@@ -1,4 +1,4 @@
-"""`--pick`: the one to ship, of the candidates that may."""
+"""`--pick`: chooses the model to ship among the candidates that passed."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from olive_image_eval.gate.latency import is_slower, summarize_latency
 
 
 def pick(models: Sequence[ModelFacts], by: str) -> ModelFacts:
-    """Timing decides only beyond its own noise. Among those that it cannot tell apart, the smallest wins."""
+    """Return the fastest or the smallest model. Among models whose timings cannot be told apart, the smallest wins."""
     if by == "fastest":
         fastest = max(
             models, key=lambda model: summarize_latency(model.timing).images_per_second if model.timing else 0

@@ -1,11 +1,14 @@
 """What must hold before a verdict means anything. Most of it is known, and so refused, before any inference."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
+from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts
+from olive_image_eval.findings import Finding
 from olive_image_eval.gate.intervals import Outcomes
-from olive_image_eval.gate.limits import DROP, Method, Rate, decide_limit, images_needed
+from olive_image_eval.gate.metric import Method
+from olive_image_eval.gate.rates import DROP, Rate
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 
@@ -15,13 +18,14 @@ NO_REFERENCE = "there is no reference to compare with; use `compare`"
 
 
 def refuse(limits: Limits, names: Collection[str], obstacle: str) -> None:
-    """A limit that is asked for and silently left out would be a false pass."""
+    """Raise an error if one of the named limits was asked for. Leaving it out in silence would be a false pass."""
     for name in limits.asked_for():
         if name in names:
             raise EvalError(f"{flag(name)} cannot be measured: {obstacle}.")
 
 
 def require_observed(limits: Limits, models: list[ModelFacts]) -> None:
+    """Refuse the limits on size and placement where those are not known, as for a model that ran elsewhere."""
     if len(models) == 1:
         refuse(limits, ["min_speedup"], NO_REFERENCE)
     for model in models[1:] or models:
@@ -34,6 +38,7 @@ def require_observed(limits: Limits, models: list[ModelFacts]) -> None:
 
 
 def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
+    """Refuse the limits on speed unless the models were timed in a way that can be compared."""
     for model in models[1:] or models:
         if model.timing is None:
             if limits.pick == "fastest":
@@ -46,18 +51,17 @@ def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
         refuse(limits, ["min_speedup"], f"the models were timed at different batch sizes; {cure}")
 
 
-def too_few_images(rates: Mapping[Rate, float], method: Method, *, images: int, labelled: int) -> list[str]:
-    """Warnings for the limits that not even a flawless model could pass on this many images."""
-    warnings = []
-    for kind, limit in rates.items():
-        have = labelled if kind.needs_labels else images
+def too_few_images(rates: Mapping[Rate, float], method: Method, *, images: int, labelled: int) -> Iterator[Finding]:
+    """Yield a warning for each limit that not even a flawless model could pass on this many images."""
+    for rate, limit in rates.items():
+        have = labelled if rate.needs_labels else images
         flawless = Outcomes(have, 0, 0, 0)
-        if have and decide_limit(kind, limit, flawless, method) != "pass":
-            needed = images_needed(kind, limit, flawless, method)
-            models = "identical models" if kind.statistic is DROP else "a flawless model"
+        if have and rate.decide(limit, flawless, method) != "pass":
+            needed = rate.images_needed(limit, flawless, method)
+            models = "identical models" if rate.statistic is DROP else "a flawless model"
             cure = f"Use at least {needed:,} images" if needed else "Loosen the limit"
             otherwise = "" if method == "anytime" else ", or --rule point for a fixed benchmark"
-            warnings.append(
-                f"On {have:,} images not even {models} can pass {flag(kind.name)} {limit * 100:g}%. {cure}{otherwise}."
+            yield codes.TOO_FEW_IMAGES(
+                f"On {have:,} images not even {models} can pass {flag(str(rate.metric.option))} {limit * 100:g}%. "
+                f"{cure}{otherwise}."
             )
-    return warnings

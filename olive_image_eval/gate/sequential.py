@@ -21,26 +21,32 @@ Margins = tuple[float, float, float, float]
 
 
 def share_margins(share: float) -> Margins:
+    """Return the margins for the claim that the candidate's accuracy has this value."""
     return 1 - share, -share, 1 - share, -share
 
 
 def drop_margins(drop: float) -> Margins:
+    """Return the margins for the claim that the drop has this value."""
     return -drop, 1 - drop, -1 - drop, -drop
 
 
 def ratio_margins(ratio: float) -> Margins:
+    """Return the margins for the claim that the ratio of the accuracies has this value."""
     return 1 - ratio, -ratio, 1, 0
 
 
 def share_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    """Return the anytime-valid interval for the candidate's accuracy."""
     return _interval(outcomes, outcomes.right_after / outcomes.total, 0, 1, share_margins, alpha)
 
 
 def drop_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    """Return the anytime-valid interval for the drop."""
     return _interval(outcomes, (outcomes.lost - outcomes.gained) / outcomes.total, -1, 1, drop_margins, alpha)
 
 
 def ratio_interval(outcomes: Outcomes, alpha: float = ALPHA) -> Interval:
+    """Return the anytime-valid interval for the ratio of the accuracies."""
     return _interval(outcomes, intervals.ratio_interval(outcomes).estimate, 0, LARGEST_RATIO, ratio_margins, alpha)
 
 

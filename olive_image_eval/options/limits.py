@@ -88,8 +88,13 @@ class Limits(TaskLimits):
     def spellings(self) -> dict[str, str]:
         return self._spellings
 
+    def in_force(self, option: str | None) -> float | None:
+        """Return the limit that an option sets, which for `max_drop` has a default."""
+        limit: float | None = getattr(self, option) if option else None
+        return DEFAULT_MAX_DROP if limit is None and option == "max_drop" else limit
+
     def asked_for(self) -> list[str]:
-        """The names of the limits that are set."""
+        """Return the names of the limits that are set."""
         return [
             name for name, value in self.as_written().items() if name.startswith(("max_", "min_")) and value != "none"
         ]

@@ -1,7 +1,10 @@
 """How a run reads, scores and stores, and all options of `compare` together."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from platformdirs import user_cache_path
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options, PathText, as_list, parse_share
@@ -68,6 +71,11 @@ class CacheOptions(Options):
     )
     no_cache: bool = Field(False, description="Neither read nor write the prediction cache.")
     cache_size_mb: float = Field(1000, gt=0, description="Beyond this size, the models unused longest are dropped.")
+
+    def cache_folder(self) -> Path:
+        """Return the folder of the prediction cache."""
+        chosen = self.cache_dir or os.environ.get("OLIVE_IMAGE_EVAL_CACHE")
+        return Path(chosen).expanduser() if chosen else user_cache_path("olive-image-eval")
 
 
 class LabellingOptions(Options):

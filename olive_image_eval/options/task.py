@@ -1,60 +1,42 @@
-"""What the model's output means, and the limits that only some tasks have."""
+"""The options that choose a task, together with those that each task declares in its own folder."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from olive_image_eval.options.base import Drop, Options, PathText, Share
-
-DEFAULT_PROMPT = "This is a photo of {}."
-"""That of transformers' zero-shot pipeline."""
-DEFAULT_THRESHOLD = 0.5
-CLASS_IN_PROMPT = re.compile(r"\{\w*\}")
-
-TaskName = Literal["classification", "binary", "multilabel", "embedding", "zero-shot"]
+from olive_image_eval.options.base import PathText, Share
+from olive_image_eval.tasks import TASKS
+from olive_image_eval.tasks.binary.options import BinaryLimits
+from olive_image_eval.tasks.embedding.options import EmbeddingLimits
+from olive_image_eval.tasks.zero_shot.options import ZeroShotOptions
 
 
-def _as_task_name(value: object) -> object:
+def _as_task_name(value: object) -> str:
+    """Return the task that is meant, in any letter case, with or without its hyphen and a plural s."""
     plain = re.sub(r"[-_ ]", "", str(value).lower())
-    return {"zeroshot": "zero-shot", "embeddings": "embedding"}.get(plain, plain)
+    for name in TASKS:
+        if plain.removesuffix("s") == name.replace("-", "").removesuffix("s"):
+            return name
+    raise ValueError(f"there is no task {value!r}, only {', '.join(sorted(TASKS))}")
 
 
-def _require_place_for_class(prompt: str | list[str]) -> str | list[str]:
-    for each in [prompt] if isinstance(prompt, str) else prompt:
-        if not CLASS_IN_PROMPT.search(each):
-            raise ValueError(f"{each!r} has no place for the class name. Mark it with {{}}, as in {DEFAULT_PROMPT!r}")
-    return prompt
+class TaskOptions(ZeroShotOptions):
+    """The options of the tasks that decide the records."""
 
-
-class TaskOptions(Options):
-    """Those that decide the records."""
-
-    task: Annotated[TaskName, BeforeValidator(_as_task_name)] | None = Field(
-        None, description="What the output means. Default: what the model shows for certain, else classification."
-    )
-    prompt: Annotated[str | list[str], AfterValidator(_require_place_for_class)] | None = Field(
-        None, description=f"Zero-shot: the text around a class name. Several are averaged. Default: {DEFAULT_PROMPT!r}"
-    )
-    text_model: PathText | None = Field(
-        None, description="Zero-shot: the Hub id or folder of the model that encodes prompts. Default: --preprocess."
-    )
-    text_features: PathText | None = Field(
-        None, description="Zero-shot: a .npy or .npz file with a row for each class, in the place of --text-model."
+    task: Annotated[str, BeforeValidator(_as_task_name)] | None = Field(
+        None,
+        description=f"What the output means: {', '.join(sorted(TASKS))}. "
+        "Default: what the model shows for certain, else classification.",
     )
     constant_inputs: PathText | None = Field(
         None, description="A .npz file with an array for each input of the model that is not the image."
     )
 
 
-class TaskLimits(Options):
-    """Those that can be changed without inference."""
+class TaskLimits(EmbeddingLimits, BinaryLimits):
+    """The options of the tasks that can be changed without inference."""
 
     threshold: Share | None = Field(
-        None, description=f"Binary and multilabel: the probability above which it is yes. Default: {DEFAULT_THRESHOLD}."
-    )
-    max_auc_drop: Drop | None = Field(None, description="Binary: largest loss of area under the ROC curve, absolute.")
-    min_cosine: Share | None = Field(None, description="Embedding: least mean cosine with the reference's vectors.")
-    min_neighbour_overlap: Share | None = Field(
-        None, description="Embedding: least share of an image's ten nearest neighbours that stay the same."
+        None, description="Binary and multilabel: the probability above which an answer is yes. Default: 0.5."
     )

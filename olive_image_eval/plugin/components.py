@@ -28,8 +28,8 @@ from olive_image_eval.plugin.olive_internals import (
 )
 from olive_image_eval.preprocess.presets import MXNET_PIXEL_OPTIONS, mxnet_spec
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
-from olive_image_eval.report.terminal import printable
 from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.text import printable
 from olive_image_eval.workflow.file import values_named
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,11 @@ def image_pre_process(
         positions = _rows(len(source.entries), parsed)
         labels = {} if parsed.ignore_labels else _labels(source, positions, preprocessing, parsed)
         assumed = ["no `preprocess` was given, so `imagenet` is assumed."] if preprocessing.facts.assumed else []
-        _warn(*assumed, *preprocessing.warnings, *source.warnings, *_few_classes_warning(source, positions, parsed))
+        _warn(
+            *assumed,
+            *(each.message for each in (*preprocessing.findings, *source.findings)),
+            *_few_classes_warning(source, positions, parsed),
+        )
         if run := OliveRun.current():
             _check_against_workflow(run, parsed, all_labelled=len(labels) == len(positions))
         return ImageDataset(source, positions, labels, preprocessing, parsed)
@@ -156,7 +160,7 @@ def _labels(
     whole = source.whole if isinstance(source, Subset) else source
     space = resolve_labels(whole, options, num_outputs=None, model_class_names=preprocessing.class_names)
     labels = {position: space.labels_of(source.entries[position]) for position in positions}
-    _warn(*space.warnings)
+    _warn(*(each.message for each in space.findings))
     if any(len(of_image) > 1 for of_image in labels.values()):
         _warn("Olive's own accuracy counts an image's first label only; ImageClassificationEvaluator counts all.")
     return {position: of_image[0] for position, of_image in labels.items() if of_image}

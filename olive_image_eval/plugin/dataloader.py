@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from typing import Any
 
-import numpy as np
 import torch
 from olive.data.registry import Registry
 
 from olive_image_eval.data.batching import batches, map_ahead, shuffled
-from olive_image_eval.data.files import UNZIP_ERRORS, user_path
 from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.components import LoaderOptions
@@ -23,6 +21,7 @@ from olive_image_eval.plugin.olive_internals import (
     stock_accuracy_metrics,
 )
 from olive_image_eval.records import NO_CLASS
+from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.machine import usable_cpus
 
 logger = logging.getLogger(__name__)
@@ -96,13 +95,7 @@ class ImageLoader:
 
 
 def _read_constants(file: str) -> dict[str, torch.Tensor]:
-    try:
-        with np.load(user_path(file), allow_pickle=False) as arrays:
-            return {name: torch.from_numpy(array) for name, array in arrays.items()}
-    except (OSError, ValueError, TypeError, *UNZIP_ERRORS) as error:
-        raise EvalError(
-            f"constant_inputs: cannot read {file} ({error}). Save arrays of numbers with np.savez."
-        ) from None
+    return {name: torch.from_numpy(array) for name, array in read_npz(file).items()}
 
 
 def image_dataloader(dataset: Any, batch_size: int = 1, **options: Any) -> ImageLoader:

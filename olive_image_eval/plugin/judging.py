@@ -6,6 +6,7 @@ from typing import Any
 from olive.data.config import DataConfig
 from olive.model import ONNXModelHandler
 
+from olive_image_eval import codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import Given
@@ -37,7 +38,8 @@ def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, warni
     with fresh_output(run.report_folder):
         records = measure_candidate(run, model, options)
         report = gate(records, options)
-        report.warnings += [*warnings, *(run.stale_model_warning() if report.exit_code else [])]
+        report.findings += map(codes.SEARCH_NOTE, warnings)
+        report.findings += map(codes.STALE_MODEL, run.stale_model_warning() if report.exit_code else [])
         write_run(run.report_folder, report, records, csv=options.csv)
         return report
 

@@ -6,52 +6,45 @@ import numpy as np
 from olive.evaluator.metric_result import MetricResult, SubMetricResult, joint_metric_key
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.gate.result import CandidateResult, Report
+from olive_image_eval.gate.result import Report
+from olive_image_eval.tasks import task_of
 from olive_image_eval.workflow.file import MEASURED
 
 CANNOT_WIN = "cannot_win"
 """In the metrics of a model that was ranked last."""
 _WORST = 1e30
-_LOWER_IS_BETTER = ("latency", "size", "top1_drop", "drop", CANNOT_WIN)
-_FIGURES = ("top1", "top5", "precision", "recall", "auc", "map", "f1", "neighbour_accuracy")
-_INSTEAD_OF_TOP1 = ("map", "neighbour_accuracy")
+_LOWER_IS_BETTER = ("latency", "size", "drop", "error", CANNOT_WIN)
+ACCURACY = "accuracy"
+"""The name under which `measurements` repeats the task's main metric, for Olive's own accuracy metric."""
 
 
 def measurements(report: Report) -> dict[str, float]:
-    """Of the last model: the candidate, or the only one."""
-    model = [report.reference, *report.candidates][-1]
-    if model is None or report.run is None:
+    """Return the values of the last model's metrics, by name. That is the candidate, or the only model."""
+    if not report.reference or not report.run:
         return {}
-    facts = report.run.models[-1]
-    values = {**{name: getattr(model, name) for name in _FIGURES}, "size_bytes": facts.size_bytes}
+    model, facts = report.models()[-1], report.run.models[-1]
+    values = {name: metric.interval.estimate for name, metric in model.metrics.items() if name != "size_mb"}
+    if "top1" in values and "drop" in values:
+        values["top1_drop"] = values.pop("drop")
+    if (main := task_of(report.run).view.main_metrics[0]) in values:
+        values[ACCURACY] = values[main]
+    if facts.size_bytes is not None:
+        values["size_bytes"] = facts.size_bytes
     if model.latency and facts.timing:
-        values |= {
-            "latency_ms": model.latency.median_ms,
-            "latency_mean_ms": float(np.concatenate(facts.timing.blocks_ms).mean()),
-            "images_per_second": model.latency.images_per_second,
-        }
-    if isinstance(model, CandidateResult):
-        values |= {
-            "agreement": model.agreement,
-            "cosine": model.cosine.mean if model.cosine else None,
-            "neighbour_overlap": model.neighbour_overlap,
-            "drop" if model.top1 is None else "top1_drop": model.drop.estimate if model.drop else None,
-            "speedup": model.speedup.estimate if model.speedup else None,
-        }
-    return {name: value for name, value in values.items() if value is not None}
+        values["latency_mean_ms"] = float(np.concatenate(facts.timing.blocks_ms).mean())
+        values["images_per_second"] = model.latency.images_per_second
+    return values
 
 
 def olive_result(values: dict[str, float], metrics: list[Any], *, is_input_model: bool = False) -> Any:
     """All values under our names, and those that the workflow lists under its own."""
     result = {
-        name: {"value": value, "priority": -1, "higher_is_better": not name.startswith(_LOWER_IS_BETTER)}
+        name: {"value": value, "priority": -1, "higher_is_better": not any(word in name for word in _LOWER_IS_BETTER)}
         for name, value in values.items()
     }
     for metric in metrics:
         for sub_type in metric.sub_types:
             name = MEASURED[str(metric.type), str(sub_type.name)]
-            if name == "top1":
-                name = next((each for each in _INSTEAD_OF_TOP1 if each in values), name)
             if name in values:
                 ranking = {"priority": sub_type.priority, "higher_is_better": sub_type.higher_is_better}
                 result[joint_metric_key(metric.name, sub_type.name)] = {"value": values[name], **ranking}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from olive.workflows.run.config import RunConfig
 from pydantic import ValidationError
 
 from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.hub import as_hub_id, require_access
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_engine import explaining_olive_errors
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator
 from olive_image_eval.runners.onnx.providers import find_provider
-from olive_image_eval.workflow.file import EVALUATOR, MEASURED, Workflow, all_at_once
+from olive_image_eval.workflow.file import EVALUATOR, MEASURED, Workflow, all_at_once, values_named
 from olive_image_eval.workflow.inference_settings import named_provider, runtime_options
 
 _CONVERTING = "`olive-image-eval init --from` converts a stock workflow"
@@ -42,6 +44,16 @@ def validate_workflow(workflow: Workflow, file: Path) -> OliveRun:
     if problems:
         raise all_at_once(f"The gate cannot hold in this workflow ({_CONVERTING})", problems)
     return run
+
+
+def require_hub_access(run: OliveRun) -> None:
+    """Raise an error if the Hub refuses the workflow's model. Olive would silently load an older download."""
+    model = run.config["input_model"]
+    settings = model.get("config", {})
+    if str(model.get("type")).lower() == "hfmodel" and isinstance(name := settings.get("model_path"), str):
+        revision = next(filter(None, values_named("revision", settings)), None)
+        if hub_id := as_hub_id(name, "model"):
+            require_access(replace(hub_id, revision=revision))
 
 
 def parse_options(

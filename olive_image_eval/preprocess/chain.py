@@ -10,10 +10,11 @@ from PIL import Image
 from olive_image_eval.data.source import ImageData, content_hash
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.preprocess.decode import lacks_memory
+from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.preprocess.grammar import Call
 from olive_image_eval.preprocess.ops.entries import Gathered, Sample
 from olive_image_eval.preprocess.picture import Array
-from olive_image_eval.preprocess.step import Step, build_step, finished
+from olive_image_eval.preprocess.step import Step, build_step, finished, size_in
 
 
 class Invalid(NamedTuple):
@@ -21,6 +22,13 @@ class Invalid(NamedTuple):
 
     id: Any
     reason: str
+
+
+class Prepared(NamedTuple):
+    """One preprocessed image: an array for each input of the model, and the map back to the original picture."""
+
+    tensors: list[Array]
+    geometry: Geometry
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,23 @@ class Chain:
         if isinstance(sample.get("invalid"), Invalid):
             return dict(sample)
         try:
-            return self._run(sample)
+            return self._run(sample)[0]
         except InvalidImageError as error:
             return {**sample, "invalid": Invalid(sample.get("id"), str(error))}
 
     def inputs_for(self, image: ImageData) -> list[Array]:
-        return model_inputs(self._run({"image": image}))
+        """Return the model's inputs for one image."""
+        return self.prepare(image).tensors
 
-    def _run(self, sample: Sample) -> Sample:
+    def prepare(self, image: ImageData) -> Prepared:
+        """Return the model's inputs for one image, with their geometry."""
+        sample, geometry = self._run({"image": image})
+        tensors = model_inputs(sample)
+        if geometry is None or tensors[0] is not sample.get("image"):
+            geometry = Geometry((0, 0), (0, 0), lost_at="ops that feed the model another entry than `image`")
+        return Prepared(tensors, geometry)
+
+    def _run(self, sample: Sample) -> tuple[Sample, Geometry | None]:
         try:
             return self._apply_steps(sample)
         except Exception as error:
@@ -51,9 +68,9 @@ class Chain:
                 "Lower --threads or --batch-size, scale the largest pictures down, or give the process more memory."
             ) from None
 
-    def _apply_steps(self, sample: Sample) -> Sample:
+    def _apply_steps(self, sample: Sample) -> tuple[Sample, Geometry | None]:
         content = _content(sample) if any(step.is_random for step in self.steps) else []
-        drawn = 0
+        drawn, geometry = 0, (size := size_in(sample)) and Geometry(size, size)
         for step in self.steps:
             rng = None
             if step.is_random:
@@ -61,7 +78,8 @@ class Chain:
                 rng = np.random.default_rng([*content, drawn, self.seed if step.seed is None else step.seed])
                 drawn += 1
             sample = step.apply(sample, rng)
-        return finished(sample)
+            geometry = step.follow(geometry, sample)
+        return finished(sample), geometry
 
 
 def model_inputs(sample: Sample) -> list[Array]:

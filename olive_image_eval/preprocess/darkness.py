@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import ExifTags
 
+from olive_image_eval import codes
 from olive_image_eval.data.source import Source
+from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.decode import MAX_PIXELS, is_deep_grey, open_picture
 from olive_image_eval.preprocess.resolve import Preprocessing
 
@@ -14,7 +16,7 @@ _MOST_BITS = 13
 """With no more than these, white comes out as 32 of 255."""
 
 
-def darkness_warnings(source: Source, positions: Sequence[int], preprocessing: Preprocessing) -> list[str]:
+def check_darkness(source: Source, positions: Sequence[int], preprocessing: Preprocessing) -> list[Finding]:
     """A warning if a sample of the images holds only such pictures. Any other data costs the header of one image."""
     if any(call.name == "decode" and "bits" in call.kwargs for call in preprocessing.calls):
         return []
@@ -29,7 +31,7 @@ def darkness_warnings(source: Source, positions: Sequence[int], preprocessing: P
         f"Every picture comes out nearly black: the {len(sample)} that were checked use only {bits} of their 16 bits. "
         f"Unless the model was trained on them so, give --preprocess its op string with bits={bits} in decode()."
     )
-    return [warning] if sample else []
+    return [codes.DARK_IMAGES(warning)] if sample else []
 
 
 def _bits_in_use(data: bytes) -> int | None:

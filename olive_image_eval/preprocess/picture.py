@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from olive_image_eval.errors import InvalidImageError
+from olive_image_eval.preprocess.geometry import Size
 
 MAX_OUTPUT_SIDE = 4096
 """Of any size in an op string. An image is enlarged to at most its square."""
 
 Array = NDArray[Any]
-Size = tuple[int, int]
-"""Height and width."""
 
 
 class Window(NamedTuple):

@@ -5,13 +5,11 @@ from collections.abc import Callable
 
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import EvalError
-from olive_image_eval.preprocess.chain import Chain, model_inputs, without_labels
+from olive_image_eval.preprocess.chain import Chain, without_labels
 from olive_image_eval.preprocess.ops.entries import Sample
 from olive_image_eval.preprocess.picture import Array
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
 from olive_image_eval.preprocess.step import build_step
-
-__all__ = ["image_transform", "model_inputs", "pipeline"]
 
 
 def pipeline(spec: str, *, seed: int = 42) -> Callable[[Sample], Sample]:
@@ -23,8 +21,8 @@ def pipeline(spec: str, *, seed: int = 42) -> Callable[[Sample], Sample]:
     if seed < 0:
         raise EvalError(f"The seed must be 0 or more, not {seed}.")
     preprocessing = resolve_preprocessing(spec)
-    for sentence in preprocessing.warnings:
-        warnings.warn(sentence, stacklevel=2)
+    for finding in preprocessing.findings:
+        warnings.warn(finding.message, stacklevel=2)
     return Chain([build_step(call) for call in preprocessing.calls], seed)
 
 

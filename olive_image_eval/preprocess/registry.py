@@ -1,12 +1,13 @@
 """The ops by name: the built-in ones, and those that users add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, overload
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess import decode
-from olive_image_eval.preprocess.ops import entries, geometry, resize, values
+from olive_image_eval.preprocess.geometry import Geometry, Size
+from olive_image_eval.preprocess.ops import crops, entries, resize, values
 from olive_image_eval.preprocess.presets import PRESETS
 
 Factory = Callable[..., Callable[..., Any]]
@@ -17,25 +18,39 @@ Takes = Literal["file", "picture", "image", "images", "sample"]
 number of images; or the whole sample."""
 
 
+Effect = Callable[[Geometry, Size, Mapping[str, Any]], Geometry]
+"""From the geometry before an op, the size of its result and its arguments, to the geometry after it."""
+
+
 @dataclass(frozen=True)
 class Op:
+    """An op that op strings can name."""
+
     factory: Factory
     takes: Takes
     built_in: bool = True
+    effect: Effect | None = None
+    """How it moves pixels. An op that has none is taken to move no pixel, unless it changes the picture's size."""
+    moves_at_random: bool = False
 
 
-def _named(takes: Takes, *factories: Factory) -> dict[str, Op]:
-    return {factory.__name__: Op(factory, takes) for factory in factories}
+def _named(takes: Takes, *factories: Factory, **fields: Any) -> dict[str, Op]:
+    return {factory.__name__: Op(factory, takes, **fields) for factory in factories}
 
 
 OPS = {
     **_named("file", decode.decode, decode.decode_grayscale),
-    **_named("picture", resize.resize, resize.resize_small, resize.resize_long, resize.resize_keep_ratio),
-    **_named("picture", resize.enlarge, geometry.central_crop, geometry.central_crop_longer),
-    **_named("image", geometry.pad, geometry.mirror, geometry.flip_lr, geometry.flip_ud, geometry.select_channels),
+    **_named("picture", resize.resize, resize.resize_small, resize.resize_long, effect=resize.after_resize),
+    **_named("picture", resize.resize_keep_ratio, resize.enlarge, effect=resize.after_resize),
+    **_named("picture", crops.central_crop, effect=crops.after_central_crop),
+    **_named("picture", crops.central_crop_longer, effect=crops.after_central_crop_longer),
+    **_named("image", crops.pad, effect=crops.after_central_crop),
+    **_named("image", crops.mirror, effect=crops.after_mirror),
+    **_named("image", crops.flip_lr, crops.flip_ud, moves_at_random=True),
+    **_named("image", crops.select_channels),
     **_named("image", values.value_range, values.standardize, values.vgg_value_range, values.clip_value_range),
     **_named("image", values.normalize, values.subtract_mean, values.mxnet_values),
-    **_named("images", geometry.replicate),
+    **_named("images", crops.replicate),
     **_named("sample", entries.keep, entries.drop, entries.delete_field, entries.copy, entries.onehot),
     **_named("sample", entries.to_sample),
 }

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from olive_image_eval import codes
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.facts import PreprocessFacts
+from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.chain import without_labels
 from olive_image_eval.preprocess.grammar import Call, parse, unparse
 from olive_image_eval.preprocess.model_config import names_a_model, read_model_config
@@ -28,20 +30,23 @@ class Preprocessing:
     class_names: list[str] | None
     """The class names in the model's configuration, in the order of its outputs."""
     calls: tuple[Call, ...]
-    warnings: tuple[str, ...]
+    configured_by: str | None
+    """The Hub id or model folder whose configuration it comes from, if it does."""
+    findings: tuple[Finding, ...]
     """Sentences for the report about options that were given but have no effect."""
 
 
 def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Preprocessing:
     """Expand a preset, an op string, a Hub model id or a model folder into ops. Without one, `imagenet` is assumed."""
     text = "imagenet" if spec is None else str(spec).strip()
-    class_names = None
+    class_names = configured_by = None
     if text not in PRESETS and text not in OPS and names_a_model(text):
         try:
             config = read_model_config(text)
         except EvalError as error:
             raise EvalError(f"--preprocess: {error}") from None
         expansion, origin, class_names = Expansion(config.calls), config.origin, config.class_names
+        configured_by = text
     else:
         written = parse(text)
         expansion = expand(written)
@@ -57,7 +62,14 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
         fingerprint=_fingerprint(steps),
         custom_ops=not all(step.op.built_in for step in steps),
     )
-    return Preprocessing(facts, any(step.is_random for step in steps), class_names, calls, tuple(expansion.warnings))
+    return Preprocessing(
+        facts,
+        any(step.is_random for step in steps),
+        class_names,
+        calls,
+        configured_by,
+        tuple(map(codes.OPTION_WITHOUT_EFFECT, expansion.warnings)),
+    )
 
 
 def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:

@@ -10,9 +10,10 @@ from PIL import Image
 
 from olive_image_eval.errors import EvalError, InvalidImageError, suggest
 from olive_image_eval.preprocess.binding import bind
+from olive_image_eval.preprocess.geometry import Geometry, Size
 from olive_image_eval.preprocess.grammar import Call
 from olive_image_eval.preprocess.ops.entries import Sample
-from olive_image_eval.preprocess.picture import Resized, as_array
+from olive_image_eval.preprocess.picture import Resized, as_array, size_of
 from olive_image_eval.preprocess.presets import PRESETS
 from olive_image_eval.preprocess.registry import OPS, Op
 
@@ -52,6 +53,19 @@ class Step:
                 raise
             raise self.call.fault(f"the sample has no entry {error}, only {', '.join(map(repr, sample))}.") from error
 
+    def follow(self, geometry: Geometry | None, sample: Sample) -> Geometry | None:
+        """Return the geometry of the entry `image`, given the geometry before this step and the sample after it."""
+        size = size_in(sample)
+        if geometry is None or size is None:
+            return size and Geometry(size, size)
+        is_of_image = (self.inkey, self.outkey) == ("image", "image")
+        if self.op.effect and is_of_image:
+            return self.op.effect(geometry, size, self.arguments)
+        is_replaced = self.outkey == "image" and (self.op.moves_at_random or not is_of_image)
+        if is_replaced or size != geometry.size:
+            return replace(geometry, size=size, lost_at=geometry.lost_at or self.call.name)
+        return geometry
+
     def _apply_to_entry(self, function: Callable[[Any], Any], value: Any) -> Any:
         if self.op.takes == "file" or (self.op.takes == "picture" and isinstance(value, Image.Image | Resized)):
             return function(value)
@@ -75,6 +89,12 @@ class Step:
         if isinstance(value, dict):
             return {key: self._for_op(item) for key, item in value.items()}
         return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def size_in(sample: Sample) -> Size | None:
+    """Return the size of a sample's entry `image`, or None while that is no single picture."""
+    image = sample.get("image")
+    return size_of(image) if isinstance(image, Image.Image | Resized) or getattr(image, "ndim", 0) == 3 else None  # type: ignore[arg-type]
 
 
 def finished(sample: Sample) -> Sample:

@@ -1,20 +1,23 @@
 """The geometry of the charts. Positions are percentages, so that a chart fits any width and its text keeps its size."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.gate.result import Check, Report
+from olive_image_eval.gate.evidence import Numbers
+from olive_image_eval.gate.metric import UNITS, Check
+from olive_image_eval.gate.result import Report
 
 HISTOGRAM_BINS = 80
 MEDIANS_SHOWN = 2
 """Where the axis ends at the latest, so that stalled runs do not flatten the picture. They join the last bin."""
 
 POINTS, PERCENT = (100, ""), (100, "%")
-_CHECK_UNITS = {"min_speedup": (1, "x"), "max_latency_ms": (1, " ms"), "max_size_mb": (1, " MB"), "min_cosine": (1, "")}
+_NARROWEST_VALUES = 1e-4
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,22 @@ class Axis:
         return [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
-def units(limit: str) -> tuple[int, str]:
-    """The scale and the unit in which a limit of that name is shown."""
-    return _CHECK_UNITS.get(limit, POINTS if limit.endswith("_drop") else PERCENT)
+SHARES = Axis(0, 1, *PERCENT)
 
 
 def check_axis(check: Check) -> Axis | None:
-    """For a check that has an interval to draw against its limit."""
-    if check.low is None or check.high is None or check.name == "max_size_mb":
+    """Return the axis on which a check's interval is drawn against its limit, or None if it has no interval."""
+    if check.low is None or check.high is None or check.low == check.high:
         return None
-    no_loss = [0.0] if check.name.endswith("_drop") else []
-    return Axis.around([check.low, check.high, check.limit, *no_loss], *units(check.name))
+    is_drop, (scale, _, suffix) = check.unit == "points", UNITS[check.unit]
+    return Axis.around(
+        [check.low, check.high, check.limit, *[0.0] * is_drop], *(POINTS if is_drop else (scale, suffix))
+    )
+
+
+def path(points: Sequence[tuple[float, float]]) -> str:
+    """Return an SVG path through the points, in a box of 1 by 1."""
+    return "M" + "L".join(f"{x:.4f} {1 - y:.4f}" for x, y in points)
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,14 @@ class Histograms:
     """By model: an SVG path in a box of 1 by 1."""
     beyond: int
     """Runs that are slower than the axis shows."""
+
+
+def value_histograms(values: dict[int, Numbers]) -> Histograms:
+    """Return a histogram for each model, of values that reach up to 1. Heights go by the square root of the count."""
+    width = max(_NARROWEST_VALUES, 1 - min(float(each.min()) for each in values.values()))
+    axis = Axis(1 - 1.05 * width, 1, 1, "")
+    counts = {number: np.histogram(each, HISTOGRAM_BINS, (axis.low, axis.high))[0] for number, each in values.items()}
+    return Histograms(axis, {number: outline(np.sqrt(each)) for number, each in counts.items()}, beyond=0)
 
 
 def latency_histograms(report: Report) -> Histograms | None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from olive_image_eval.gate.result import ClassChange, ClassFigures, Report
-from olive_image_eval.report.overview import all_models
 
 CLASSES_LISTED = 1000
 CLASS_CELLS = 10_000
@@ -27,7 +26,7 @@ class ClassTable:
 
 def class_table(report: Report) -> ClassTable | None:
     """Worst first: the classes that changed, by net loss, and then the others, by recall."""
-    figures = [{each.label: each for each in model.classes} for model in all_models(report)]
+    figures = [{each.label: each for each in model.classes} for model in report.models()]
     of_candidates = [model.changes.classes if model.changes else [] for model in report.candidates]
     changes = [change for each in of_candidates for change in each]
     changes.sort(key=lambda change: (not change.beyond_chance, change.gained - change.lost))

@@ -1,54 +1,71 @@
-"""The cards of the gallery: lost images or, for a single model without labels, its predictions."""
+"""The cards of the gallery: the lost images or, for a single model without labels, its predictions."""
 
+import io
 from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
-from olive_image_eval.engine.thumbnails import MOST_THUMBNAILS, shared_out, shown_under, worth_showing
+from olive_image_eval.engine.thumbnails import MOST_THUMBNAILS, as_jpeg, shared_out, worth_showing
 from olive_image_eval.records import Records
-from olive_image_eval.report.answers import Answer, answers_of
 from olive_image_eval.tasks import task_of
+from olive_image_eval.tasks.view import Answer, View
 
 
 @dataclass(frozen=True)
 class Card:
+    """One image, with its true classes and each model's answer. The lists are by model, the reference first."""
+
     id: str
-    labels: list[int]
-    shown_under: int
-    answers: list[Answer]
+    labels: list[str]
+    main_class: int
+    answers: list[Answer | None]
     lost: list[bool]
-    """Like `answers`, by model, the reference first."""
     jpeg_base64: str
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """The cards that the page shows, and how many images there are to show in all."""
+
     cards: list[Card]
     lost: int
     lost_by_class: dict[int, int]
-    """For the classes that have a card."""
+    """The number of lost images of each class that has a card."""
 
 
 def gallery(records: Records) -> Gallery | None:
+    """Return the gallery of a run, or None if no image is worth showing."""
     if not (rows := shared_out(records)):
         return None
-    shown = np.array(rows[:MOST_THUMBNAILS])
-    predictions = [model[shown] for model in records.predictions]
-    lost = worth_showing(task_of(records.facts), predictions, records.labels[shown]) > 0
-    answers = zip(*(answers_of(records, model, shown) for model in range(len(predictions))), strict=True)
-    classes = shown_under(records.predictions[0], records.labels).tolist()
+    task, shown = task_of(records.facts), np.array(rows[:MOST_THUMBNAILS])
+    view, lost = task.view(records.facts), worth_showing(task, records.rows(shown)) > 0
+    classes = task.main_classes(records.predictions[0], records.labels).tolist()
+    answers = zip(*(_answers(view, records, model, shown) for model in range(len(records.predictions))), strict=True)
     cards = [
         Card(
             id=records.ids[row],
-            labels=[label for label in records.labels[row].tolist() if label >= 0],
-            shown_under=classes[row],
+            labels=[view.class_name(label) for label in records.labels[row].tolist() if label >= 0],
+            main_class=classes[row],
             answers=list(of_models),
             lost=[False, *by_candidate],
-            jpeg_base64=b64encode(records.thumbnails.get(records.ids[row], b"")).decode(),
+            jpeg_base64=b64encode(_picture(view, records, row)).decode(),
         )
         for row, of_models, by_candidate in zip(shown.tolist(), answers, lost.T.tolist(), strict=True)
     ]
     counts = Counter(classes[row] for row in rows)
-    return Gallery(cards, len(rows), {card.shown_under: counts[card.shown_under] for card in cards})
+    return Gallery(cards, len(rows), {card.main_class: counts[card.main_class] for card in cards})
+
+
+def _answers(view: View, records: Records, model: int, rows: np.ndarray) -> list[Answer | None]:
+    answered = task_of(records.facts).is_answered(records.predictions[model][rows])
+    pairs = zip(view.describe(records, model, rows), answered, strict=True)
+    return [answer if is_finite else Answer(text="no finite scores") for answer, is_finite in pairs]
+
+
+def _picture(view: View, records: Records, row: int) -> bytes:
+    jpeg = records.thumbnails.get(records.ids[row], b"")
+    drawn = view.draw(Image.open(io.BytesIO(jpeg)), records, row) if jpeg else None
+    return as_jpeg(drawn) if drawn else jpeg

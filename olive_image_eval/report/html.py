@@ -8,9 +8,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from olive_image_eval import text
 from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report import breakdowns, charts, curves, measures, overview, provenance, scatter, text
+from olive_image_eval.report import breakdowns, charts, measures, overview, provenance, scatter
 from olive_image_eval.report.classes import class_table
 from olive_image_eval.report.gallery import gallery
 
@@ -22,15 +23,16 @@ _FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z\d-]{,28}")
 
 
 def render_html(report: Report, records: Records | None) -> str:
+    """Return the page of a report. Without records it has no gallery, and no chart of single images."""
+    view = overview.view_of(report) if report.reference else None
     return render_page(
         "report",
         report=report,
-        task=overview.task_name(report),
-        models=overview.all_models(report),
-        class_name=lambda label: text.shorten(breakdowns.class_name(report, label), LONGEST_CLASS_NAME),
+        view=view,
+        models=report.models(),
+        class_name=lambda label: text.shorten(view.class_name(label) if view else "", LONGEST_CLASS_NAME),
         classes=class_table(report),
-        roc=curves.roc(report),
-        cosines=curves.cosine_histograms(report, records),
+        task_charts=list(view.charts(report, records)) if view else [],
         gallery=gallery(records) if records else None,
     )
 

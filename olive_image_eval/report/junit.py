@@ -3,9 +3,10 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from olive_image_eval.gate.result import Check, ModelResult, Report
+from olive_image_eval.gate.metric import Check
+from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.report import overview
-from olive_image_eval.report.text import printable
+from olive_image_eval.text import printable
 
 TOOL = "olive-image-eval"
 _WARNINGS_SHOWN = 20
@@ -14,7 +15,7 @@ _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def render_junit(report: Report) -> str:
     root = Element("testsuites", name=TOOL)
-    root.extend([_model_suite(model, report) for model in overview.all_models(report) if model.checks])
+    root.extend([_model_suite(model, report) for model in report.models() if model.checks])
     if report.verdict == "error" or (report.exit_code and root.find(".//failure") is None):
         root.insert(0, _run_suite("error", report))
     elif not len(root):
@@ -69,5 +70,5 @@ def _is_let_through(check: Check, report: Report) -> bool:
 
 
 def _add_outcome(case: Element, outcome: str, message: str, report: Report) -> None:
-    lines = [message, *(part for step in report.next_steps for part in overview.split_step(step) if part)]
+    lines = [message, *(part for step in report.advice() for part in (step.message, step.command) if part)]
     SubElement(case, outcome, message=printable(message)).text = "\n".join(map(printable, lines))

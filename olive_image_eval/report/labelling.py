@@ -12,8 +12,8 @@ from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.report.html import render_page
 from olive_image_eval.report.table import as_text
-from olive_image_eval.report.text import visible
-from olive_image_eval.tasks.answers.ranking import CANNOT_TELL, NEITHER, distinct_names
+from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
+from olive_image_eval.text import visible
 
 COLUMNS = ("id", "label", "answers", "image_sha256")
 FILE_NAME = "to-label.csv"

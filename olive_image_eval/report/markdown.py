@@ -6,7 +6,8 @@ from itertools import accumulate
 
 from olive_image_eval.gate.result import Report
 from olive_image_eval.report import breakdowns, measures, overview
-from olive_image_eval.report.text import MISSING, percent, printable, shorten
+from olive_image_eval.tasks.view import Table
+from olive_image_eval.text import MISSING, percent, printable, shorten
 
 MOST_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
@@ -93,7 +94,7 @@ def _checks(report: Report) -> Iterator[str]:
 
 
 def _comparison(report: Report) -> Iterator[str]:
-    if models := overview.all_models(report):
+    if models := report.models():
         rows = [[row.title, *(str(cell or MISSING) for cell in row.cells)] for row in measures.side_by_side(report)]
         rows.append(["Placement", *(_prose(overview.placement_note(model.placement)) for model in models)])
         yield _table(["", *(_name(model.name) for model in models)], [":--"] * (len(models) + 1), rows)
@@ -101,7 +102,7 @@ def _comparison(report: Report) -> Iterator[str]:
         yield " ".join(filter(None, notes))
 
 
-def _breakdown(breakdown: breakdowns.Breakdown) -> Iterator[str]:
+def _breakdown(breakdown: Table) -> Iterator[str]:
     names, rows = breakdown.names, breakdown.rows[:ROWS_SHOWN]
     yield f"### {_prose(breakdown.title)}"
     cells = ([*map(_name, row[:names]), *map(_prose_or_figure, row[names:])] for row in rows)
@@ -117,7 +118,7 @@ def _prose_or_figure(cell: str) -> str:
 def _next_steps(report: Report) -> Iterator[str]:
     if report.next_steps:
         yield "### Next"
-    for sentence, command in map(overview.split_step, report.next_steps):
+    for sentence, command in ((step.message, step.command) for step in report.advice()):
         yield _prose(sentence)
         if command:
             yield f"{_fence(command, 3)}sh\n{printable(command)}\n{_fence(command, 3)}"

@@ -1,26 +1,33 @@
 """What every format says about a report, before any markup."""
 
 from olive_image_eval.facts import Placement
+from olive_image_eval.gate.metric import Check
 from olive_image_eval.gate.pace import pace_advice
-from olive_image_eval.gate.result import Check, ModelResult, Report
-from olive_image_eval.report.text import counted
+from olive_image_eval.gate.result import ModelResult, Report
+from olive_image_eval.tasks import task_of
+from olive_image_eval.tasks.view import View
+from olive_image_eval.text import counted
 
 
-def all_models(report: Report) -> list[ModelResult]:
-    return [report.reference, *report.candidates] if report.reference else []
+def view_of(report: Report) -> View:
+    """Return the presentation of the report's task. Only a report that has a run has one."""
+    assert report.run
+    return task_of(report.run).view(report.run)
 
 
 def checked_models(report: Report) -> list[tuple[ModelResult, list[Check]]]:
     """The checks worth showing. Beside a doubt about the set-up, a kept limit means nothing."""
 
+    in_summary = next((model for model in report.gated() if model.verdict == report.verdict == "error"), None)
+
     def shown(model: ModelResult) -> list[Check]:
         if model.verdict != "error":
             return model.checks
-        return [check for check in model.checks if check.verdict == "error" and check.summary not in report.summary]
+        return [check for check in model.checks if check.verdict == "error" and model is not in_summary]
 
     if report.verdict == "error" and all(model.verdict != "error" for model in report.gated()):
         return []
-    return [(model, checks) for model in all_models(report) if (checks := shown(model))]
+    return [(model, checks) for model in report.models() if (checks := shown(model))]
 
 
 def warnings(report: Report, most: int) -> tuple[list[str], list[str], int]:
@@ -28,10 +35,6 @@ def warnings(report: Report, most: int) -> tuple[list[str], list[str], int]:
     of_run = set(report.run.warnings if report.run else report.warnings)
     others = [warning for warning in report.warnings if warning in of_run]
     return [warning for warning in report.warnings if warning not in of_run], others[:most], len(others[most:])
-
-
-def task_name(report: Report) -> str:
-    return report.run.task.name if report.run else ""
 
 
 def layers_title(report: Report) -> str:
@@ -58,14 +61,10 @@ def sample_note(report: Report) -> str:
 def method_note(report: Report) -> str:
     notes = []
     if report.samples.labelled or report.candidates:
-        ranges = "Ranges" if task_name(report) == "embedding" else "Accuracy ranges"
         stopping = ", valid under early stopping" if report.method == "anytime" else ""
-        notes.append(f"{ranges} end at one-sided {100 * (1 - report.alpha):.4g}% bounds{stopping}.")
-    if report.reference and report.reference.threshold is not None:
-        notes.append(f"An answer is yes above {report.reference.threshold:g}.")
-    if report.reference and report.reference.gallery:
-        notes.append(f"Neighbours are sought among {report.reference.gallery:,} of the images, for the others.")
-    if timed := [model.latency for model in all_models(report) if model.latency]:
+        notes.append(f"Ranges end at one-sided {100 * (1 - report.alpha):.4g}% bounds{stopping}.")
+    notes += view_of(report).notes(report.reference) if report.reference else ()
+    if timed := [model.latency for model in report.models() if model.latency]:
         sizes = " and ".join(dict.fromkeys(str(latency.batch_size) for latency in timed))
         notes.append(f"Timed at batch size {sizes}, on {counted(timed[0].threads, 'thread')}.")
     if any(candidate.speedup for candidate in report.candidates):
@@ -101,9 +100,3 @@ def time_note(report: Report) -> str:
         return ""
     parts = [f"{part.removeprefix('model ')} {spent:,.1f} s" for part, spent in report.run.seconds.items()]
     return f"Time, summed over threads: {', '.join(parts)}. {pace_advice(report.run) or ''}".strip()
-
-
-def split_step(step: str) -> tuple[str, str]:
-    """The sentence of a next step, and its command if it has one."""
-    sentence, _, command = step.partition("\n")
-    return sentence, command

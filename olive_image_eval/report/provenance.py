@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from olive_image_eval.facts import ModelFacts, RunFacts
-from olive_image_eval.gate.groups import GUARDED_CHANGE, GUARDED_DROP
+from olive_image_eval.gate.metric import UNITS, Unit
 from olive_image_eval.gate.result import Report
+from olive_image_eval.gate.subgroups import GUARDED_CHANGE, GUARDED_DROP
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.report.charts import units
 from olive_image_eval.report.overview import provider_name
 
 Lines = dict[str, str | None]
@@ -22,9 +22,10 @@ def limits(report: Report) -> list[str]:
     """The limits in force with their values, those that hold by default too."""
     if not report.run:
         return []
-    values = {name: _limit(name, value) for name, value in report.limits.items()}
     checks = [check for model in report.gated() for check in model.checks if check.name in Limits.model_fields]
-    defaults = {check.name: _limit(check.name, check.limit) for check in checks}
+    units = {check.name: check.unit for check in checks}
+    values = {name: _limit(value, units.get(name)) for name, value in report.limits.items()}
+    defaults = {check.name: _limit(check.limit, check.unit) for check in checks}
     has_labels = report.samples.labelled or report.label_changes
     size = f"{GUARDED_DROP * 100:g} points" if has_labels else f"{GUARDED_CHANGE:.0%} changed"
     guard = f"over {size} and beyond chance"
@@ -34,14 +35,14 @@ def limits(report: Report) -> list[str]:
     return [f"{flag(name)} {value}".strip() for name, value in values.items()]
 
 
-def _limit(name: str, value: object) -> str:
+def _limit(value: object, unit: Unit | None) -> str:
     if isinstance(value, dict):
-        return _listed({subject: _limit(name, each) for subject, each in value.items()})
+        return _listed({subject: _limit(each, unit) for subject, each in value.items()})
     if isinstance(value, list):
         return ", ".join(value)
-    if isinstance(value, float) and name.startswith(("max_", "min_")):
-        scale, unit = units(name)
-        return f"{value * scale:g}{'%' if scale == 100 else unit}"
+    if isinstance(value, float) and unit:
+        scale, _, suffix = UNITS[unit]
+        return f"{value * scale:g}{'%' if scale == 100 else suffix}"
     return "" if value is True else str(value)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.result import Report
-from olive_image_eval.report import measures, overview
+from olive_image_eval.report import measures
 from olive_image_eval.report.breakdowns import ordered_trials
 from olive_image_eval.report.charts import PERCENT, POINTS, Axis
 
@@ -62,7 +62,7 @@ def trade_offs(report: Report) -> list[Scatter]:
             model.latency.median_ms if model.latency else None,
             model.size_mb,
         )
-        for number, (model, quality) in enumerate(zip(overview.all_models(report), qualities, strict=True))
+        for number, (model, quality) in enumerate(zip(report.models(), qualities, strict=True))
         if quality
     ]
     worth_a_chart = len(subjects) > 2 or any(each.latency_ms for each in subjects)

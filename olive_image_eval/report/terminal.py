@@ -9,9 +9,8 @@ from rich.text import Text
 
 from olive_image_eval.gate.result import Report
 from olive_image_eval.report import breakdowns, measures, overview
-from olive_image_eval.report.text import MISSING, percent, printable, shorten
-
-__all__ = ["printable", "render_terminal"]
+from olive_image_eval.tasks.view import Table as TextTable
+from olive_image_eval.text import MISSING, percent, printable, shorten
 
 WIDTH = 80
 NAME_WIDTH = 24
@@ -81,7 +80,7 @@ def _chop(word: str, width: int) -> list[str]:
 
 
 def _comparison(report: Report) -> Iterator[Line]:
-    models, rows = overview.all_models(report), measures.side_by_side(report)
+    models, rows = report.models(), measures.side_by_side(report)
     if not models:
         return
     for first in range(1, max(2, len(models)), _CANDIDATES_PER_TABLE):
@@ -101,7 +100,7 @@ def _lines(table: Table, indent: str = "") -> Iterator[Line]:
         yield indent, "", printable("".join(segment.text for segment in line))
 
 
-def _breakdown(breakdown: breakdowns.Breakdown) -> Iterator[Line]:
+def _breakdown(breakdown: TextTable) -> Iterator[Line]:
     table = Table(box=None, pad_edge=False)
     for title in breakdown.heading:
         table.add_column(title, overflow="fold")
@@ -127,7 +126,7 @@ def _checks(report: Report) -> Iterator[Line]:
 
 
 def _placement(report: Report) -> Iterator[Line]:
-    for model in overview.all_models(report):
+    for model in report.models():
         yield from _labelled("  ", f"{model.name}: {overview.placement_note(model.placement)}")
     if note := overview.time_note(report):
         yield from _labelled("  ", note)
@@ -149,7 +148,7 @@ def _warnings(report: Report) -> Iterator[Line]:
 
 
 def _next_steps(report: Report) -> Iterator[Line]:
-    for sentence, command in map(overview.split_step, report.next_steps):
+    for sentence, command in ((step.message, step.command) for step in report.advice()):
         yield from _labelled("  - ", sentence)
         if command:
             yield "    ", "", printable(command)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from olive_image_eval.facts import Output, Placement, Timing
+from olive_image_eval.findings import Finding
 from olive_image_eval.runners.scales import Scale
 
 Tensors = list[NDArray[Any]]
@@ -38,6 +39,7 @@ class Identity:
     quantized: bool = False
     cacheable: bool = False
     """The hash covers all that decides its answers, and computing them is slower than looking them up."""
+    quantized_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Opened:
     """Those that the model carries itself, in the order of its outputs."""
     timing: Timing | None = None
     """Latencies that were measured elsewhere."""
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     needs_pixels: bool = True
     """False where it looks its answers up, so that its batches may come without tensors."""
     float_factor: float | None = 1.0

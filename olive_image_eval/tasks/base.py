@@ -1,127 +1,95 @@
-"""What every task provides. A task knows nothing of sessions, providers or files."""
+"""`Task`: the format of a task's records, and the way to its three other parts.
+
+A task's `Setup` works before inference, its `Judge` turns records into metrics and checks, and its `View` says how
+reports show them. None of them knows anything of sessions, providers or the output folder.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Output, RunFacts
-from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.groups import Group, check_groups
-from olive_image_eval.gate.intervals import Outcomes
-from olive_image_eval.gate.limits import Rate, check_rate
-from olive_image_eval.gate.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
-from olive_image_eval.gate.result import Check
-from olive_image_eval.options.base import flag
-from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import Labels, Predictions, Records
-
-Reader = Callable[[NDArray[Any]], Predictions]
-"""From an output, shaped (images, ...), to their records. It is sent to Ray's workers."""
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """A sign that the reference does not work on this data."""
-
-    text: str
-    """What was seen, and the cure."""
-    only_warns: bool = False
-    label_map: dict[str, int | str] | None = None
+from olive_image_eval.facts import RunFacts
+from olive_image_eval.gate.evidence import Mask, Numbers
+from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, Targets
+from olive_image_eval.tasks.judge import Judge
+from olive_image_eval.tasks.setup import Context, Setup
+from olive_image_eval.tasks.view import View
 
 
 class Task(ABC):
-    """It is made from a run's facts alone, so a stored run is judged as a fresh one is."""
+    """A task is made from a run's facts alone, so a stored run is judged exactly as a fresh one is."""
 
-    needs: ClassVar[dict[str, tuple[str, ...]]]
-    """Its limits, each with what it needs of "labels" and "reference"."""
-    stops_early: ClassVar[bool] = True
-    """It has an anytime-valid test."""
+    setup: ClassVar[type[Setup]]
+    judge: ClassVar[type[Judge]]
+    view: ClassVar[type[View]]
+
     record: np.dtype[Any]
-    """The structured type of one model's record for one image. Each field is a number or a row of numbers."""
+    """The structured type of one model's record for one image."""
+    target: np.dtype[Any] | None = None
+    """The structured type of the truth for one image, where that is more than its classes."""
+    has_head: ClassVar[bool] = True
+    """The model's output is scores for classes. Without a head it is features, and `init` exports it so."""
+    is_backbone: ClassVar[bool] = False
+    """`init` takes a classifier's head off to get the features that this task judges."""
+    exported_output: ClassVar[str] = "logits"
+    """The name that `init` gives the output when it exports a PyTorch model."""
+    scores_compete: ClassVar[bool] = False
+    """Only the differences between an image's scores matter, so a shift of all of them changes no answer."""
 
     def __init__(self, run: RunFacts) -> None:
         self.run = run
 
     @classmethod
-    @abstractmethod
-    def choose_output(cls, outputs: Sequence[Output], asked: str | None, model: str, option: str) -> Output:
-        """`asked` is the name that the user gave with the flag `option`, and `model` is for messages."""
+    def recognise(cls, context: Context) -> str | None:
+        """Return why the models certainly have this task, or None if they do not show that."""
+        return None
 
-    @abstractmethod
-    def reader(self, output: Output) -> Reader: ...
+    @classmethod
+    def recognise_checkpoint(cls, config: Mapping[str, Any]) -> str | None:
+        """Return why a PyTorch model certainly has this task, given the `config.json` of timm or transformers."""
+        return None
 
     def blank(self, count: int) -> Predictions:
+        """Return records that hold no answer yet."""
         return np.zeros(count, self.record)
 
     def filled(self, predictions: Predictions) -> ArrayLike:
-        """Which places in the records' rows hold a value. The others stay as in `blank`, and are not stored."""
+        """Return which places in the records' rows hold a value. The others are as in `blank`, and are not stored."""
         return True
 
-    def decide(self, records: Records, limits: Limits) -> None:  # noqa: B027
-        """Bring the answers in the records up to date with a setting that needs no inference, such as a threshold."""
+    def with_threshold(self, predictions: list[Predictions]) -> list[Predictions]:
+        """Return all models' records with the answers that the run's `--threshold` gives. It needs no inference."""
+        return predictions
 
     @abstractmethod
-    def is_answered(self, predictions: Predictions) -> NDArray[np.bool_]:
-        """False where the output held a NaN or an infinity."""
+    def is_answered(self, predictions: Predictions) -> Mask:
+        """Return which images have an answer. Those whose output held a NaN or an infinity have none."""
 
     @abstractmethod
-    def losses(self, reference: Predictions, candidate: Predictions, labels: Labels) -> NDArray[np.float32]:
-        """0 for an image that the candidate kept. For a lost one, larger the more it is worth showing."""
+    def losses(
+        self, reference: Predictions, candidate: Predictions, labels: Labels, targets: Targets | None
+    ) -> NDArray[np.float32]:
+        """Return 0 for each image that the candidate kept, and for a lost one how much it is worth showing."""
 
-    @abstractmethod
-    def figures(self, evidence: Evidence) -> dict[str, Any]:
-        """The task's fields of `ModelResult` or, where the evidence is paired, of `CandidateResult`."""
+    def distances(self, reference: Predictions, candidate: Predictions) -> Numbers:
+        """Return how far apart two records of each image are. It grows long before an answer changes."""
+        scores = [name for name in self.record.names or () if self.record[name].base.kind == "f"]
+        gaps = [np.abs(candidate[name].astype(np.float64) - reference[name]) for name in scores]
+        return np.asarray(sum(gap.reshape(len(gap), -1).mean(axis=1) for gap in gaps))
 
-    def require_judgeable(self, limits: Limits, *, paired: bool, labelled: bool) -> None:
-        foreign = set(limits.asked_for()) - {*self.needs, *DEVICE_LIMITS}
-        task = self.run.task.name
-        refuse(limits, foreign, f"the task {task} has no such figure; check --task")
-        if limits.threshold is not None and "threshold" not in self.needs:
-            raise EvalError(f"The task {task} has no --threshold. Leave it out, or give --task binary or multilabel.")
-        if self.run.early_stop and not self.stops_early:
-            raise EvalError(f"The task {task} needs a fixed set of images. Replace --early-stop with --max-samples.")
-        if not paired:
-            refuse(limits, [name for name, needs in self.needs.items() if "reference" in needs], NO_REFERENCE)
-        if not labelled:
-            names = [name for name, needs in self.needs.items() if "labels" in needs]
-            instead = next(name for name, needs in self.needs.items() if needs == ("reference",))
-            refuse(limits, names, f"no image has a label; give labelled data, or gate on {flag(instead)}")
+    def mean_distance(self, records: Records, model: int) -> float:
+        """Return how far a model's records are from the reference's. One that lacks an answer is as far as can be."""
+        with np.errstate(invalid="ignore"):
+            distance = float(self.distances(records.predictions[0], records.predictions[model]).mean())
+        return distance if np.isfinite(distance) else float(np.finfo(np.float64).max)
 
-    def rates(self, limits: Limits, *, paired: bool, labelled: bool) -> dict[Rate, float]:
-        """The limits in force that are judged from counts. A run can stop early on those alone."""
-        return {}
+    def main_classes(self, reference: Predictions, labels: Labels) -> NDArray[np.int32]:
+        """Return the class that the gallery files each image under, or NO_CLASS where images have no single class."""
+        return np.full(len(labels), NO_CLASS, np.int32)
 
-    def outcomes(self, counts: str, evidence: Evidence) -> Outcomes:
-        """The counts that a `Rate` names."""
-        raise NotImplementedError(counts)
-
-    def groups(self, evidence: Evidence) -> dict[str, list[Group]]:
-        """The classes under "max_class_drop" and the slices under "max_slice_drop", where the task has them."""
-        return {}
-
-    def checks(self, evidence: Evidence, limits: Limits) -> Iterator[Check]:
-        for kind, limit in self.rates(limits, paired=evidence.paired, labelled=evidence.has_labels).items():
-            yield check_rate(kind, limit, self.outcomes(kind.counts, evidence), evidence.method, evidence.alpha)
-        for option, groups in self.groups(evidence).items() if evidence.paired else ():
-            limit = getattr(limits, option)
-            if check := check_groups(option, limit, groups, evidence):
-                yield check
-
-    def doubt(self, reference: Evidence) -> Doubt | None:
-        return None
-
-    def doubt_pair(self, evidence: Evidence, limits: Limits) -> str | None:
-        """Why a candidate that keeps its limits has proved nothing by that, with the cure."""
-        return None
-
-    def unjudged_classes(self, evidence: Evidence) -> list[int]:
-        return []
-
-    def cautions(self, reference: Evidence, limits: Limits) -> Iterator[str]:
-        """What a reader should know, though it changes no verdict."""
-        return iter(())
+    def changed_rows(self, records: Records) -> tuple[list[int], list[int]]:
+        """For `--label-changes`, return the rows on which a candidate differs, and those that still need a label."""
+        return [], []

@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.gate.figures import RocPoint
-from olive_image_eval.tasks.estimates import Numbers
+from olive_image_eval.gate.evidence import Numbers
 
 _ROC_POINTS = 200
 
 
 class Curve:
-    """Images with equal scores stand at one level, and the levels run from the highest score down."""
+    """The images in the order of their scores, the highest first. Images with equal scores share a level."""
 
     def __init__(self, scores: NDArray[np.floating], truth: NDArray[np.bool_], weights: Numbers) -> None:
         self._truth, self._weights = truth, weights
@@ -19,7 +18,7 @@ class Curve:
         self.positives, self.negatives = float(self._yes.sum()), float(self._no.sum())
 
     def area(self) -> tuple[float, Numbers]:
-        """The AUC, and each image's influence on it (DeLong et al., Biometrics 1988, 44:837)."""
+        """Return the AUC, and each image's influence on it (DeLong et al., Biometrics 1988, 44:837)."""
         negatives_below = 1 - (self._no.cumsum() - self._no / 2) / self.negatives
         positives_above = (self._yes.cumsum() - self._yes / 2) / self.positives
         area = float(self._yes @ negatives_below / self.positives)
@@ -27,7 +26,7 @@ class Curve:
         return area, self._weights * np.where(self._truth, of_positive[self._level], of_negative[self._level])
 
     def average_precision(self) -> tuple[float, Numbers]:
-        """As scikit-learn defines it, and its derivative by each image's weight, times that weight."""
+        """Return the average precision as scikit-learn defines it, and each image's influence on it."""
         given = np.maximum((self._yes + self._no).cumsum(), 1e-12)
         precision = self._yes.cumsum() / given
         value = float(self._yes @ precision / self.positives)
@@ -36,9 +35,9 @@ class Curve:
         slope = np.where(self._truth, (precision - value + raises)[self._level], -lowers[self._level])
         return value, self._weights * slope / self.positives
 
-    def roc(self) -> list[RocPoint]:
+    def roc(self) -> list[list[float]]:
+        """Return about 200 points of the ROC curve, each a false and a true positive rate."""
         across, up = (np.concatenate([[0], each.cumsum() / each.sum()]) for each in (self._no, self._yes))
         length = across + up
         kept = np.unique(np.searchsorted(length, np.linspace(0, length[-1], _ROC_POINTS)))
-        points = np.column_stack([across, up])[kept].round(6).tolist()
-        return [RocPoint(false_positive_rate=x, true_positive_rate=y) for x, y in points]
+        return list(np.column_stack([across, up])[kept].round(6).tolist())

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.facts import Output
+from olive_image_eval.tasks.setup import ModelSummary
+
+FEATURE_NAMES = ("image_embeds", "image_embeddings", "embedding", "embeddings", "pooler_output", "last_hidden_state")
+"""The names that exporters give to features, the pooled ones first."""
 
 
-def class_scores(outputs: Sequence[Output], asked: str | None, model: str, option: str) -> Output:
-    """The output that has a score for each of two or more classes."""
-    able = [each for each in asked_for(outputs, asked, model, option) if is_row(each) and not each.ranked]
+def class_scores(model: ModelSummary) -> Output:
+    """Return the output that has a score for each of two or more classes."""
+    outputs, asked = model.outputs, model.asked
+    able = [each for each in asked_for(model) if is_row(each) and not each.ranked]
     if not able:
         which = "no output" if asked is None else f"no output {asked!r}"
         raise EvalError(
-            f"{model} has {which} with a score for each of two or more classes: for an image it gives "
+            f"{model.path} has {which} with a score for each of two or more classes: for an image it gives "
             f"{listed(outputs)}. Export the classifier with its logits as an output. "
             "For features, give --task embedding."
         )
@@ -26,37 +31,59 @@ def class_scores(outputs: Sequence[Output], asked: str | None, model: str, optio
     if len(main) == 1 and not is_rivalled:
         return main[0]
     raise EvalError(
-        f"The graph of {model} does not show which output has the class scores: {listed(outputs)}. "
-        f"Choose with {option}, or export the classifier with its logits as an output."
+        f"The graph of {model.path} does not show which output has the class scores: {listed(outputs)}. "
+        f"Choose with {model.option}, or export the classifier with its logits as an output."
     )
 
 
-def asked_for(outputs: Sequence[Output], asked: str | None, model: str, option: str) -> list[Output]:
-    """The output of that name, or all of them."""
-    names = [each.name for each in outputs]
+def features(model: ModelSummary) -> Output:
+    """Return the output with a usual name for features, else the only one, else the only vector or input of a head."""
+    able = [each for each in asked_for(model) if _may_be_features(each)]
+    named = [each for name in FEATURE_NAMES for each in able if each.name == name][:1]
+    for found in (named, able, list(filter(is_features, able)), list(filter(is_row, able))):
+        if len(found) == 1:
+            return found[0]
+    problem = "several outputs that may be" if able else "no output with several numbers to read as"
+    raise EvalError(
+        f"{model.path} has {problem} an image's features: {listed(model.outputs)}. Choose with {model.option}."
+    )
+
+
+def asked_for(model: ModelSummary) -> list[Output]:
+    """Return the output that the user named, or all outputs. A name that the model lacks is an error."""
+    outputs, asked, names = model.outputs, model.asked, [each.name for each in model.outputs]
     if asked is not None and asked not in names:
         raise EvalError(
-            f"{model} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)} Check {option}; where "
-            "the models' outputs have different names, give the reference's with --reference-output-name."
+            f"{model.path} has no output {asked!r}, only {listed(outputs)}.{suggest(asked, names)} Check "
+            f"{model.option}; where the models' outputs have different names, give the reference's with "
+            "--reference-output-name."
         )
-    return [each for each in outputs if asked in (None, each.name)]
+    return model.offered
 
 
 def is_row(output: Output) -> bool:
-    """Two or more scores along one axis."""
+    """Return whether an output has two or more scores along one axis."""
     return _holds_scores(output) and [size > 1 for size in output.shape or () if size != 1] == [True]
 
 
 def is_single_score(output: Output) -> bool:
+    """Return whether an output has one score for each image."""
     return _holds_scores(output) and math.prod(output.shape or ()) == 1 and not output.ranked
 
 
 def is_features(output: Output) -> bool:
+    """Return whether another output is computed from this one through further weights."""
     return bool(output.feeds) and output.activation != "softmax"
 
 
 def listed(outputs: Sequence[Output]) -> str:
+    """Return the outputs with their types and shapes, for a message."""
     return ", ".join(f"{each.name!r} {each.dtype} {each.shape or ''}".strip() + _remark(each) for each in outputs)
+
+
+def _may_be_features(output: Output) -> bool:
+    is_number = output.dtype.startswith("float") or output.dtype == "int8"
+    return is_number and any(size > 1 for size in output.shape or ())
 
 
 def _holds_scores(output: Output) -> bool:

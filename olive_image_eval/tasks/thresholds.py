@@ -1,37 +1,75 @@
-"""What the tasks that answer yes or no share: from scores to probabilities, and the guard against silence."""
+"""What the tasks that answer yes or no share: probabilities from scores, the threshold, and a guard against silence."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.facts import ModelFacts
-from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.figures import Crossed
-from olive_image_eval.gate.groups import Marks
-from olive_image_eval.gate.intervals import ALPHA, Outcomes, exact_share_interval, z_for
-from olive_image_eval.gate.result import Check, Verdict
-from olive_image_eval.options.task import DEFAULT_THRESHOLD
+from olive_image_eval.facts import Facts, ModelFacts, RunFacts
+from olive_image_eval.findings import Code, Finding
+from olive_image_eval.gate.evidence import Evidence, Mask, Numbers
+from olive_image_eval.gate.intervals import ALPHA, exact_share_interval, z_for
+from olive_image_eval.gate.metric import Check, guard
+from olive_image_eval.gate.result import ModelResult
+from olive_image_eval.gate.subgroups import Correctness
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.tasks.view import Remark, View
 
+DEFAULT_THRESHOLD = 0.5
+ACTIVATIONS_DIFFER = Code("activations_differ", "warning", "Only one of two models ends in a Sigmoid or a Softmax.")
+READ_AS_PROBABILITIES = Code(
+    "read_as_probabilities", "warning", "All scores lie between 0 and 1, so they are read as probabilities."
+)
 _ROUNDING = 0.01
 """How far quantization may take a probability out of its range."""
 _HALF = 0.5
 
 
-def threshold_in(limits: Mapping[str, Any]) -> float:
+class Crossed(Facts):
+    """The numbers of a candidate's answers that are on the other side of the threshold than the reference's."""
+
+    up: int
+    """From no to yes."""
+    down: int
+
+
+class ThresholdDetails(Facts):
+    """The further figures of a model that answers yes or no."""
+
+    threshold: float = DEFAULT_THRESHOLD
+    """An answer is yes where its probability is above this."""
+    crossed: Crossed | None = None
+
+
+class ThresholdView(View):
+    """Shows the threshold, and how many answers crossed it."""
+
+    def remarks(self, model: ModelResult) -> Iterator[Remark]:
+        if model.crossed:
+            yield Remark("Crossed up / down", f"{model.crossed['up']:,} / {model.crossed['down']:,}")
+        yield from super().remarks(model)
+
+    def notes(self, reference: ModelResult) -> Iterator[str]:
+        yield f"An answer is yes above {threshold_of(self.run):g}."
+
+
+def threshold_of(run: RunFacts) -> float:
+    """Return the probability above which an answer of this run is yes."""
+    limits: dict[str, Any] = run.limits
     return float(limits.get("threshold", DEFAULT_THRESHOLD))
 
 
-def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+def sigmoid(logits: NDArray[np.floating]) -> Numbers:
+    """Return the probabilities for some logits, without an overflow for large ones."""
     return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
 
 
 def are_probabilities(models: Sequence[ModelFacts], scores: Sequence[NDArray[np.floating]]) -> list[bool]:
-    """For each model, whether it gives probabilities or logits. The graph says, else the range of the scores.
+    """Return for each model whether it gives probabilities or logits. Its graph says so, or else the scores' range.
 
-    Where the graphs do not differ, a candidate is read as the reference is, as its users will read it. Its own range
-    would excuse logits that have shrunk to lie between 0 and 1.
+    Where the graphs do not differ, a candidate is read as the reference is, because its users will read it so. Its own
+    range would excuse logits that have shrunk to lie between 0 and 1.
     """
     ends_in_one = [_has_activation(model) for model in models]
     first = ends_in_one[0] or _lie_between_0_and_1(scores[0], _ROUNDING)
@@ -41,17 +79,20 @@ def are_probabilities(models: Sequence[ModelFacts], scores: Sequence[NDArray[np.
     ]
 
 
-def say_how_read(models: Sequence[ModelFacts], scores: NDArray[np.floating]) -> Iterator[str]:
-    """`scores` are the reference's."""
+def say_how_read(models: Sequence[ModelFacts], reference_scores: NDArray[np.floating]) -> Iterator[Finding]:
+    """Yield a finding wherever it was not obvious whether scores are probabilities or logits."""
     reference = models[0]
     for model in models[1:]:
         if model.placement.observed and _has_activation(model) != _has_activation(reference):
-            yield (
+            yield ACTIVATIONS_DIFFER(
                 f"Only one of {reference.name} and {model.name} ends in a Sigmoid or Softmax. Each is read as its "
-                "graph says, so your application must do the same."
+                "graph says, so your application must do the same.",
+                subject=model.name,
             )
-    if not _has_activation(reference) and _lie_between_0_and_1(scores, _ROUNDING):
-        yield f"All scores of {reference.name} lie between 0 and 1, so they are read as probabilities, not logits."
+    if not _has_activation(reference) and _lie_between_0_and_1(reference_scores, _ROUNDING):
+        yield READ_AS_PROBABILITIES(
+            f"All scores of {reference.name} lie between 0 and 1, so they are read as probabilities, not logits."
+        )
 
 
 def _has_activation(model: ModelFacts) -> bool:
@@ -62,39 +103,34 @@ def _lie_between_0_and_1(scores: NDArray[np.floating], slack: float) -> bool:
     return bool(scores.min(initial=0) >= -slack and scores.max(initial=0) <= 1 + slack)
 
 
-def crossed(before: NDArray[np.bool_], after: NDArray[np.bool_], evidence: Evidence) -> Crossed:
-    """The answers are shaped (images, labels)."""
+def details(run: RunFacts, evidence: Evidence, before: Mask, after: Mask) -> dict[str, Any]:
+    """Return the fields of `ThresholdDetails`, given both models' answers in the shape (images, labels)."""
     up, down = (round(evidence.weights() @ each.sum(axis=1)) for each in (after & ~before, before & ~after))
-    return Crossed(up=up, down=down)
+    return {"threshold": threshold_of(run), "crossed": Crossed(up=up, down=down) if evidence.paired else None}
 
 
-def check_silence(
-    evidence: Evidence, spoke: NDArray[np.bool_], kept: NDArray[np.bool_], what: str, *, by_slice: bool
-) -> Iterator[Check]:
-    """Where yes is rare, a model that never says it is nearly always right. A check only if most of it is gone.
+def check_silence(evidence: Evidence, limits: Limits, given: Mask, kept: Mask, what: str) -> Iterator[Check]:
+    """Guard against a candidate that has lost most of an answer, overall or in a slice.
 
-    `spoke` marks the images on which the reference gives `what`, and `kept` those on which the candidate does too.
+    Where yes is rare, a model that never says it is nearly always right. `given` marks the images on which the
+    reference gives the answer `what`, and `kept` those on which the candidate does too.
     """
-    if not spoke.any():
+    if not given.any():
         return
-    outcomes = Outcomes.count(kept, kept, evidence.shares(spoke))
-    interval = exact_share_interval(outcomes)
-    if interval.estimate < _HALF:
-        verdict: Verdict = "fail" if interval.high < _HALF or evidence.method == "point" else "inconclusive"
+    marked = Correctness(evidence, kept, kept, given)
+    outcomes = marked.guard_outcomes()
+    if (share := exact_share_interval(outcomes)).estimate < _HALF:
         summary = (
             f"The reference gives {what} on {outcomes.total:,.0f} of the images, and the candidate on only "
             f"{outcomes.right_after:,.0f} of those. Its scores may have shifted against the threshold."
         )
-        yield Check(name="silenced", verdict=verdict, limit=_HALF, **dict(interval), summary=summary)
-    elif by_slice:
-        slices = Marks(evidence, kept, kept, spoke).by_slice()
-        for each in slices:
-            interval = exact_share_interval(each.seen, z_for(ALPHA / len(slices)))
-            if interval.high < _HALF:
-                summary = (
-                    f"In the slice {each.name!r} the reference gives {what} on {each.seen.total:,.0f} images, and the "
-                    f"candidate on only {each.seen.right_after:,.0f} of those."
-                )
-                yield Check(
-                    name="silenced", subject=each.name, verdict="fail", limit=_HALF, **dict(interval), summary=summary
-                )
+        yield guard("silenced", share, _HALF, evidence.method, summary)
+        return
+    slices = [] if limits.max_slice_drop == "none" else marked.by_slice()
+    for each in slices:
+        if (share := exact_share_interval(each.seen, z_for(ALPHA / len(slices)))).high < _HALF:
+            summary = (
+                f"In the slice {each.name!r} the reference gives {what} on {each.seen.total:,.0f} images, and the "
+                f"candidate on only {each.seen.right_after:,.0f} of those."
+            )
+            yield guard("silenced", share, _HALF, evidence.method, summary).replace(subject=each.name)

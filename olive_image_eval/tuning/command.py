@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
@@ -50,7 +51,7 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         search = Search(job, parsed.pick, budget, say)
         best = search.run()
         warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if budget.ran_out else [])]
-        best.records.facts.warnings = list(dict.fromkeys([*best.records.facts.warnings, *warnings]))
+        best.records.facts.findings += map(codes.SEARCH_NOTE, dict.fromkeys(warnings))
         but_limits = Limits.model_fields.keys() - {"pick"}
         given = parsed.model_dump(mode="json", exclude=but_limits, exclude_defaults=True)
         best.records.facts.tuned = {"model": model, "data": data, "target": target, **given, "out": str(folder)}
@@ -69,15 +70,14 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
     report.picked = best.trial.name
     report.summary = f"Published {best.trial.name}, of {len(search.trials.made)} tried. {report.summary}"
     command = pasteable(["run"], {"config": WORKFLOW_FILE})
-    report.next_steps.insert(
-        0, f"The model is {job.folder / MODEL_FILE}. In that folder, this makes it again:\n{command}"
-    )
+    message = f"The model is {job.folder / MODEL_FILE}. In that folder, this makes it again:"
+    report.findings.insert(0, codes.SEARCH_RESULT(message, command=command))
     return report
 
 
 def _withhold(job: Job, best: Judged, search: Search) -> Report:
     """An earlier winner must not stand beside this verdict. It moves only now, so that bad input moves nothing."""
-    best.records.facts.warnings += _FILES.replace(job.folder, {}, {}, passed=False)
+    best.records.facts.findings += map(codes.EARLIER_MODEL_MOVED, _FILES.replace(job.folder, {}, {}, passed=False))
     best.records.facts.trials = search.table(published=None)
     report = gate(best.records, best.limits)
     better = "faster" if search.goal == "fastest" else "smaller"

@@ -42,10 +42,10 @@ class Screen:
         self._options = job.options.model_copy(update={**quick, "task": run.task.name, "subset_argmax": False})
         self._no_latency = job.options.no_latency
         if not self._has_usable_labels(job.judged):
-            names = run.labels.class_names if run.task.name == "zero-shot" else None
+            names = run.labels.class_names if task_of(run).setup.needs_class_names else None
             self._options = self._options.model_copy(update={"labels": names, "label_map": None})
             self.images = _unlabelled(self.images)
-        needs = task_of(run).needs
+        needs = task_of(run).judge.needs
         asked = {name: getattr(job.options, name) for name in job.options.asked_for() if name in needs}
         self._least = {name: value for name, value in asked.items() if needs[name] == ("reference",)}
         if "min_agreement" in needs and "min_agreement" not in asked:

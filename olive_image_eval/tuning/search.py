@@ -8,9 +8,10 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import TuneTrial
-from olive_image_eval.gate.device_checks import check_device
+from olive_image_eval.gate.costs import check_costs
+from olive_image_eval.gate.metric import Check
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS
-from olive_image_eval.gate.result import Check, Report
+from olive_image_eval.gate.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.records import Records
@@ -127,7 +128,7 @@ class Search:
         return limits.model_copy(update={"max_size_mb": min(size, limits.max_size_mb or size)})
 
     def _device_misses(self, trial: Trial, limits: Limits, *only: str) -> list[Check]:
-        checks = check_device(trial.figures, trial.figures.speedup, limits)
+        checks = check_costs(trial.figures, limits)
         return [check for check in checks if check.verdict != "pass" and (not only or check.name in only)]
 
     def _gainful(self) -> list[Trial]:

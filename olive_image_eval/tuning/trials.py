@@ -7,7 +7,6 @@ from itertools import accumulate
 
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
-from olive_image_eval.diagnose.closeness import score_distance
 from olive_image_eval.diagnose.damage import inferences_to_rank, rank_layers
 from olive_image_eval.diagnose.float_layers import FloatLayer, in_float, worst_first
 from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS, Passes
@@ -24,6 +23,7 @@ from olive_image_eval.facts import Timing
 from olive_image_eval.gate.result import CandidateResult
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tasks import task_of
 from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job
 from olive_image_eval.tuning.screening import Screen
@@ -129,7 +129,9 @@ class Trials:
         self._longest_trial = max(self._longest_trial, time.monotonic() - start)
         (figures,) = gate(records, None).candidates
         doubtful, hopeless = self._screen.is_doubtful(records), self._screen.is_hopeless(records)
-        self.made[name] = Trial(name, passes, file, figures, score_distance(records, 1), doubtful, hopeless)
+        self.made[name] = Trial(
+            name, passes, file, figures, task_of(records.facts).mean_distance(records, 1), doubtful, hopeless
+        )
         return self.made[name]
 
     def _worst_layers(self, model: ModelFile, before: Passes) -> list[FloatLayer]:

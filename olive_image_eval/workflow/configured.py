@@ -7,8 +7,10 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.model_config.files import read_json, split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
+from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks.choice import task_of_checkpoint
 from olive_image_eval.workflow.file import values_named
-from olive_image_eval.workflow.input_model import FEATURE_TASKS, InputModel, io_config, loaded_by
+from olive_image_eval.workflow.input_model import InputModel, io_config, loaded_by
 from olive_image_eval.workflow.paths import seen_from
 
 Config = dict[str, Any]
@@ -23,14 +25,15 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
     height, width, channels = input_shape(resolve_preprocessing(preprocess or model))
     implied, notes = implied_options(model, config, task)
     task = implied.get("task")
+    kind = task_type(task)
     shape = [1, channels, height, width]
     name, revision = split_revision(model)
     path, io = seen_from(folder, name), io_config(_INPUT, shape, task)
     files: dict[str, str] = {}
-    if _is_timm(config) and (task in FEATURE_TASKS or config.get("model_args")):
+    if _is_timm(config) and (not kind.has_head or config.get("model_args")):
         # transformers' wrapper passes num_classes itself, and crashes when a fine-tuned model's arguments hold it too.
-        loading, files = loaded_by("pretrained.load_timm", path, io, revision=revision, features=task == "embedding")
-    elif task in FEATURE_TASKS:
+        loading, files = loaded_by("pretrained.load_timm", path, io, revision=revision, features=kind.is_backbone)
+    elif not kind.has_head:
         loading, files = loaded_by("pretrained.load_encoder", path, io, revision=revision)
     else:
         # transformers loads weights in the type that they were saved in, and the reference must be float32.
@@ -53,7 +56,8 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
 
 def output_count(config: Config, task: str | None) -> int | None:
     """Return the number of class scores that the model gives, or None if it gives features or does not say."""
-    return None if task in FEATURE_TASKS else config.get("num_classes") or len(config.get("id2label") or ()) or None
+    count = config.get("num_classes") or len(config.get("id2label") or ())
+    return count if count and task_type(task).has_head else None
 
 
 def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -62,37 +66,18 @@ def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict
     The options are the task and, for a zero-shot task, the model that encodes the texts. `asked` is the task that the
     user gave, which outranks the one found. A model without a classification head is refused for a task that needs one.
     """
-    found, evidence = _certain_task(config)
-    if not _has_classifier(config) and (asked or found) not in FEATURE_TASKS:
+    found, evidence = task_of_checkpoint(config) or (None, f"it is a {_saved_as(config)}")
+    if not _has_classifier(config) and task_type(asked or found).has_head:
         raise EvalError(
             f"{model} has no head that classifies images ({evidence}), and an invented one would be random. "
             f"Fine-tune it first, or judge its features with --task {found or 'embedding'}."
         )
     task = asked or found
     implied = {"task": task} if task else {}
-    if task == found == "zero-shot":
+    if task == found and "text_model" in task_type(task).setup.own_options:
         implied["text_model"] = model
     notes = (f"The task is {found}, as {evidence}. --task chooses another.",) if found and not asked else ()
     return implied, notes
-
-
-def _certain_task(config: Config) -> tuple[str | None, str]:
-    """Return the task that the configuration shows beyond doubt, or None, and the evidence as a clause."""
-    saved_as = _saved_as(config)
-    if not _has_classifier(config):
-        if _is_timm(config):
-            return "embedding", "its num_classes is 0"
-        if not saved_as.endswith(("Model", "ModelWithProjection")):
-            return None, f"it is a {saved_as}"
-        if {"text_config", "vision_config"} <= config.keys():
-            return "zero-shot", f"it is a {saved_as}, with an image and a text side"
-        return "embedding", f"it is a bare {saved_as}"
-    problem = config.get("problem_type")
-    if problem != "regression" and output_count(config, None) == 1:
-        return "binary", "the model gives one score"
-    if problem == "multi_label_classification":
-        return "multilabel", f"its problem_type is {problem}"
-    return None, ""
 
 
 def _is_timm(config: Config) -> bool:
@@ -106,7 +91,7 @@ def _saved_as(config: Config) -> str:
 def _has_classifier(config: Config) -> bool:
     if _is_timm(config):
         return config.get("num_classes") != 0
-    return not _saved_as(config) or "Classification" in _saved_as(config)
+    return "Classification" in _saved_as(config) if _saved_as(config) else "text_config" not in config
 
 
 def _has_attention(config: Config, shape: list[int]) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from olive_image_eval.atomic import replacing
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
-from olive_image_eval.storage import replacing
 from olive_image_eval.workflow.file import Workflow
 
 WORKFLOW_FILE = "workflow.json"

@@ -1,13 +1,14 @@
 """Plans the two parts that we add to any workflow: the evaluator, and the data config that calibrates."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from olive_image_eval.data.open import open_source
+from olive_image_eval.data.readers.formats import by_suffix
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
+from olive_image_eval.hub import as_hub_id
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.options.init import InitOptions
@@ -15,6 +16,7 @@ from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.tasks import task_type
 from olive_image_eval.workflow.draft import USER_SCRIPT
 from olive_image_eval.workflow.file import EVALUATOR
 from olive_image_eval.workflow.input_model import InputModel
@@ -92,7 +94,8 @@ def plan_gating(
     parsed = InitOptions.parse(implied | {name: value for name, value in options.items() if value is not None})
     source = _open_if_local(data, parsed)
     labelled = source is None or any(entry.labels for entry in source.entries)
-    if "max_drop" not in options and labelled and parsed.task != "embedding":
+    is_backbone = task_type(parsed.task).is_backbone
+    if "max_drop" not in options and labelled and not is_backbone:
         # The gate's default, written out so that it is there to edit.
         parsed = parsed.model_copy(update={"max_drop": DEFAULT_MAX_DROP})
     judged, notes = {"data": data, **_evaluator_options(parsed)}, list(start.notes)
@@ -106,7 +109,7 @@ def plan_gating(
         f"{flag(name)} {text} means {float(text):.0%}. For {text}%, add the % sign."
         for name, text in parsed.spellings().items()
     ]
-    if parsed.task == "embedding" and not parsed.asked_for():
+    if is_backbone and not parsed.asked_for():
         notes.append('Unless the classes have several images each, the gate needs a limit, such as "min_cosine": 0.95.')
     elif not labelled and not parsed.asked_for():
         notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
@@ -132,10 +135,8 @@ def _evaluator_options(options: InitOptions) -> dict[str, Any]:
 
 def _open_if_local(data: str, options: SourceOptions) -> Source | None:
     """Open local data, so that its mistakes show now. Return None for a Hub dataset, which only the run fetches."""
-    hub_id = re.fullmatch(r"(hf://datasets/.+)|(\w[\w.-]*)/[\w.-]+(@[\w./-]+)?", data)
-    if hub_id and (hub_id[1] or not Path(hub_id[2]).exists()):
-        return None
-    return open_source(data, options)
+    is_on_hub = as_hub_id(data, "dataset", looks_like_a_file=by_suffix(data) is not None)
+    return None if is_on_hub else open_source(data, options)
 
 
 def _calibration_source(data: str, source: Source | None, options: InitOptions) -> dict[str, Any]:

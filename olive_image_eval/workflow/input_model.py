@@ -5,10 +5,10 @@ from typing import Any
 
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tasks import task_type
 
 Shape = tuple[int | str | None, ...]
 LOADER_SCRIPT = "load_model.py"
-FEATURE_TASKS = ("embedding", "zero-shot")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def layout_of(shape: Shape | None) -> str:
 
 def io_config(input_name: str, shape: list[int], task: str | None = None) -> dict[str, Any]:
     """Return Olive's `io_config` for exporting a model with one input, one output and a free batch size."""
-    output = {"embedding": "embedding", "zero-shot": "image_embeds"}.get(task or "", "logits")
+    output = task_type(task).exported_output
     return {
         "input_names": [input_name],
         "input_shapes": [shape],

@@ -8,6 +8,8 @@ from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks.choice import task_of_checkpoint
 from olive_image_eval.workflow.configured import configured_input
 from olive_image_eval.workflow.input_model import LOADER_SCRIPT, InputModel, io_config, layout_of, loaded_by
 from olive_image_eval.workflow.paths import seen_from
@@ -97,7 +99,7 @@ def _checkpoint_input(
         from olive_image_eval.workflow.pytorch.checkpoint import may_rescale, open_checkpoint, usual_preprocessing
 
     size = input_shape(resolve_preprocessing(preprocess))[:2] if preprocess else None
-    features = task == "embedding"
+    features = task_type(task).is_backbone
     found = open_checkpoint(file, architecture, size, features=features)
     head = f"{found.classes:,} outputs" if found.classes else "no classifier"
     notes = [f"The weights fit {found.architecture}, with {head}.", *found.notes]
@@ -105,9 +107,10 @@ def _checkpoint_input(
         notes.append(
             f"If training did not start from torchvision's weights, set transform_input=False in {LOADER_SCRIPT}."
         )
-    if not found.classes and task not in (None, "embedding"):
+    if not found.classes and task and not features:
         raise EvalError(f"{file} has no classifier, and an invented one would be random. Use --task embedding.")
-    if task is None and (task := {0: "embedding", 1: "binary"}.get(found.classes)):
+    if task is None and (recognised := task_of_checkpoint({"num_classes": found.classes})):
+        task = recognised[0]
         notes.append(f"So the task is {task}.")
     if preprocess is None:
         preprocess = usual_preprocessing(found)

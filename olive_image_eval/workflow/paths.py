@@ -18,7 +18,9 @@ def seen_from(folder: Path, name: str) -> str:
     path, folder = path.resolve(), folder.resolve()
     # Inside one project a relative path survives a clone to another place.
     if path.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd()):
-        return Path(os.path.relpath(path, folder)).as_posix()
+        relative = Path(os.path.relpath(path, folder))
+        # In a job that lacks the folder, `patients/trial-7` would be taken for a Hub id and sent there.
+        return "./" * (len(relative.parts) == 2 and relative.parts[0] != "..") + relative.as_posix()
     return path.as_posix()
 
 

@@ -67,7 +67,6 @@ def draft_workflow(
         "target": "target",
         "evaluator": "gate",
         "evaluate_input_model": False,
-        "clean_evaluation_cache": True,
         "output_dir": OUTPUT_DIR,
     }
     notes = [*start.needs.notes(pass_type), *gating.notes]

@@ -5,10 +5,10 @@ import io
 import numpy as np
 
 from olive_image_eval.data.labels.imagenet import CLASS_COUNT, short_name
-from olive_image_eval.engine.prompts import MASK, TOKENS
-from olive_image_eval.engine.text_features import TextModel
 from olive_image_eval.errors import EvalError
-from olive_image_eval.options.task import DEFAULT_PROMPT
+from olive_image_eval.tasks.zero_shot.options import DEFAULT_PROMPT
+from olive_image_eval.tasks.zero_shot.prompts import MASK, TOKENS
+from olive_image_eval.tasks.zero_shot.text_features import TextModel
 from olive_image_eval.workflow.input_model import Shape
 
 TEXTS_FILE = "texts.npz"

@@ -24,7 +24,12 @@ datasets.config.USE_PARQUET_EXPORT = False
 def read_data(**request):
     source = opened(**request)
     images = [image.decode("latin-1") for image in contents(source)]
-    return {"labels": labels(source), "images": images, "split": source.split, "warnings": source.warnings}
+    return {
+        "labels": labels(source),
+        "images": images,
+        "split": source.split,
+        "warnings": [each.message for each in source.findings],
+    }
 
 
 def read_preprocessing(data):
@@ -38,7 +43,7 @@ def read_weights(data, loader):
 
 
 def read_tokens(data):
-    from olive_image_eval.engine.text_features import TextModel
+    from olive_image_eval.tasks.zero_shot.text_features import TextModel
 
     return {"tokens": TextModel(data).tokens(["a"], None)["input_ids"].tolist()}
 

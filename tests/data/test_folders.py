@@ -25,7 +25,7 @@ def test_litter_is_ignored_and_no_label_shifts(tmp_path):
     assert source.class_names == ["cat", "dog"]
     assert labels(source) == dict(zip(images, [["cat"], ["cat"], ["dog"]], strict=True))
     assert contents(source) == [name.encode() for name in images]
-    assert source.warnings == []
+    assert source.findings == []
 
 
 def test_order_is_class_by_class(tmp_path):
@@ -65,15 +65,15 @@ def test_a_train_may_be_a_vehicle(tmp_path):
 def test_flat_folder_single_image_and_pattern_have_no_labels(tmp_path):
     write_files(tmp_path, "a.jpg", "b.png", "labels.csv")
     assert labels(opened(tmp_path)) == {"a.jpg": [], "b.png": []}
-    assert "If labels.csv holds the labels" in opened(tmp_path).warnings[0]
+    assert "If labels.csv holds the labels" in opened(tmp_path).findings[0].message
     assert contents(opened(tmp_path / "b.png")) == contents(opened(f"{tmp_path}/*.png")) == [b"b.png"]
 
 
 def test_what_is_left_out_or_unlabelled_is_said(tmp_path):
     source = opened(write_files(tmp_path, "cover.jpg", "cat/1.jpg", "cat/2.cr2", "cat/3.jpg", "images.tar"))
     assert labels(source) == {"cat/1.jpg": ["cat"], "cat/3.jpg": ["cat"], "cover.jpg": []}
-    assert "no label: 1, such as cover.jpg" in source.warnings[0]
-    assert "left out: 2" in source.warnings[1]
+    assert "no label: 1, such as cover.jpg" in source.findings[0].message
+    assert "left out: 2" in source.findings[1].message
 
 
 def test_no_images_is_an_error(tmp_path):

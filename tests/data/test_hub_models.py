@@ -5,10 +5,10 @@ import json
 import pytest
 
 from olive_image_eval import EvalError
-from olive_image_eval.engine.text_features import TextModel
 from olive_image_eval.hub import HubId, as_hub_id
 from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
+from olive_image_eval.tasks.zero_shot.text_features import TextModel
 from olive_image_eval.workflow.inputs import describe_input
 from tests.data.hub_server import TOKEN, Hub, Repo, client
 from tests.data.samples import opened, write_files

@@ -20,7 +20,11 @@ def resolved(source, outputs=1000, model=None, **options):
     """The first label of each image, the warnings as one text, and the facts."""
     space = resolve_labels(source, LabelOptions(**options), num_outputs=outputs, model_class_names=model)
     assert len(space.facts.class_names) == space.facts.num_outputs
-    return [next(iter(space.labels_of(entry)), None) for entry in source.entries], " ".join(space.warnings), space.facts
+    return (
+        [next(iter(space.labels_of(entry)), None) for entry in source.entries],
+        " ".join(each.message for each in space.findings),
+        space.facts,
+    )
 
 
 def refusal(*arguments, **options):

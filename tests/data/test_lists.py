@@ -136,7 +136,7 @@ def test_a_repeated_row_counts_once_and_a_missing_file_is_one_invalid_image(save
     source = opened(saved("img/a.jpg,cat\n./img/a.jpg,cat\nimg/gone.jpg,dog"))
     found, missing = contents(source)
     assert (found, type(missing)) == (b"img/a.jpg", InvalidImageError)
-    assert "repeat an earlier one were left out: 1" in source.warnings[0]
+    assert "repeat an earlier one were left out: 1" in source.findings[0].message
 
 
 def test_ids_leave_out_this_machines_folders(saved, tmp_path):
@@ -174,4 +174,4 @@ def test_a_column_of_split_names_is_not_mixed_whatever_it_is_called(saved):
     path = saved("path,label,Set\nimg/a.jpg,cat,train\nimg/b é.PNG,dog,test\n")
     assert "--split" in refusal(path)
     assert labels(opened(path, split="test")) == {"img/b é.PNG": ["dog"]}
-    assert "is_valid" in opened(saved("path,label,is_valid\nimg/a.jpg,cat,True\n")).warnings[0]
+    assert "is_valid" in opened(saved("path,label,is_valid\nimg/a.jpg,cat,True\n")).findings[0].message

@@ -32,7 +32,7 @@ def test_the_shared_photos_are_the_same_in_every_format(shared, tmp_path):
         assert [entry.id for entry in source.entries] == names
         assert [space.labels_of(entry) for entry in source.entries] == [(2 * row,) for row in range(500)]
         assert contents(source) == images
-        assert source.warnings + space.warnings == []
+        assert source.findings + space.findings == []
         samples.add(tuple(select(source, SelectionOptions(max_samples=50, reserve=20))))
     assert len(samples) == 1
 

@@ -65,7 +65,7 @@ def test_several_files_count_as_one(rec, tmp_path):
 
     (tmp_path / "a.idx").write_text(f"1\t{rec.stat().st_size}\n0\t0\n")
     assert [row[2] for row in read(joined, path_imgidx=tmp_path / "a.idx")] == [b"first", b"other"]
-    (warning,) = open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx")).warnings
+    (warning,) = (each.message for each in open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx")).findings)
     assert "only 2 of the 5 records" in warning
 
 

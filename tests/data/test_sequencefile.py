@@ -59,7 +59,7 @@ def test_no_label_is_dropped_in_silence(tmp_path):
     write_sequencefile(tmp_path / "a.seq", [(None, label, noise(1, 1)) for label in (1001, 0)])
     source = open_source(tmp_path, SourceOptions())
     assert [(entry.id, entry.labels) for entry in source.entries] == [("a.seq:0", (1000,)), ("a.seq:1", ())]
-    assert "1 record(s)" in source.warnings[0]
+    assert "1 record(s)" in source.findings[0].message
 
 
 def test_splits_are_not_mixed_and_other_files_are_named(tmp_path):

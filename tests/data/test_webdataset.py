@@ -34,7 +34,7 @@ def test_fields_are_found_or_asked_for(tmp_path):
 
 
 def test_a_tar_without_labels_says_so(tmp_path):
-    assert "have no labels" in opened(write_tar(tmp_path / "x.tar", {"1.jpg": b"a"})).warnings[0]
+    assert "have no labels" in opened(write_tar(tmp_path / "x.tar", {"1.jpg": b"a"})).findings[0].message
 
 
 def test_a_label_is_never_parted_from_its_image(tmp_path):

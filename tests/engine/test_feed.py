@@ -11,7 +11,7 @@ import pytest
 
 from olive_image_eval.api.measure import measure
 from olive_image_eval.engine import decoding
-from olive_image_eval.engine.decoding import Decoder
+from olive_image_eval.engine.decoding import ImageDecoder
 from olive_image_eval.engine.processors import BATCHES_ON_DEVICE
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.facts import Output, Placement
@@ -122,7 +122,7 @@ def worker_of(decoder, image):
 def test_a_worker_gives_the_same_pixels_and_errors_and_may_be_lost(world):
     transform = image_transform(resolve_preprocessing("imagenet|flip_lr"), seed=3)
     images = [path.read_bytes() for path in sorted(world.data.glob("0/*"))]
-    with closing(Decoder(with_process_id(transform), portable=True)) as decoder:
+    with closing(ImageDecoder(with_process_id(transform), portable=True)) as decoder:
         worker = worker_of(decoder, images[0])
         with pytest.raises(EvalError, match="does not fit"):
             decoder.decode([b"refused"])
@@ -139,6 +139,6 @@ def test_a_worker_gives_the_same_pixels_and_errors_and_may_be_lost(world):
 def test_no_worker_starts_for_a_users_op_or_a_short_run(monkeypatch, portable, crowded_seconds):
     monkeypatch.setattr(decoding, "CROWDED_SECONDS", crowded_seconds)
     before = psutil.Process().children()
-    with closing(Decoder(lambda image: [np.zeros(1)], portable=portable)) as decoder:
+    with closing(ImageDecoder(lambda image: [np.zeros(1)], portable=portable)) as decoder:
         decoder.decode([b""])
         assert set(psutil.Process().children()) <= set(before)

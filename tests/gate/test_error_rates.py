@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.groups import Group, Marks, check_groups
 from olive_image_eval.gate.intervals import Outcomes
-from olive_image_eval.gate.limits import EXACT_SHARE, Rate, decide_limit, images_needed
-from olive_image_eval.tasks.answers.label_order import better_order
-from olive_image_eval.tasks.classification import RATES
+from olive_image_eval.gate.rates import EXACT_SHARE, Rate
+from olive_image_eval.gate.subgroups import Correctness, Subgroup, check_subgroups
+from olive_image_eval.tasks.classification.judge import RELATIVE_ACCURACY, TOP1, TOP1_DROP
+from olive_image_eval.tasks.classification.label_order import better_order
 
 RUNS = 4000
 
@@ -27,7 +27,7 @@ def share_that(verdict, judge, draws):
     )
 
 
-@pytest.mark.parametrize("option", ["max_class_drop", "max_slice_drop"])
+@pytest.mark.parametrize("option", ["class", "slice"])
 @pytest.mark.parametrize("images", [1, 5, 50, 300])
 def test_a_group_on_its_limit_rarely_passes(option, images):
     """Alone, which is the worst case: with 10 or 1,000 groups, the others must pass too."""
@@ -37,8 +37,8 @@ def test_a_group_on_its_limit_rarely_passes(option, images):
 
         @cache
         def judge(cells, limit=limit):
-            return check_groups(
-                option, limit, [Group((None, 0), "a", Outcomes(*cells), Outcomes(*cells))], labelled
+            return check_subgroups(
+                option, limit, [Subgroup((None, 0), "a", Outcomes(*cells), Outcomes(*cells))], labelled
             ).verdict
 
         for gained in (0, 0.015):
@@ -53,12 +53,10 @@ def test_a_recall_on_its_limit_rarely_passes(images):
     """Exactly, since a simulation of a rate just under 5% would cross it by luck."""
     from scipy.stats import binom
 
-    recall, rates = Rate("min_recall", "", EXACT_SHARE, "top1"), []
+    recall, rates = Rate(TOP1.metric, EXACT_SHARE, "top1"), []
     for limit in (0.04, 0.5, 0.54, 0.9, 0.94, 0.95, 0.99):
         passing = [
-            k
-            for k in range(images + 1)
-            if decide_limit(recall, limit, Outcomes(k, 0, 0, images - k), "interval") == "pass"
+            k for k in range(images + 1) if recall.decide(limit, Outcomes(k, 0, 0, images - k), "interval") == "pass"
         ]
         rates.append(binom.pmf(passing, images, limit).sum())
     print(f"min_recall on {images} images: at most {max(rates):.1%} false passes")
@@ -84,8 +82,8 @@ def test_the_default_rules_rarely_stop_a_healthy_model(classes, runs, per_class)
     rng, alarms = np.random.default_rng(2), 0
     for _ in range(runs):
         labels, before, after = healthy_answers(rng, classes, per_class)
-        marks = Marks(evidence(labels), before == labels, after == labels, labels >= 0)
-        guard = check_groups("max_class_drop", None, marks.by_class(labels, range(classes)), marks.evidence)
+        marks = Correctness(evidence(labels), before == labels, after == labels, labels >= 0)
+        guard = check_subgroups("class", None, marks.by_class(labels, range(classes)), marks.evidence)
         apart = ((before != after) & ~marks.before & ~marks.after).mean() > 0.5
         alarms += bool(guard or better_order(labels, before) or apart)
     print(f"{classes} classes of {per_class}: {alarms} false alarms in {runs}")
@@ -94,12 +92,14 @@ def test_the_default_rules_rarely_stop_a_healthy_model(classes, runs, per_class)
 
 @pytest.mark.parametrize(
     ("rate", "limit", "cells", "verdict"),
-    [(0, 0.01, (400, 10, 10, 80), "pass"), (0, 0.01, (383, 14, 5, 98), "fail"), (0, 0.02, (190, 1, 0, 9), "pass"),
-     (2, 0.98, (400, 10, 8, 82), "pass"), (3, 0.78, (400, 0, 0, 100), "pass")],
+    [(TOP1_DROP, 0.01, (400, 10, 10, 80), "pass"), (TOP1_DROP, 0.01, (383, 14, 5, 98), "fail"),
+     (TOP1_DROP, 0.02, (190, 1, 0, 9), "pass"),
+     (RELATIVE_ACCURACY, 0.98, (400, 10, 8, 82), "pass"),
+     (TOP1, 0.78, (400, 0, 0, 100), "pass")],
 )  # fmt: skip
 def test_the_images_needed_settle_it_nine_times_in_ten(rate, limit, cells, verdict):
-    needed = images_needed(RATES[rate], limit, Outcomes(*cells), "interval")
+    needed = rate.images_needed(limit, Outcomes(*cells), "interval")
     draws = np.random.default_rng(3).multinomial(needed, np.array(cells) / sum(cells), 600)
-    share = share_that(verdict, lambda drawn: decide_limit(RATES[rate], limit, Outcomes(*drawn), "interval"), draws)
+    share = share_that(verdict, lambda drawn: rate.decide(limit, Outcomes(*drawn), "interval"), draws)
     print(f"{needed} images: {share:.1%}")
     assert 0.86 < share < 0.95

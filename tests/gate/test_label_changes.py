@@ -13,11 +13,10 @@ from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Outcomes
-from olive_image_eval.gate.limits import decide_limit
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.tasks.answers.label_changes import Bounds
-from olive_image_eval.tasks.answers.ranking import rank_scores
-from olive_image_eval.tasks.classification import RATES
+from olive_image_eval.tasks.classification.judge import TOP1_DROP
+from olive_image_eval.tasks.classification.label_changes import Bounds
+from olive_image_eval.tasks.classification.ranking import rank_scores
 from tests.gate.pairs_choices import changes
 from tests.gate.suite import Row
 
@@ -142,8 +141,10 @@ def test_no_subset_of_labels_gives_a_verdict_that_all_would_not(changed, same, l
     known = np.where(is_known & (truth < 2), truth, -1)[:, None]
     ruled_out = np.where((is_known & (truth == 2))[:, None], [0, 1], -1)
     rows = np.arange(len(truth))
-    evidence = Evidence(before, after, True, known * 0 - 1, method, rows, rows < 0, {}, of_changes=(known, ruled_out))
-    check = next(Bounds.of(evidence, known, ruled_out).checks(RATES[0], limit, Limits(), "abc"))
-    whole = decide_limit(RATES[0], limit, Outcomes.count(truth == 0, truth == after["top_k"][:, 0]), method)
+    evidence = Evidence(
+        before, after, True, known * 0 - 1, method, rows, rows < 0, {}, labels_of_changes=(known, ruled_out)
+    )
+    check = next(Bounds.of(evidence, known, ruled_out).check_drop(TOP1_DROP, Limits(max_drop=f"{limit * 100}%")))
+    whole = TOP1_DROP.decide(limit, Outcomes.count(truth == 0, truth == after["top_k"][:, 0]), method)
     assert check.verdict in (whole, "inconclusive")
     assert check.verdict == whole or not is_known[: len(changed)].all()

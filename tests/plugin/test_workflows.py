@@ -78,7 +78,6 @@ def test_an_inconclusive_model_is_held_back_unless_allowed(workflow, gate):
 
 
 def test_a_cached_evaluation_never_stands_in_for_the_gate(onnx_workflow, gate):
-    onnx_workflow.pop("clean_evaluation_cache", None)
     assert olive_run(onnx_workflow) == 0
     gate["max_size_mb"] = 0.001
     assert olive_run(onnx_workflow) == 3

@@ -5,7 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from olive_image_eval.preprocess.pipeline import model_inputs, pipeline
+from olive_image_eval.preprocess.chain import model_inputs
+from olive_image_eval.preprocess.pipeline import pipeline
 
 
 def noise(height, width, channels=3, seed=0):

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from olive_image_eval.data.open import open_source
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions
-from olive_image_eval.preprocess.darkness import darkness_warnings
+from olive_image_eval.preprocess.darkness import check_darkness
 from olive_image_eval.preprocess.decode import decode_rgb
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
@@ -195,10 +195,10 @@ def test_a_16_bit_tiff_where_zero_is_white(compression):
 def test_12_bits_in_16_get_a_warning_whose_cure_works(tmp_path):
     def warnings(spec):
         source = open_source(tmp_path, SourceOptions())
-        return darkness_warnings(source, range(len(source.entries)), resolve_preprocessing(spec))
+        return check_darkness(source, range(len(source.entries)), resolve_preprocessing(spec))
 
     Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)).save(tmp_path / "a.png")
-    assert "bits=12" in warnings("imagenet")[0]
+    assert "bits=12" in warnings("imagenet")[0].message
     assert warnings("decode(bits=12)") == []
     assert run("decode(1, bits=12)", (tmp_path / "a.png").read_bytes()).ravel().tolist() == [0, 128, 255]
     Image.fromarray(np.array([[60000]], np.uint16)).save(tmp_path / "b.png")

@@ -9,7 +9,8 @@ import pytest
 from olive_image_eval.data.open import open_source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
-from olive_image_eval.preprocess.pipeline import image_transform, model_inputs, pipeline
+from olive_image_eval.preprocess.chain import model_inputs
+from olive_image_eval.preprocess.pipeline import image_transform, pipeline
 from olive_image_eval.preprocess.presets import mxnet_spec
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from tests.preprocess.pictures import largest_difference, noise, run

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from olive_image_eval.errors import EvalError, InvalidImageError
-from olive_image_eval.preprocess.pipeline import image_transform, model_inputs, pipeline
+from olive_image_eval.preprocess.chain import model_inputs
+from olive_image_eval.preprocess.pipeline import image_transform, pipeline
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from tests.preprocess.pictures import encoded, noise, run
 

@@ -96,7 +96,7 @@ def test_the_reference_is_timed_there_only_if_it_runs_there(int8):
         candidates = [inspect_model(int8)]
         timings = timing.time_comparison(inspect_model(reference), Target(), candidates, npu, IMAGES, brief, threads=1)
         assert [each.provider for each in timings] == [provider, QNN]
-        assert bool(timing.reference_timing_warning(timings[0])) == (provider == QNN)
+        assert any(timing.check_reference_timing(timings[0])) == (provider == QNN)
 
 
 def test_it_is_timed_at_full_clock_unless_the_user_says_otherwise(int8):
@@ -109,9 +109,10 @@ def test_it_is_timed_at_full_clock_unless_the_user_says_otherwise(int8):
 
 def test_a_reference_there_is_said_not_to_be_float32(tmp_path):
     model = inspect_model(models.conv_net(tmp_path / "m.onnx", 1))
-    (warning,) = session.open_session(model, reference_target(RuntimeOptions(reference_provider="qnn")), {}, 1).warnings
+    opened = session.open_session(model, reference_target(RuntimeOptions(reference_provider="qnn")), {}, 1)
+    (warning,) = (each.message for each in opened.findings)
     assert "float16" in warning
-    assert session.open_session(model, target(provider="qnn"), {}, 1).warnings == ()
+    assert session.open_session(model, target(provider="qnn"), {}, 1).findings == ()
 
 
 @pytest.mark.parametrize(("machine", "simulated"), [("AMD64", True), ("ARM64", False)])
@@ -120,7 +121,7 @@ def test_x64_python_3_11_on_a_snapdragon_only_simulates(int8, monkeypatch, machi
     monkeypatch.setattr(session, "platform", SimpleNamespace(machine=lambda: machine))
     monkeypatch.setattr(session, "device_kind", lambda device: "npu")
     opened = session.open_session(inspect_model(int8), target(provider="qnn"), {"batch": 1}, 1)
-    assert (opened.placement.simulated, len(opened.warnings)) == (simulated, simulated)
+    assert (opened.placement.simulated, len(opened.findings)) == (simulated, simulated)
 
 
 def test_its_libraries_are_recorded_and_all_its_sessions_share_a_lock(int8):

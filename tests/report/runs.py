@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from olive_image_eval import facts
+from olive_image_eval import codes, facts
 from olive_image_eval.api.gate import gate
 from olive_image_eval.facts import TuneTrial
 from olive_image_eval.gate.result import error_report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.tasks import task_of
-from olive_image_eval.tasks.answers.ranking import PREDICTION, TOP_K, is_lost
+from olive_image_eval.tasks.classification.ranking import PREDICTION, TOP_K, is_lost
 
 COMMAND = "olive-image-eval explain models/float.onnx 'models/an int8 candidate.onnx' --data photos --split test"
 CPU = facts.Placement(provider="CPUExecutionProvider", device="cpu", nodes={"CPUExecutionProvider": 49})
@@ -125,7 +125,7 @@ def hostile(text):
     records = build(
         [(60, 2), (0, 0)],
         text=text,
-        warnings=[text, f"{'word ' * 14}{text}"],
+        findings=[codes.IMAGES_LEFT_OUT(text), codes.IMAGES_LEFT_OUT(f"{'word ' * 14}{text}")],
         layers=[facts.Layer(name=text, op_type=text, damage=0.5, causes=[text])],
         data={"skipped": [facts.SkippedImage(id=text, reason=text)]},
         seconds={f"model {text}": 1.0},
@@ -163,8 +163,9 @@ def of_task(name, noises=(0.8,), *, labelled=True):
     output = facts.Output("output", signal.shape[1:], "float32")
     for model in records.facts.models:
         model.output = output
-    read, before = task_of(records.facts).reader(output), signal + rng.normal(size=signal.shape)
-    predictions = [read(before + noise * rng.normal(size=signal.shape)) for noise in (0, *noises)]
+    decode = task_of(records.facts).setup(None).decoder([output], records.facts)
+    before = signal + rng.normal(size=signal.shape)
+    predictions = [decode({"output": before + noise * rng.normal(size=signal.shape)}, []) for noise in (0, *noises)]
     labels = labels if labelled else np.full_like(labels, NO_CLASS)
     return replace(records, labels=labels.astype(np.int32), predictions=predictions)
 
@@ -225,7 +226,7 @@ SHAPES = {
     "cross-device": lambda: judged(build(placement=GPU)),
     "point": lambda: judged(build(), rule="point"),
     "anytime": lambda: judged(build([(60, 2)], early_stop=True, data={"selected": 5000})),
-    "skipped": lambda: judged(build(data={"skipped": _SKIPPED}, warnings=["300 images were skipped."])),
+    "skipped": lambda: judged(build(data={"skipped": _SKIPPED}, findings=[codes.IMAGES_LEFT_OUT("300 were skipped.")])),
     "not finite": lambda: judged(_without_answers()),
     "explained": lambda: judged(build([(60, 2)], layers=LAYERS)),
     "sliced": lambda: judged(sliced(build([(60, 2), (2, 3)])), slice_by="camera", max_slice_drop="5%"),

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from olive_image_eval.report.html import render_html
-from olive_image_eval.report.text import visible
+from olive_image_eval.text import visible
 from tests.report.runs import COMMAND, HOSTILE, hostile, shape
 
 PHONE = {"width": 360, "height": 740}

@@ -2,7 +2,7 @@ import pytest
 from junitparser import JUnitXml
 
 from olive_image_eval.report.junit import render_junit
-from olive_image_eval.report.text import printable
+from olive_image_eval.text import printable
 from tests.report.runs import COMMAND, HOSTILE, SHAPES, build, hostile, judged, shape
 
 

@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from olive_image_eval.report.markdown import render_markdown
-from olive_image_eval.report.text import printable
+from olive_image_eval.text import printable
 from tests.report.runs import COMMAND, HOSTILE, SHAPES, build, hostile, judged, shape
 
 

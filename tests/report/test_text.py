@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.report.text import points, printable, quantity, shorten
+from olive_image_eval.text import points, printable, quantity, shorten
 
 
 @pytest.mark.parametrize(

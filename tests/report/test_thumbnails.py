@@ -17,9 +17,8 @@ PICTURE = np.zeros((8, 8, 3), np.uint8)
 def pictured(records):
     chooser = ThumbnailChooser(task_of(records.facts))
     for start in range(0, len(records.ids), 64):
-        rows = slice(start, start + 64)
-        ids = records.ids[rows]
-        chooser.offer(ids, [PICTURE] * len(ids), [each[rows] for each in records.predictions], records.labels[rows])
+        some = records.rows(slice(start, start + 64))
+        chooser.offer(some, [PICTURE] * len(some.ids))
     return with_few_thumbnails(replace(records, thumbnails=chooser.by_id()))
 
 
@@ -36,7 +35,7 @@ def test_a_ruined_candidate_leaves_room_for_the_worst_class_of_another():
     assert len(records.thumbnails) == 120
     assert all(card.jpeg_base64 for card in cards)
     assert Counter(tuple(card.lost) for card in cards) == {(False, True, False): 60, (False, False, True): 60}
-    assert sum(card.shown_under == 7 for card in cards[:10]) >= 4
+    assert sum(card.main_class == 7 for card in cards[:10]) >= 4
 
 
 def test_every_changed_image_without_a_label_gets_a_large_picture_up_to_the_bound(monkeypatch):

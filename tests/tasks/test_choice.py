@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from olive_image_eval.engine.images import choose_images
-from olive_image_eval.engine.task_choice import choose_task
 from olive_image_eval.facts import Output
 from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.tasks.choice import choose_task
+from olive_image_eval.tasks.setup import Context, ModelSummary
 from tests.tasks.worlds import clustered, judge
 
 BARE = {"architectures": ["ViTModel"], "hidden_size": 384}
@@ -41,7 +42,8 @@ def test_a_task_is_chosen_only_where_it_is_certain(bench, outputs, config, task)
     (bench.folder / "config.json").write_text(json.dumps({"model_type": "vit", **config}))
     (bench.folder / "preprocessor_config.json").write_text('{"size": 8}')
     options = MeasureOptions.parse({"preprocess": bench.folder})
-    chosen, notes = choose_task([], [outputs], choose_images(bench.listing([0, 1]), options), options)
+    images, models = choose_images(bench.listing([0, 1]), options), [ModelSummary("m", "m.onnx", tuple(outputs))]
+    chosen, notes = choose_task(Context(options, images.source, models, images.preprocessing.configured_by))
     assert (chosen, len(notes)) == (task, task != "classification")
 
 

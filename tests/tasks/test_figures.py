@@ -8,8 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from olive_image_eval import EvalError, rejudge
 from olive_image_eval.storage import read_records
 from olive_image_eval.tasks.curves import Curve
-from olive_image_eval.tasks.neighbours import Gallery
-from olive_image_eval.tasks.vectors import FOLDING_ERROR, LONGEST, cosines, read_vectors
+from olive_image_eval.tasks.embedding.neighbours import Gallery
+from olive_image_eval.tasks.embedding.vectors import FOLDING_ERROR, LONGEST, cosines, read_vectors
 from tests.tasks.worlds import binary, clustered, columns_of, judge, multilabel, noisy, sigmoid
 
 WORLDS = {"binary": binary(90, apart=1), "multilabel": multilabel(90, apart=1), "embedding": clustered(90)}
@@ -118,9 +118,9 @@ def test_parts_baselines_copies_and_the_cache_change_no_figure(bench, task):
     with_copies = bench.compare(*models, listing(np.r_[:90, [3] * 40]), **given)
     for other in (merged, from_baseline, with_copies):
         assert (other.run.task.name, other.verdict) == (task, whole.verdict)
-        for name in ("drop", "auc_drop", "f1_drop", "cosine", "cosine_interval", "neighbour_overlap_interval"):
-            expected = dict(getattr(whole.candidates[0], name) or {})
-            assert dict(getattr(other.candidates[0], name) or {}) == pytest.approx(expected, abs=1e-6)
+        for name in {*whole.candidates[0].metrics} - {"calibration_error"}:
+            expected = dict(whole.candidates[0].metrics[name].interval)
+            assert dict(other.candidates[0].metrics[name].interval) == pytest.approx(expected, abs=1e-6), name
 
 
 @pytest.mark.parametrize("task", ["binary", "multilabel"])

@@ -4,18 +4,26 @@ Each simulation draws its samples from a population, whose own figure is the lim
 all images, or falls on a few that a sample may miss.
 """
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from olive_image_eval.facts import Output
-from olive_image_eval.gate.limits import DROP
+from olive_image_eval.gate.estimates import Influences
+from olive_image_eval.gate.metric import check
+from olive_image_eval.gate.rates import DROP
 from olive_image_eval.records import NONE_APPLIES
-from olive_image_eval.tasks import TASKS, binary, label_sets, neighbours, vectors
-from olive_image_eval.tasks.estimates import Figure, check_estimate
-from olive_image_eval.tasks.likeness import Likeness
-from olive_image_eval.tasks.zero_shot import TextFeatures, ZeroShot
+from olive_image_eval.tasks.binary import scores as binary
+from olive_image_eval.tasks.binary.judge import BinaryJudge
+from olive_image_eval.tasks.classification.judge import ClassificationJudge
+from olive_image_eval.tasks.embedding import neighbours, vectors
+from olive_image_eval.tasks.embedding.judge import COSINE
+from olive_image_eval.tasks.embedding.similarity import Similarity
+from olive_image_eval.tasks.multilabel import label_sets
+from olive_image_eval.tasks.multilabel import task as multilabel
+from olive_image_eval.tasks.zero_shot.task import rank_by_texts
+from olive_image_eval.tasks.zero_shot.text_features import TextFeatures
 from tests.tasks import worlds
 from tests.tasks.worlds import evidence_of, noisy
 
@@ -27,12 +35,8 @@ DAMAGE = {
 damages = pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 
 
-def run_with(outputs):
-    return SimpleNamespace(labels=SimpleNamespace(num_outputs=outputs, subset=None))
-
-
-def records_of(task, before, after):
-    return map(task.reader(Output("y", before.shape[1:], "float32")), (before, after))
+def records_of(read, before, after, **arguments):
+    return read(before, **arguments), read(after, **arguments)
 
 
 def false_passes(intervals, reference, candidate, labels):
@@ -48,13 +52,17 @@ def false_passes(intervals, reference, candidate, labels):
 
 @damages
 def test_binary(damage):
-    (truth, before), task = worlds.binary(POPULATION, 0.3, apart=1.2), TASKS["binary"](None)
+    truth, before = worlds.binary(POPULATION, 0.3, apart=1.2)
 
     def intervals(evidence):
-        areas = [binary.auc_of(each, evidence) for each in (evidence.reference, evidence.candidate)]
-        return DROP.interval(task.outcomes("top1", evidence), "interval"), areas[0].drop_to(areas[1]).interval()
+        first, second = (
+            BinaryJudge(None, replace(evidence, candidate=each), None)
+            for each in (evidence.reference, evidence.candidate)
+        )
+        return DROP.interval(second.outcomes("top1"), "interval"), first.auc.drop_to(second.auc).interval()
 
-    assert max(false_passes(intervals, *records_of(task, before, damage(before)), truth)) <= 0.08
+    records = records_of(binary.read_scores, before, damage(before), are_probabilities=False)
+    assert max(false_passes(intervals, *records, truth)) <= 0.08
 
 
 @damages
@@ -66,19 +74,24 @@ def test_multilabel(damage):
         first, second = (label_sets.score(each, sets, evidence) for each in (evidence.reference, evidence.candidate))
         return first.map.drop_to(second.map).interval(), first.f1.drop_to(second.f1).interval()
 
-    records = records_of(TASKS["multilabel"](run_with(3)), before, damage(before))
+    records = records_of(multilabel.read_scores, before, damage(before), are_probabilities=False)
     assert max(false_passes(intervals, *records, np.where(truth, np.arange(3), NONE_APPLIES))) <= 0.08
 
 
 @damages
 def test_zero_shot(damage):
     truth, before = worlds.clustered(POPULATION, size=4)
-    task = ZeroShot(run_with(6), TextFeatures(np.array([before[truth == at].mean(axis=0) for at in range(6)])))
+    texts = TextFeatures(neighbours.directions(np.array([before[truth == at].mean(axis=0) for at in range(6)])))
 
     def intervals(evidence):
-        return [DROP.interval(task.outcomes("top1", evidence), "interval")]
+        return [DROP.interval(ClassificationJudge(None, evidence, None).outcomes("top1"), "interval")]
 
-    assert max(false_passes(intervals, *records_of(task, before, damage(before)), truth)) <= 0.08
+    assert (
+        max(
+            false_passes(intervals, *records_of(rank_by_texts, before, damage(before), texts=texts, subset=None), truth)
+        )
+        <= 0.08
+    )
 
 
 @damages
@@ -91,13 +104,13 @@ def test_embedding(damage, monkeypatch):
 
     def intervals(sample):
         each = vectors.cosines(sample.reference, sample.candidate)
-        cosine = Figure.mean(each, sample.weights(), sample).estimate().interval()
+        cosine = Influences.of_mean(each, sample.weights(), sample).estimate().interval()
         whole = (reference, candidate, truth[:, None]), (sample.reference, sample.candidate, sample.labels)
-        likeness = Likeness(evidence_of(*(np.concatenate([a[known], b]) for a, b in zip(*whole, strict=True))))
+        likeness = Similarity(evidence_of(*(np.concatenate([a[known], b]) for a, b in zip(*whole, strict=True))))
         losses = [
             SimpleNamespace(estimate=1 - x.estimate, high=1 - x.low) for x in (cosine, likeness.overlap().interval())
         ]
-        return *losses, DROP.interval(likeness.marks.outcomes(), "interval")
+        return *losses, DROP.interval(likeness.correctness.outcomes(), "interval")
 
     assert max(false_passes(intervals, reference, candidate, truth)) <= 0.08
 
@@ -105,8 +118,8 @@ def test_embedding(damage, monkeypatch):
 def test_the_images_that_are_asked_for_settle_a_limit_9_times_in_10():
     def checked(values):
         evidence = evidence_of(values, values)
-        mean = Figure.mean(values, evidence.weights(), evidence).estimate()
-        return check_estimate("min_cosine", "Mean cosine", 0.79, mean, evidence)
+        mean = Influences.of_mean(values, evidence.weights(), evidence).estimate()
+        return check(mean.as_metric(COSINE), 0.79, "interval")
 
     random = np.random.default_rng(0)
     population = random.uniform(0.6, 1, 300)

@@ -107,7 +107,7 @@ def test_texts_are_encoded_once_and_a_baseline_lends_them(clip, tmp_path, monkey
     texts = {"preprocess": clip / "model", "text_model": clip / "model"}
     assert evaluate(model, prompt="a {}", **texts, **given).run.models[0].cached == 0
     assert evaluate(model, prompt=["a {}", "of {}"], out=tmp_path, **texts, **given).run.models[0].cached == 0
-    monkeypatch.delattr("olive_image_eval.engine.text_encoder.encode")
+    monkeypatch.delattr("olive_image_eval.tasks.zero_shot.text_encoder.encode")
     again = compare(tmp_path, model, baseline_model="encoder", **given)
     assert (again.candidates[0].agreement, again.run.models[1].cached) == (1, 9)
     with pytest.raises(EvalError, match="differs in the task"):

@@ -5,9 +5,8 @@ import pytest
 
 from olive_image_eval.facts import Timing
 from olive_image_eval.gate.intervals import Outcomes
-from olive_image_eval.gate.limits import check_rate
 from olive_image_eval.options.tune import parse_duration
-from olive_image_eval.tasks.classification import RATES
+from olive_image_eval.tasks.classification.judge import TOP1_DROP
 from olive_image_eval.tuning.sequence import Standing, last_to_pass, order_of_testing
 
 
@@ -59,7 +58,7 @@ def test_of_twenty_candidates_on_the_limit_one_is_published_in_at_most_one_run_o
             lost, gained = counts
             kinds = np.repeat([0, 1, 2, 3], [lost, gained, 400 - lost, 100 - gained])
             outcomes = Outcomes.count(np.isin(kinds, (0, 2)), np.isin(kinds, (1, 2)), np.ones(images))
-            verdicts[counts] = check_rate(RATES[0], 0.03, outcomes, "interval").verdict == "pass"
+            verdicts[counts] = TOP1_DROP.decide(0.03, outcomes, "interval") == "pass"
         return verdicts[counts]
 
     order = order_of_testing([standing(f"{at:02}", at, 100, 100 - 4 * at) for at in range(20)], "fastest")

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from olive.workflows import run as run_olive
 from timm.models._hub import save_for_hf
 from typer.testing import CliRunner
 
 from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
+from olive_image_eval.plugin import run_workflow as run_olive
 
 pytestmark = pytest.mark.slow
 RESNET_18 = "resnet18.a1_in1k"

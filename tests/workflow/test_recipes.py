@@ -148,7 +148,7 @@ def test_nested_settings_and_a_passs_own_evaluator():
     ours = converted(theirs).workflow
     assert list(values_named("data_config", ours["passes"])) == [ours["data_configs"][0]["name"]]
     assert list(values_named("evaluator", ours)) == ["gate"]
-    assert ours["engine"] == {"cache_config": {"cache_dir": "cache", "clean_evaluation_cache": True}}
+    assert ours["engine"] == {"cache_config": {"cache_dir": "cache"}}
     assert ours["evaluators"]["gate"]["max_drop"] == "4%"
 
 

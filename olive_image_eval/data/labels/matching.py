@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import Label, whole_number
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.outputs import MatchedBy, Outputs
 from olive_image_eval.errors import EvalError, some
+from olive_image_eval.findings import Finding
 
 _OUTPUT = re.compile(r"output ([0-9]{1,9})")
 
@@ -37,7 +39,7 @@ class Match:
     """Output indices that no offset moves."""
     own_names: list[str] | None = None
     """The data's names, where they stand in for the model's."""
-    warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, Label] | None) -> Match:
@@ -52,14 +54,16 @@ def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, L
         return _own_order(data, outputs.count)
     match = Match(f"by name, to {outputs.origin}", outputs.matched_by, _match_names(data.names, data.used, outputs))
     if outputs.count is None and not all(map(imagenet.is_synset, data.used_names)) and len(data.names) < 1000:
-        match.warnings.append(
-            f"The classes {some(data.used_names)} are all ImageNet names, and were given their indices among its "
-            "1,000 classes. If the model has classes of its own, list them in `labels`."
+        match.findings.append(
+            codes.IMAGENET_NAMES_ASSUMED(
+                f"The classes {some(data.used_names)} are all ImageNet names, and were given their indices among its "
+                "1,000 classes. If the model has classes of its own, list them in `labels`."
+            )
         )
     shared = [index for index, count in Counter(match.by_name.values()).items() if count > 1]
     if shared:
         names = [data.names[label] for label, index in match.by_name.items() if index == shared[0]]
-        match.warnings.append(f"The classes {some(names)} are one class of the model.")
+        match.findings.append(codes.CLASSES_MERGED(f"The classes {some(names)} are one class of the model."))
     return match
 
 
@@ -123,7 +127,13 @@ def _own_order(data: DataClasses, count: int | None) -> Match:
         warning += f" Classes without images {'keep their' if len(names) > len(data.used) else 'have no'} place: "
         warning += f"{some(empty)}."
     by_name = {label: index for index, label in enumerate(labels)}
-    return Match("the data's own class order", "assumption", by_name, own_names=names, warnings=[warning])
+    return Match(
+        "the data's own class order",
+        "assumption",
+        by_name,
+        own_names=names,
+        findings=[codes.CLASS_ORDER_ASSUMED(warning)],
+    )
 
 
 def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs) -> Match:
@@ -142,9 +152,12 @@ def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs)
 
     match = Match("the data's class numbers", "assumption", by_number=numbers)
     if data.named and outputs.names is None and sorted(numbers.values()) != list(numbers.values()):
-        match.warnings.append(
-            "The classes are named by numbers, and class 10 is taken to be output 10. If the model was trained on "
-            f"them sorted as text ({some(data.names.values())}), as ImageFolder sorts, give that order with --labels."
+        match.findings.append(
+            codes.CLASS_ORDER_ASSUMED(
+                "The classes are named by numbers, and class 10 is taken to be output 10. If the model was trained on "
+                f"them sorted as text ({some(data.names.values())}), as ImageFolder sorts, give that order with "
+                "--labels."
+            )
         )
     return match
 

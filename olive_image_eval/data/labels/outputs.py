@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
+from olive_image_eval import codes
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import read_class_names
 from olive_image_eval.errors import EvalError, some, suggest
+from olive_image_eval.findings import Finding
 from olive_image_eval.options.data import LabelOptions
 
 _PLACEHOLDER = re.compile(r"LABEL_[0-9]+")
@@ -19,10 +21,12 @@ MatchedBy = Literal["name", "user", "assumption"]
 class Outputs:
     """Class indices here count within `names`. The offset that leads from those to the outputs is added later."""
 
-    def __init__(self, options: LabelOptions, count: int | None, model_names: Sequence[str] | None) -> None:
+    def __init__(
+        self, options: LabelOptions, count: int | None, model_names: Sequence[str] | None, named_by: str
+    ) -> None:
         self.names: list[str] | None = None
         self.origin = "ImageNet's classes"
-        self.warnings: list[str] = []
+        self.findings: list[Finding] = []
         if options.labels is not None:
             self.names, self.origin = read_class_names(options.labels), "--labels"
             if not _fits(len(self.names), count, options.label_offset):
@@ -32,11 +36,13 @@ class Outputs:
                 )
         elif model_names and not all(map(_PLACEHOLDER.fullmatch, model_names)):
             if _fits(len(model_names), count, options.label_offset):
-                self.names, self.origin = list(model_names), "the model's id2label"
+                self.names, self.origin = list(model_names), named_by
             else:
-                self.warnings.append(
-                    f"The model's configuration names {len(model_names)} classes for {count} outputs, "
-                    "so those names were not used."
+                self.findings.append(
+                    codes.CLASS_NAMES_NOT_USED(
+                        f"The model's configuration names {len(model_names)} classes for {count} outputs, "
+                        "so those names were not used."
+                    )
                 )
         self.count = len(self.names) + max(options.label_offset or 0, 0) if self.names and count is None else count
 

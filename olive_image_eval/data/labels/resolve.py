@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from olive_image_eval import codes
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import lists_images, read_label_map, read_real_labels
 from olive_image_eval.data.labels.matching import DataClasses, Match, match_classes
@@ -11,6 +12,7 @@ from olive_image_eval.data.labels.outputs import Outputs
 from olive_image_eval.data.source import Entry, Source
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import LabelFacts
+from olive_image_eval.findings import Finding
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import LabelOptions
 
@@ -20,7 +22,7 @@ _VALIDATION_IMAGE = re.compile(r"ILSVRC2012_val_([0-9]{8})", re.IGNORECASE)
 @dataclass(frozen=True)
 class LabelSpace:
     facts: LabelFacts
-    warnings: list[str]
+    findings: list[Finding]
     _outputs: Mapping[int, int]
     _real_labels: Mapping[str, Sequence[int]] | None = None
 
@@ -31,9 +33,15 @@ class LabelSpace:
 
 
 def resolve_labels(
-    source: Source, options: LabelOptions, *, num_outputs: int | None, model_class_names: Sequence[str] | None
+    source: Source,
+    options: LabelOptions,
+    *,
+    num_outputs: int | None,
+    model_class_names: Sequence[str] | None,
+    named_by: str = "the model's id2label",
 ) -> LabelSpace:
-    outputs = Outputs(options, num_outputs, model_class_names)
+    """Match the data's labels to a model's outputs. `named_by` says where its class names come from."""
+    outputs = Outputs(options, num_outputs, model_class_names, named_by)
     real = None if options.real_labels is None else _real_labels(source, options, outputs)
     data = _data_classes(source) if real is None else _real_classes(real)
     label_map = None if options.label_map is None else read_label_map(options.label_map)
@@ -43,7 +51,7 @@ def resolve_labels(
             f"says yes or no, and the model has {outputs.count} classes. Leave --label-column out."
         )
     match = match_classes(data, outputs, label_map)
-    match.warnings += _without_effect(source, data, options, label_map)
+    match.findings += _without_effect(source, data, options, label_map)
     if real is not None:
         match.origin = f"ImageNet-ReaL labels from {options.real_labels}"
         match.matched_by = "user"
@@ -51,14 +59,16 @@ def resolve_labels(
     name_offset, number_offset = _offsets(match, outputs, options.label_offset)
     numbers = {number for label, number in match.by_number.items() if label in data.used}
     if numbers and options.label_offset is None:
-        match.warnings += _check_counted_from_zero(numbers, outputs, mapped=options.label_map is not None)
+        match.findings += _check_counted_from_zero(numbers, outputs, mapped=options.label_map is not None)
     indices = {label: index + name_offset for label, index in match.by_name.items()}
     indices |= {label: number + number_offset for label, number in match.by_number.items()}
     offset = number_offset if match.by_number else name_offset
     if offset and indices and options.label_offset is None:
-        match.warnings.append(
-            "The model has 1,001 outputs, so output 0 is taken to be a background class and every label is shifted "
-            "by one. --label-offset 0 turns this off."
+        match.findings.append(
+            codes.BACKGROUND_CLASS_ASSUMED(
+                "The model has 1,001 outputs, so output 0 is taken to be a background class and every label is shifted "
+                "by one. --label-offset 0 turns this off."
+            )
         )
     indices |= match.by_output
 
@@ -82,18 +92,21 @@ def resolve_labels(
         # Nothing else names the outputs, so the report keeps the names that the user knows.
         for name, index in reversed(facts.mapping.items()):
             facts.class_names[index] = name
-    return LabelSpace(facts, outputs.warnings + match.warnings, indices, real)
+    return LabelSpace(facts, outputs.findings + match.findings, indices, real)
 
 
 def _without_effect(
     source: Source, data: DataClasses, options: LabelOptions, label_map: Mapping[str, object] | None
-) -> list[str]:
+) -> list[Finding]:
     if data.used:
         return []
     given = [flag(name) for name in ("label_map", "label_offset") if getattr(options, name) is not None]
     cure = " It lists images: give that file to --data." if label_map and lists_images(label_map) else ""
     return [
-        f"{option} has no effect, since the images of {source.description} have no labels.{cure}" for option in given
+        codes.OPTION_WITHOUT_EFFECT(
+            f"{option} has no effect, since the images of {source.description} have no labels.{cure}"
+        )
+        for option in given
     ]
 
 
@@ -141,7 +154,7 @@ def _offsets(match: Match, outputs: Outputs, given: int | None) -> tuple[int, in
     return 0 if all_named or outputs.count == 1000 else max(given, 0), given
 
 
-def _check_counted_from_zero(numbers: Collection[int], outputs: Outputs, *, mapped: bool) -> list[str]:
+def _check_counted_from_zero(numbers: Collection[int], outputs: Outputs, *, mapped: bool) -> list[Finding]:
     low, high = min(numbers), max(numbers)
     if outputs.imagenet_start is not None and low >= 1 and high == imagenet.CLASS_COUNT:
         raise EvalError(
@@ -158,13 +171,17 @@ def _check_counted_from_zero(numbers: Collection[int], outputs: Outputs, *, mapp
         )
     if low >= 1:
         return [
-            "No image has the label 0, and the labels are taken as output indices all the same. If they count from 1, "
-            "give --label-offset; if they are other ids, such as the ILSVRC devkit's, give --label-map."
+            codes.CLASS_ORDER_ASSUMED(
+                "No image has the label 0, and the labels are taken as output indices all the same. If they count "
+                "from 1, give --label-offset; if they are other ids, such as the ILSVRC devkit's, give --label-map."
+            )
         ]
     if outputs.count is not None and high + 1 == len(numbers) < outputs.count - (outputs.count == 1001):
         return [
-            f"The labels 0 to {high} are taken as the first of the model's {outputs.count} outputs. "
-            "If they number a subset of its classes, give --label-map."
+            codes.CLASS_ORDER_ASSUMED(
+                f"The labels 0 to {high} are taken as the first of the model's {outputs.count} outputs. "
+                "If they number a subset of its classes, give --label-map."
+            )
         ]
     return []
 

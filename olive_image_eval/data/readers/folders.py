@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from olive_image_eval import codes
 from olive_image_eval.data.columns import is_label_name
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.files import FileSource, is_image_name
@@ -14,6 +15,7 @@ from olive_image_eval.data.source import Entry, Index, Source
 from olive_image_eval.data.splits import choose_split, is_split_name
 from olive_image_eval.data.subset import Subset
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import Finding
 from olive_image_eval.options.data import SourceOptions
 
 _NOTES = (".txt", ".md", ".json", ".xml", ".yaml", ".yml", "license", "readme", ":zone.identifier")
@@ -45,7 +47,7 @@ def read_folder(root: Folder, options: SourceOptions, description: str | None = 
             if options.split is not None and split is None:
                 choose_split(str(root), [], options.split)
             source = _from_folders(description, folder, images, others)
-        source.warnings += doubt or _unread_files(folder, others, holders)
+        source.findings += doubt or _unread_files(folder, others, holders)
     source.split = split or source.split
     return source
 
@@ -66,7 +68,7 @@ def _files(folder: Folder) -> tuple[list[str], list[str]]:
 
 def _from_list(
     root: Folder, split: str | None, images: Sequence[str], holders: Sequence[str], options: SourceOptions
-) -> tuple[Source | None, list[str]]:
+) -> tuple[Source | None, list[Finding]]:
     """The source that a list in the folder gives, or else what stood in the way of one."""
     folder = root / split if split else root
     classes = len(holders) > 1 and not any(map(_NO_CLASS.fullmatch, holders))
@@ -86,12 +88,15 @@ def _from_list(
         # Class folders and a flat folder stand without the list, unless it was plainly meant.
         if asked or (metadata and not classes) or (holders and not classes):
             raise
-        return None, [f"No list in {root} was used. {error}"]
+        return None, [codes.LIST_NOT_USED(f"No list in {root} was used. {error}")]
     labelled = any(entry.labels for entry in source.entries)
     if not (metadata or labelled):
         return None, []
     if labelled and not (metadata and (asked or any(map(is_label_name, source.columns)))):
-        source.warnings.insert(0, f"The labels were read from {listing.where}. --label-column none leaves them out.")
+        source.findings.insert(
+            0,
+            codes.LABELS_FROM_LIST(f"The labels were read from {listing.where}. --label-column none leaves them out."),
+        )
     if options.split is not None and not (split or source.split or in_folder.split_of(listing.where)):
         choose_split(str(root), [], options.split)
     source.description, source.split = str(root), source.split or options.split
@@ -122,8 +127,10 @@ def _from_folders(description: str, folder: Folder, images: Sequence[str], other
     index = Index(entries, [portable(name) for name in classes] or None)
     loose = [entry.id for entry in entries if not entry.labels]
     if classes and loose:
-        index.warnings.append(
-            f"Images beside the class folders of {folder} have no label: {len(loose)}, such as {loose[0]}."
+        index.findings.append(
+            codes.IMAGES_WITHOUT_LABELS(
+                f"Images beside the class folders of {folder} have no label: {len(loose)}, such as {loose[0]}."
+            )
         )
     return FileSource(description, index, [folder.locate(path) for path in images], folder.path)
 
@@ -152,7 +159,7 @@ def _is_wrapper(folder: Folder, images: Sequence[str], options: SourceOptions) -
     return _NO_CLASS.fullmatch(name) is not None or _from_list(folder / name, None, inside, [], options) != (None, [])
 
 
-def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str]) -> list[str]:
+def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str]) -> list[Finding]:
     outputs = _output_folders(others) - set(holders)
     others = [portable(path) for path in others if path.partition("/")[0] not in outputs]
     unread = [path for path in others if not path.lower().endswith(_NOTES)]
@@ -160,4 +167,8 @@ def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str])
         return []
     lists = [path for path in unread if path.lower().endswith(LIST_SUFFIXES)]
     cure = f" If {lists[0]} holds the labels, give that file to --data." if lists else ""
-    return [f"Files in {folder} without an image extension were left out: {len(unread)}, such as {unread[0]}.{cure}"]
+    return [
+        codes.IMAGES_LEFT_OUT(
+            f"Files in {folder} without an image extension were left out: {len(unread)}, such as {unread[0]}.{cure}"
+        )
+    ]

@@ -1,15 +1,16 @@
 """Ops that resize. Each has a rule for the new size; `backend` chooses whose pixels come out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
 
 from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.preprocess.geometry import Geometry, Size
 from olive_image_eval.preprocess.ops.arguments import Side, Sides
-from olive_image_eval.preprocess.picture import Picture, Resampler, Resized, Size, as_array, size_of
+from olive_image_eval.preprocess.picture import Picture, Resampler, Resized, as_array, size_of
 from olive_image_eval.preprocess.resample import java, opencv, pillow, tensorflow
 
 Backend = Literal["tensorflow", "pillow", "opencv", "java"]
@@ -113,6 +114,11 @@ def enlarge(size: Sides, method: str = "bilinear") -> Resize:
         return picture
 
     return _with_method(apply, method)
+
+
+def after_resize(geometry: Geometry, size: Size, arguments: Mapping[str, Any]) -> Geometry:
+    """Return the geometry after any op of this module. They all stretch the whole picture to its new size."""
+    return geometry.then(size, scale=(size[0] / geometry.size[0], size[1] / geometry.size[1]))
 
 
 def _scaled(old: Size, new_side: int, old_side: int, backend: Backend) -> Size:

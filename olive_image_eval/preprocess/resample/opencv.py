@@ -6,7 +6,8 @@ from PIL import Image
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.decode import MAX_PIXELS
-from olive_image_eval.preprocess.picture import MAX_OUTPUT_SIDE, Array, Size, Window, as_array
+from olive_image_eval.preprocess.geometry import Size
+from olive_image_eval.preprocess.picture import MAX_OUTPUT_SIDE, Array, Window, as_array
 
 FILTERS = ("nearest", "bilinear", "bicubic", "area", "lanczos4")
 """In the order of OpenCV's flags, which are MXNet's `inter_method` too."""

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.preprocess.picture import Array, Size, Window, as_array
+from olive_image_eval.preprocess.geometry import Size
+from olive_image_eval.preprocess.picture import Array, Window, as_array
 from olive_image_eval.preprocess.resample.taps import Taps, kernel_taps, needed_part, weighted_sum
 
 METHODS = {

@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from olive_image_eval.preprocess.picture import Array, Size, Window, as_array
+from olive_image_eval.preprocess.geometry import Size
+from olive_image_eval.preprocess.picture import Array, Window, as_array
 from olive_image_eval.preprocess.resample.taps import KERNELS, Taps, kernel_taps, needed_part, normalised, weighted_sum
 
 METHODS = ("nearest", "bilinear", "bicubic", "area", "lanczos3")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import Output, Placement, Timing
+from olive_image_eval.findings import Finding
 from olive_image_eval.runners.base import UNOBSERVED, Batch, Identity, Opened
 from olive_image_eval.runners.elsewhere.manifest import Feeding, KitModel
 
@@ -32,7 +33,7 @@ class StoredOutputs:
     placement: Placement = field(default_factory=lambda: UNOBSERVED)
     timing: Timing | None = None
     batch_size: int = 1
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     skips_invalid: bool = False
     """Images are decoded although it needs no pixels, so that those are skipped which the kit skipped."""
 
@@ -57,7 +58,7 @@ class StoredOutputs:
             self.placement,
             self.model.class_names if self.model else None,
             self.timing,
-            self.warnings,
+            self.findings,
             needs_pixels=self.skips_invalid,
             float_factor=self.feeding.float_factor if self.feeding else None,
             integers_fed=self.feeding.integers_fed if self.feeding else None,

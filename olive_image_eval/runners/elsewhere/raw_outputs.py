@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.base import Batch, Identity
 from olive_image_eval.runners.elsewhere.manifest import INPUTS, MANIFEST, KitModel, Manifest, is_kit, manifest_in
@@ -56,8 +57,10 @@ class RawFolder:
             digest.update(arrays[name].tobytes())
         outputs = StoredOutputs(Identity(str(self.path), digest.hexdigest()), ids, arrays)
         if manifest is None:
-            assumed = f"No {MANIFEST} is with it, so its files were taken to be in the order of a kit of these images."
-            return outputs if is_named else replace(outputs, warnings=(assumed,))
+            assumed = codes.OUTPUTS_MATCHED_BY_ORDER(
+                f"No {MANIFEST} is with it, so its files were taken to be in the order of a kit of these images."
+            )
+            return outputs if is_named else replace(outputs, findings=(assumed,))
         hashes = {image.id: image.sha256 for image in manifest.images}
         return replace(
             outputs,

@@ -42,7 +42,7 @@ class OnnxModel:
         for name, array in file.constants.items():
             digest.update(ascii((name, array.shape)).encode() + array.tobytes())
         sha256 = digest.hexdigest() if file.constants else file.sha256
-        return Identity(str(file.path), sha256, file.size_bytes, file.quantized, cacheable=True)
+        return Identity(str(file.path), sha256, file.size_bytes, file.quantized, True, file.quantized_share)
 
     def open(self, example: Batch) -> "OnnxRunner":
         return OnnxRunner(self, example)
@@ -70,7 +70,7 @@ class OnnxRunner:
             self._batch_size,
             self._session.placement,
             file.class_names,
-            warnings=tuple(filter(None, (*self._session.warnings, saturation_warning(file, target)))),
+            findings=tuple(filter(None, (*self._session.findings, saturation_warning(file, target)))),
             float_factor=self._feeder.float_factor,
             integers_fed=self._feeder.integers_fed,
         )

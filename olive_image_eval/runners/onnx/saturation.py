@@ -5,16 +5,18 @@ import functools
 import numpy as np
 from onnx import ModelProto, TensorProto
 
+from olive_image_eval import codes
+from olive_image_eval.findings import Finding
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import CPU, Target
 
 
-def saturation_warning(model: ModelFile, target: Target) -> str | None:
+def saturation_warning(model: ModelFile, target: Target) -> Finding | None:
     cured = target.session_options.get("session.x64quantprecision") == "1"
     if target.provider != CPU or not model.full_range_products or cured or not int8_saturates():
         return None
-    return (
+    return codes.INT8_SATURATES(
         f"{model.path.name} has int8 weights that use all 8 bits, and this CPU has no VNNI, so their products saturate "
         "and accuracy can be lower here than on other CPUs. Quantize with per_channel and reduce_range (which "
         "Olive ignores unless prepare_qdq_config is false), or run with the slower session option "

@@ -13,8 +13,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.facts import CPU, Placement
+from olive_image_eval.findings import Finding
 from olive_image_eval.runners.onnx.hardware import describe_hardware
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
@@ -48,7 +50,7 @@ class Session:
     startup_ms: float
     lock: AbstractContextManager[object]
     """To hold around every run."""
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], threads: int) -> Session:
@@ -73,7 +75,7 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
         startup_ms = (time.perf_counter() - start) * 1000
     model.require_unchanged()
     placement = _placement(runner, model, target, plugin_device)
-    return Session(runner, placement, startup_ms, lock, tuple(_warnings(target, placement, plugin_device)))
+    return Session(runner, placement, startup_ms, lock, tuple(_findings(target, placement, plugin_device)))
 
 
 def installed(target: Target) -> Target:
@@ -212,13 +214,17 @@ def _placement(runner: Any, model: ModelFile, target: Target, plugin_device: Any
     )
 
 
-def _warnings(target: Target, placement: Placement, plugin_device: Any) -> Iterator[str]:
+def _findings(target: Target, placement: Placement, plugin_device: Any) -> Iterator[Finding]:
     if target.float32 and (shorter := precision_warning(target.provider, target.device)):
-        yield f"{shorter}, so the reference may itself have lost accuracy. Drop --reference-provider to keep float32."
+        yield codes.REFERENCE_NOT_FLOAT32(
+            f"{shorter}, so the reference may itself have lost accuracy. Drop --reference-provider to keep float32."
+        )
     if placement.simulated and plugin_device and device_kind(plugin_device) == "npu":
         yield (
-            "This machine's NPU was simulated, not used: under this Python, Qualcomm's package loads its libraries for "
-            "x86. Use x64 Python 3.12 or later."
+            codes.NPU_SIMULATED(
+                "This machine's NPU was simulated, not used: under this Python, Qualcomm's package loads its "
+                "libraries for x86. Use x64 Python 3.12 or later."
+            )
         )
 
 

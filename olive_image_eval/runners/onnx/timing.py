@@ -8,13 +8,15 @@ and a session keeps its luck with memory and threads for life.
 import itertools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Timing, is_heavy
+from olive_image_eval.findings import Finding
 from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.runners.base import Tensors
 from olive_image_eval.runners.onnx.library import ort
@@ -123,10 +125,10 @@ def time_comparison(
     return _time(runs, watches, inputs, options, threads)
 
 
-def reference_timing_warning(timing: Timing) -> str | None:
-    """What the report must say of the speed-ups, where the reference was not timed in float32."""
-    shorter = precision_warning(timing.provider, timing.device)
-    return shorter and f"{shorter}, where it was timed, so speed-ups are not against float32."
+def check_reference_timing(timing: Timing) -> Iterator[Finding]:
+    """Yield a warning about the speed-ups if the reference was not timed in float32."""
+    if shorter := precision_warning(timing.provider, timing.device):
+        yield codes.SPEEDUP_NOT_LIKE_FOR_LIKE(f"{shorter}, where it was timed, so speed-ups are not against float32.")
 
 
 def _trial(

@@ -212,7 +212,6 @@ def _metric_runtime(metrics: list[Metric], provider: str) -> dict[str, Any]:
 
 def _set_engine(workflow: Workflow) -> list[str]:
     wanted: dict[str, tuple[object, str]] = {
-        "clean_evaluation_cache": (True, "or Olive would reuse an old result and skip the gate"),
         "evaluate_input_model": (False, "since the gate scores its own reference")
         if workflow.get("passes")
         else (True, "since there is no other model to judge"),
@@ -223,6 +222,4 @@ def _set_engine(workflow: Workflow) -> list[str]:
         if engine_setting(workflow, name) != value:
             set_engine_setting(workflow, name, value)
             notes.append(f"{name} is {str(value).lower()}, {reason}.")
-    if cache_settings := engine_setting(workflow, "cache_config"):
-        cache_settings["clean_evaluation_cache"] = True
     return notes

@@ -9,6 +9,7 @@ import onnx
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.model_config.files import locate_model, read_json
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
+from olive_image_eval.tasks import DEFAULT_TASK
 from olive_image_eval.workflow.configured import implied_options, output_count
 from olive_image_eval.workflow.file import flat
 from olive_image_eval.workflow.input_model import InputModel, io_config, layout_of
@@ -55,7 +56,7 @@ def _hf_input(settings: Settings, path: str, task: str | None, preprocess: str |
     adds_head = settings.get("task") == "image-classification"
     config = read_json(model, "config.json") or {}
     if adds_head:
-        implied_options(model, config, "classification")
+        implied_options(model, config, DEFAULT_TASK)
     implied, notes = implied_options(model, config, task)
     if not settings.get("io_config"):
         height, width, channels = input_shape(resolve_preprocessing(preprocess or model))

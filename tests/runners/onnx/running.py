@@ -4,6 +4,7 @@ from olive_image_eval.runners.base import Batch
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.tasks.outputs import class_scores
+from olive_image_eval.tasks.setup import ModelSummary
 
 
 def batch_of(images, preprocess=None):
@@ -14,7 +15,7 @@ class Scored:
     def __init__(self, path, example, *, output_name=None, preprocess=None, **options):
         self.runner = OnnxModel(inspect_model(path), **options).open(batch_of([example], preprocess))
         self.opened = self.runner.opened
-        self.output = class_scores(self.opened.outputs, output_name, str(path), "--output-name")
+        self.output = class_scores(ModelSummary("model", str(path), self.opened.outputs, output_name))
 
     def scores(self, images):
         name = self.output.name

@@ -49,7 +49,7 @@ def test_usable_cpus_follow_the_affinity():
 def test_only_settings_that_saturate_are_warned_of(tmp_path, monkeypatch, settings, warned):
     model = inspect_model(models.quantized(models.conv_net(tmp_path / "m.onnx"), **settings))
     monkeypatch.setattr(saturation, "int8_saturates", lambda: True)
-    assert ("reduce_range" in (saturation.saturation_warning(model, Target()) or "")) == warned
+    assert bool(saturation.saturation_warning(model, Target())) == warned
     assert not saturation.saturation_warning(model, PRECISE)
     assert not saturation.saturation_warning(model, Target(QNN, "npu"))
     monkeypatch.setattr(saturation, "int8_saturates", lambda: False)

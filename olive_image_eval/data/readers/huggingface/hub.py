@@ -16,6 +16,7 @@ from datasets.packaged_modules.cache.cache import Cache
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, http_backoff  # type: ignore[attr-defined]
 
+from olive_image_eval import codes
 from olive_image_eval.data.readers.huggingface.live import open_stream
 from olive_image_eval.data.readers.huggingface.saved import open_arrow
 from olive_image_eval.data.source import Source
@@ -42,7 +43,9 @@ def open_hub(dataset: HubId, options: SourceOptions) -> Source:
     except HubUnreachableError as error:
         split, files = _recall(note, error)
         source = open_arrow(name, files, options, rows)
-        source.warnings.append(f"The Hub was not reached, so {name} was read as it was last downloaded.")
+        source.findings.append(
+            codes.HUB_NOT_REACHED(f"The Hub was not reached, so {name} was read as it was last downloaded.")
+        )
     else:
         with _explained(dataset):
             builder = _builder(name, options.config_name, commit)

@@ -9,6 +9,7 @@ from typing import Any
 import datasets
 import PIL.Image
 
+from olive_image_eval import codes
 from olive_image_eval.data.files import FileSource, Location, Scratch, read_image
 from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
 from olive_image_eval.data.source import MAX_IMAGE_BYTES, IndexedSource, Source
@@ -50,7 +51,11 @@ class DatasetSource(IndexedSource):
             index.add_batch(batch)
         super().__init__(description, index.finish(options))
         if dataset.format["type"] == "custom":
-            self.warnings.append(f"The transform set on {description} is not applied: use --preprocess instead.")
+            self.findings.append(
+                codes.TRANSFORM_NOT_APPLIED(
+                    f"The transform set on {description} is not applied: use --preprocess instead."
+                )
+            )
 
     def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
         """Yield the undecoded bytes of the image at each position, or the error that says why there are none."""

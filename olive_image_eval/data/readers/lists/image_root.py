@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.files import is_image_name, user_path
 from olive_image_eval.data.readers.tree import DiskFolder, Folder
 from olive_image_eval.data.readers.zip import zip_folder
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import Finding
 
 T = TypeVar("T")
 
@@ -45,7 +47,7 @@ class ImageFinder:
             return bool(self._anywhere_below(name))
         return any(self._files(folder, name) for folder in (self._start, *self._below, *self._around))
 
-    def resolve(self, names: Sequence[str], split: str | None) -> tuple[Folder, list[str], list[str]]:
+    def resolve(self, names: Sequence[str], split: str | None) -> tuple[Folder, list[str], list[Finding]]:
         """The folder, each name's file in it, and what to tell the user. A name without a file stays as it is."""
         root = self._start if self._given else self._holder(names, split)
         # A million paths that are right as they stand need no look at the disk.
@@ -57,7 +59,9 @@ class ImageFinder:
                 f"None of the images in {self._where} exists, such as {names[0][:200]}. Paths start at {start}, "
                 f"{root.path.absolute()}. Name the images' folder with --image-root."
             )
-        found = f"The images of {self._where} were found in {root}. --image-root names another folder."
+        found = codes.IMAGES_FOUND_ELSEWHERE(
+            f"The images of {self._where} were found in {root}. --image-root names another folder."
+        )
         return root, files, [] if root == self._start else [found]
 
     def _holder(self, names: Sequence[str], split: str | None) -> Folder:

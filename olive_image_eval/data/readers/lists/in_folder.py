@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.readers.lists.image_root import NoImagesError
 from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES, Listing, read_listing
@@ -76,9 +77,11 @@ def find_listing(
             f"{listing.where} lists only {len(here) - left_out} of the {len(here)} images of {folder}. "
             "To judge those, give that file to --data."
         )
-    listing.warnings.clear()
+    listing.findings.clear()
     if left_out and listing.split is None:
-        listing.warnings.append(f"Images of {folder} that {listing.where} does not list were left out: {left_out}.")
+        listing.findings.append(
+            codes.IMAGES_LEFT_OUT(f"Images of {folder} that {listing.where} does not list were left out: {left_out}.")
+        )
     return listing
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from itertools import compress
 from pathlib import PurePath
 
+from olive_image_eval import codes
 from olive_image_eval.data.columns import index_table, is_label_name
 from olive_image_eval.data.files import FileSource
 from olive_image_eval.data.readers.base import Given
@@ -18,6 +19,7 @@ from olive_image_eval.data.source import Index, Source
 from olive_image_eval.data.splits import choose_split, is_split_name
 from olive_image_eval.data.table import Row
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import Finding
 from olive_image_eval.options.data import SourceOptions
 
 _FORMATS = {
@@ -40,7 +42,7 @@ class Listing:
     root: Folder
     files: list[str]
     split: str | None
-    warnings: list[str]
+    findings: list[Finding]
 
     def only(self, keep: Sequence[bool]) -> "Listing":
         layout = self.layout._replace(rows=list(compress(self.layout.rows, keep)))
@@ -61,12 +63,16 @@ class Listing:
         first = self._first_rows(index)
         if len(first) < len(self.files):
             once = self.only([row in first for row in range(len(self.files))])
-            repeats = f"Rows of {self.where} that repeat an earlier one were left out: {len(self.files) - len(first)}."
-            return replace(once, warnings=[*self.warnings, repeats]).source(label_column)
-        index.warnings += self.warnings
+            repeats = codes.IMAGES_LEFT_OUT(
+                f"Rows of {self.where} that repeat an earlier one were left out: {len(self.files) - len(first)}."
+            )
+            return replace(once, findings=[*self.findings, repeats]).source(label_column)
+        index.findings += self.findings
         if "is_valid" in map(str.lower, index.columns):
-            index.warnings.append(
-                f"The column is_valid of {self.where} is not read, so its training rows are judged too."
+            index.findings.append(
+                codes.TRAINING_ROWS(
+                    f"The column is_valid of {self.where} is not read, so its training rows are judged too."
+                )
             )
         source = FileSource(self.where, index, [self.root.locate(file) for file in self.files], self.root.path)
         source.split = self.split
@@ -109,8 +115,8 @@ def read_listing(folder: Folder, name: str, options: SourceOptions) -> Listing:
     finder = ImageFinder(folder, name, options.image_root)
     layout = find_layout(where, rows, finder, options.image_column)
     rows, split = _rows_of_split(where, layout, None if sheet else options.split)
-    root, files, warnings = finder.resolve([layout.name(row) for row in rows], split or sheet)
-    return Listing(where, layout._replace(rows=rows), root, files, sheet or split, warnings)
+    root, files, findings = finder.resolve([layout.name(row) for row in rows], split or sheet)
+    return Listing(where, layout._replace(rows=rows), root, files, sheet or split, findings)
 
 
 def _sheet(where: str, sheets: dict[str, list[Row]], wanted: str | None) -> tuple[list[Row], str | None]:

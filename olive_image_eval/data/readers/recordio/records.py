@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import list_folder
 from olive_image_eval.data.readers.base import Given
@@ -80,7 +81,11 @@ def read(given: Given, options: SourceOptions) -> Source:
     source = RecordIOSource(spec, index, records)
     source.split = split if len(_joined(spec)) == 1 else options.split
     if len(records) < in_files:
-        source.warnings.append(f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}.")
+        source.findings.append(
+            codes.IMAGES_LEFT_OUT(
+                f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}."
+            )
+        )
     return source
 
 

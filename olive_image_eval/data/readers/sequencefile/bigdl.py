@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval import codes
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import is_image_name, walk
 from olive_image_eval.data.readers.base import Given
@@ -65,9 +66,11 @@ def read(given: Given, options: SourceOptions) -> Source:
     source = SequenceFileSource(str(path), index, records)
     source.split = split
     if zeros := sum(record.label == 0 for record in records):
-        source.warnings.append(
-            f"{zeros} record(s) of {path} have the label 0 and count as unlabelled, since BigDL's labels start at 1. "
-            "If these files count from 0, every label is off by one."
+        source.findings.append(
+            codes.LABELS_MAY_COUNT_FROM_ZERO(
+                f"{zeros} record(s) of {path} have the label 0 and count as unlabelled, since BigDL's labels start at "
+                "1. If these files count from 0, every label is off by one."
+            )
         )
     return source
 

@@ -1,0 +1,186 @@
+"""The codes of the findings that any run can have, whatever its task. A task declares further codes in its folder."""
+
+from olive_image_eval.findings import Code
+
+# The data
+TWO_NUMBERS_PER_LABEL = Code(
+    "two_numbers_per_label", "warning", "Every label cell holds two numbers, and either counts as a right class."
+)
+LABELS_FROM_LIST = Code(
+    "labels_from_list", "warning", "The labels of a folder of images were read from a list inside it."
+)
+LIST_NOT_USED = Code(
+    "list_not_used", "warning", "A file in the folder of images looks like a list of labels, but could not be used."
+)
+IMAGES_FOUND_ELSEWHERE = Code(
+    "images_found_elsewhere",
+    "warning",
+    "The images that a list names were found in another folder than the list's own.",
+)
+IMAGES_LEFT_OUT = Code("images_left_out", "warning", "Some files, rows or records of the data are not part of the run.")
+IMAGES_WITHOUT_LABELS = Code("images_without_labels", "warning", "Some or all of the images have no label.")
+TRAINING_ROWS = Code(
+    "training_rows", "warning", "A list marks its validation rows, and its training rows are judged too."
+)
+LABELS_MAY_COUNT_FROM_ZERO = Code(
+    "labels_may_count_from_zero", "warning", "A format whose labels start at 1 holds the label 0."
+)
+TRANSFORM_NOT_APPLIED = Code("transform_not_applied", "warning", "The transform of a `datasets` object is not applied.")
+HUB_NOT_REACHED = Code("hub_not_reached", "warning", "The Hub could not be reached, so an earlier download was read.")
+COPIES = Code("copies", "warning", "Some images are exact copies of others.")
+CALIBRATION_IMAGES_JUDGED = Code(
+    "calibration_images_judged", "warning", "Some of the judged images were also used for calibration."
+)
+UNKNOWN_NEW_LABELS = Code(
+    "unknown_new_labels", "warning", "Some rows of `--new-labels` are for images that are not in the run."
+)
+
+# Labels and classes
+CLASS_NAMES_NOT_USED = Code(
+    "class_names_not_used",
+    "warning",
+    "The model's configuration names another number of classes than the model has outputs.",
+)
+IMAGENET_NAMES_ASSUMED = Code(
+    "imagenet_names_assumed", "warning", "The data's classes were given their places among ImageNet's 1,000 classes."
+)
+CLASSES_MERGED = Code("classes_merged", "warning", "Several classes of the data are one class of the model.")
+CLASS_ORDER_ASSUMED = Code(
+    "class_order_assumed", "warning", "Nothing names the model's classes, so their order was taken from the data."
+)
+BACKGROUND_CLASS_ASSUMED = Code(
+    "background_class_assumed",
+    "warning",
+    "The model has 1,001 outputs, so the first is taken to be a background class.",
+)
+OPTION_WITHOUT_EFFECT = Code(
+    "option_without_effect", "warning", "An option or a limit was given that changes nothing in this run."
+)
+UNJUDGED_CLASSES = Code(
+    "unjudged_classes", "warning", "Some of the model's classes have no labelled image among those that were judged."
+)
+UNJUDGED_SLICES = Code("unjudged_slices", "warning", "Some slices have no labelled, valid image.")
+LABELS_MAY_BE_IN_OTHER_ORDER = Code(
+    "labels_may_be_in_other_order",
+    "warning",
+    "The answers suggest another order of the classes than the one that was given.",
+)
+
+# Preprocessing and options
+PREPROCESSING_ASSUMED = Code("preprocessing_assumed", "warning", "No preprocessing was given, so ImageNet's was used.")
+DARK_IMAGES = Code("dark_images", "warning", "The pictures use only a few of their 16 bits, and come out nearly black.")
+AMBIGUOUS_SHARE = Code(
+    "ambiguous_share", "warning", "A share was written without a percent sign, in a way that is easily misread."
+)
+TASK_RECOGNISED = Code(
+    "task_recognised", "warning", "The task was recognised from the model, and is not classification."
+)
+TASK_UNCERTAIN = Code(
+    "task_uncertain", "warning", "The output is judged as class scores, but looks like something else."
+)
+
+# Models and devices
+QUANTIZED_REFERENCE = Code("quantized_reference", "warning", "The reference is quantized and a candidate is not.")
+SAME_MODEL = Code("same_model", "warning", "A candidate is the same file as the reference.")
+REFERENCE_NOT_FLOAT32 = Code(
+    "reference_not_float32", "warning", "The provider computes the reference with less precision than float32."
+)
+SPEEDUP_NOT_LIKE_FOR_LIKE = Code(
+    "speedup_not_like_for_like",
+    "warning",
+    "A speed-up compares models that were timed at other precisions or batch sizes.",
+)
+NPU_SIMULATED = Code("npu_simulated", "warning", "The machine has an NPU, but the provider simulated it.")
+INT8_SATURATES = Code(
+    "int8_saturates",
+    "warning",
+    "This CPU has no VNNI, so a model with full-range int8 weights can score lower here than elsewhere.",
+)
+OUTPUTS_MATCHED_BY_ORDER = Code(
+    "outputs_matched_by_order",
+    "warning",
+    "Outputs from elsewhere have no manifest, and were matched to the images by their order.",
+)
+PARTS_ON_DIFFERENT_CPUS = Code(
+    "parts_on_different_cpus", "warning", "The parts of the run were scored on different kinds of CPU."
+)
+CACHE_UNUSABLE = Code("cache_unusable", "warning", "The prediction cache could not be read or written.")
+
+# Baselines
+BASELINE_SHARES_IMAGES = Code(
+    "baseline_shares_images", "warning", "The run was judged on the images that it shares with its baseline."
+)
+BASELINE_RELABELLED = Code(
+    "baseline_relabelled", "warning", "Some images have another label than they had in the baseline's run."
+)
+BASELINE_PREPROCESSING = Code("baseline_preprocessing", "warning", "The baseline was scored with other preprocessing.")
+BASELINE_INCONCLUSIVE = Code("baseline_inconclusive", "warning", "The baseline's own run was inconclusive.")
+FROM_EARLIER_RELEASE = Code(
+    "from_earlier_release", "warning", "A warning that a release before 0.3 stored without a code."
+)
+
+# The verdict
+TOO_FEW_IMAGES = Code(
+    "too_few_images", "warning", "There are too few images for even a flawless model to pass a limit."
+)
+LOSS_BEYOND_CHANCE = Code("loss_beyond_chance", "warning", "A class or slice lost more than chance explains.")
+EARLY_STOP_WITHOUT_LABELS = Code(
+    "early_stop_without_labels", "warning", "A run without labels stopped early, and could not look for rare classes."
+)
+FIGURES_IN_DOUBT = Code(
+    "figures_in_doubt", "warning", "A run that gates nothing, or has failed anyway, shows signs of a wrong set-up."
+)
+LABEL_LIST_UNREADABLE = Code(
+    "label_list_unreadable", "warning", "The folder's to-label.csv could not be read, and was left as it is."
+)
+STALE_MODEL = Code("stale_model", "warning", "The output folder still holds the model of an earlier run.")
+EARLIER_MODEL_MOVED = Code("earlier_model_moved", "warning", "A model that had passed was moved to `.previous/`.")
+SEARCH_NOTE = Code("search_note", "warning", "`tune` or `repair` assumed something, or could not try everything.")
+
+# Doubts about the set-up
+BAD_INPUT = Code("bad_input", "error", "The run ended before any verdict, and the message says why.")
+REFERENCE_NOT_FINITE = Code("reference_not_finite", "error", "The reference gives NaN or infinite scores.")
+REFERENCE_IGNORES_INPUT = Code(
+    "reference_ignores_input", "error", "The reference gives the same scores for every image."
+)
+REFERENCE_GIVES_ONE_ANSWER = Code(
+    "reference_gives_one_answer",
+    "error",
+    "The reference gives every image the same answer, so a blind candidate would agree with it.",
+)
+REFERENCE_GUESSES = Code("reference_guesses", "error", "The reference does hardly better than chance.")
+LABELS_IN_OTHER_ORDER = Code(
+    "labels_in_other_order", "error", "The labels are in another order than the model's outputs."
+)
+BASELINE_HELD_BACK = Code(
+    "baseline_held_back",
+    "error",
+    "Other preprocessing may have cost the baseline enough accuracy to hide the candidate's loss.",
+)
+LIMIT_NOT_MEASURED = Code(
+    "limit_not_measured", "error", "A limit that was asked for cannot be measured on these images."
+)
+
+# Next steps
+MERGE_PARTS = Code("merge_parts", "advice", "The run is one part of several, which must be merged to get a verdict.")
+LABEL_CHANGED_IMAGES = Code("label_changed_images", "advice", "Some changed images still need a label.")
+USE_LABEL_CHANGES = Code(
+    "use_label_changes", "advice", "Unlabelled images could settle the verdict, with `--label-changes`."
+)
+USE_POINT_RULE = Code(
+    "use_point_rule", "advice", "If the images are a fixed benchmark, `--rule point` gives a verdict."
+)
+ADD_IMAGES = Code("add_images", "advice", "More images would settle an inconclusive check.")
+TIME_LONGER = Code("time_longer", "advice", "The timing was too noisy to decide a limit.")
+REDUCE_FALLBACK = Code("reduce_fallback", "advice", "Too much of the model fell back to the CPU.")
+LOOK_FOR_OVERFLOW = Code("look_for_overflow", "advice", "The model gives scores that are not finite.")
+REFERENCE_MISSES_LIMIT = Code(
+    "reference_misses_limit", "advice", "The reference breaks the same limit, so quantization is not the cause."
+)
+EXPLAIN_FAILURE = Code("explain_failure", "advice", "`explain` can find the layers that lost the accuracy.")
+QUANTIZE_MORE_GENTLY = Code("quantize_more_gently", "advice", "Other quantization settings may pass.")
+CHECK_LABEL_MAP = Code("check_label_map", "advice", "The answers suggest a `--label-map`.")
+REPAIR_MODEL = Code("repair_model", "advice", "`repair` can look for settings that pass.")
+SEARCH_RESULT = Code(
+    "search_result", "advice", "What `explain`, `tune` or `repair` found, and how to make its model again."
+)

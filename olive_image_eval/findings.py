@@ -1,0 +1,57 @@
+"""Findings: everything that a report tells the user besides its figures and checks.
+
+A finding has a stable code for programs and a message for people. Code never looks into a message. The codes that
+any run can meet are listed in `codes.py`, and a task declares those of its own.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Severity = Literal["error", "warning", "advice"]
+
+
+class Finding(BaseModel):
+    """One thing that a run found out, or one step that it recommends."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    code: str
+    """The kind of finding. A code keeps its name in later releases, while messages may be reworded."""
+    severity: Severity
+    """An error is a doubt about the set-up, and stops the verdict. A warning says what the verdict covers, and
+    cannot change it. Advice is a next step."""
+    subject: str | None = None
+    """The name of the model that the finding is about, or null if it is about the whole run."""
+    message: str
+    command: str | None = None
+    """A command or a piece of configuration that follows the message, ready to paste."""
+    details: dict[str, Any] = {}
+    """Further values for programs, such as the label map that the answers suggest."""
+
+    def about(self, model: str) -> "Finding":
+        """Return the same finding for the named model, with that name in front of its message."""
+        return self.model_copy(update={"subject": model, "message": f"{model}: {self.message}"})
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kind of finding. Call it with a message to make a finding of that kind."""
+
+    name: str
+    severity: Severity
+    meaning: str
+    """One sentence for the manual, which says when the finding is made."""
+
+    def __call__(
+        self, message: str, *, subject: str | None = None, command: str | None = None, **details: Any
+    ) -> Finding:
+        return Finding(
+            code=self.name, severity=self.severity, subject=subject, message=message, command=command, details=details
+        )
+
+
+def without_repeats(findings: list[Finding]) -> list[Finding]:
+    """Return the findings in their order, with each message only once."""
+    return list({(each.code, each.message, each.command): each for each in findings}.values())

@@ -1,1 +1,0 @@
-"""What the tasks that answer with a class have in common."""

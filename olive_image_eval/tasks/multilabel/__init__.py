@@ -1,0 +1,1 @@
+"""The task multilabel: the answer is the set of labels whose probabilities are above a threshold."""

@@ -138,7 +138,7 @@ def _score(
     feed: Feed, plan: Plan, images: Images, options: MeasureOptions, limits: Limits | None, progress: Progress
 ) -> Records:
     positions = partition(images.selection, options.num_parts, options.part_index)
-    collector = Collector(plan, len(positions), pictures=not options.no_thumbnails)
+    collector = Collector(plan, len(positions), pictures=options.keeps_pictures())
     told_at = -math.inf
 
     def advance() -> None:

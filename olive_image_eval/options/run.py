@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_cache_path
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options, PathText, as_list, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
@@ -19,12 +19,6 @@ def _parse_count_or_share(value: object) -> str:
     if not text.isdecimal():
         parse_share(text)
     return text
-
-
-def _refuse_dropping(mode: str) -> str:
-    if mode != "keep":
-        raise ValueError(f"a gate scores every image once, so the mode must be 'keep', not {mode!r}")
-    return mode
 
 
 class PreprocessOptions(Options):
@@ -55,9 +49,6 @@ class RunOptions(Options):
         None, description="Use one of two disjoint halves of the images: tune on one, and judge on the other."
     )
     early_stop: bool = Field(False, description="Stop as soon as an anytime-valid test has a verdict.")
-    last_batch: Annotated[str, AfterValidator(_refuse_dropping)] = Field(
-        "keep", description="Only 'keep': a gate scores every image."
-    )
     baseline_model: str | None = Field(
         None, description="Which model of a stored run is the reference. Default: its only candidate."
     )
@@ -90,7 +81,15 @@ class LabellingOptions(Options):
 
 
 class PictureOptions(Options):
+    """Whether the output folder holds small copies of the user's pictures."""
+
+    thumbnails: bool = Field(False, description="Keep pictures in the output folder even where CI is set.")
     no_thumbnails: bool = Field(False, description="Keep pictures out of the output folder, for private data.")
+
+    def keeps_pictures(self) -> bool:
+        """Return whether pictures are kept. CI jobs upload their output, so there they must be asked for."""
+        is_asked_for = self.thumbnails or getattr(self, "label_changes", False)
+        return not self.no_thumbnails and (is_asked_for or not os.environ.get("CI"))
 
 
 class OutputOptions(PictureOptions):

@@ -62,7 +62,6 @@ def test_limits(world, limits, verdict, exit_code):
         ({"min_accuracy": "0,75"}, "not a share"),
         ({"max_dorp": 0.1}, "Did you mean 'max_drop'"),
         ({"max_samples": 0}, "--max-samples"),
-        ({"last_batch": "discard"}, "scores every image once"),
         ({"num_parts": 2}, "needs --out"),
         ({"baseline_model": "x"}, "needs a stored run"),
         ({"ray_resource": "npu"}, "needs --ray"),

@@ -77,6 +77,7 @@ def _noise_jpeg(rng, size):
 def build(changes=((14, 7),), *, images=500, classes=20, labelled=True, timed=True, placement=CPU, text=None, **run):
     """A reference that gets 80% right, and a candidate for each (lost, gained). `text` goes wherever text can."""
     rng = np.random.default_rng(0)
+    run["findings"] = list(map(codes.IMAGES_LEFT_OUT, run.pop("warnings", ())))
     truth = rng.integers(0, classes, images)
     right = images * 4 // 5
     before = np.where(np.arange(images) < right, truth, (truth + 1) % classes)
@@ -125,7 +126,7 @@ def hostile(text):
     records = build(
         [(60, 2), (0, 0)],
         text=text,
-        findings=[codes.IMAGES_LEFT_OUT(text), codes.IMAGES_LEFT_OUT(f"{'word ' * 14}{text}")],
+        warnings=[text, f"{'word ' * 14}{text}"],
         layers=[facts.Layer(name=text, op_type=text, damage=0.5, causes=[text])],
         data={"skipped": [facts.SkippedImage(id=text, reason=text)]},
         seconds={f"model {text}": 1.0},
@@ -226,7 +227,7 @@ SHAPES = {
     "cross-device": lambda: judged(build(placement=GPU)),
     "point": lambda: judged(build(), rule="point"),
     "anytime": lambda: judged(build([(60, 2)], early_stop=True, data={"selected": 5000})),
-    "skipped": lambda: judged(build(data={"skipped": _SKIPPED}, findings=[codes.IMAGES_LEFT_OUT("300 were skipped.")])),
+    "skipped": lambda: judged(build(data={"skipped": _SKIPPED}, warnings=["300 were skipped."])),
     "not finite": lambda: judged(_without_answers()),
     "explained": lambda: judged(build([(60, 2)], layers=LAYERS)),
     "sliced": lambda: judged(sliced(build([(60, 2), (2, 3)])), slice_by="camera", max_slice_drop="5%"),

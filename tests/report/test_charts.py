@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olive_image_eval.report import charts, curves, scatter
+from olive_image_eval.report import charts, overview, scatter
 from tests.report.runs import build, judged, shape
 
 
@@ -64,4 +64,6 @@ def test_every_measured_trial_is_drawn_against_latency_and_size():
 def test_the_dot_on_a_roc_curve_is_where_the_threshold_puts_the_model():
     report, records = shape("binary")
     said, truth = records.predictions[1]["top_k"][:, 0], records.labels[:, 0]
-    assert curves.roc(report).at_threshold[1] == pytest.approx((said[truth == 0].mean(), said[truth == 1].mean()))
+    assert next(overview.view_of(report).charts(report, None)).dots[1] == pytest.approx(
+        (said[truth == 0].mean(), said[truth == 1].mean())
+    )

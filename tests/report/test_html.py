@@ -63,7 +63,7 @@ def test_without_thumbnails_the_gallery_keeps_names_and_answers():
 def test_the_gallery_holds_lost_images_only_and_pictured_ones_first():
     records = build([(200, 7), (3, 50)])
     pictured = records.ids[150:155]
-    found = gallery(replace(records, thumbnails=dict.fromkeys(pictured, b"jpeg")))
+    found = gallery(replace(records, thumbnails=dict.fromkeys(pictured, records.thumbnails[records.ids[0]])))
     ids = [card.id for card in found.cards]
     assert (found.lost, len(ids)) == (200, 120)
     assert set(ids) <= set(records.ids[:200])

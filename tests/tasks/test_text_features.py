@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pytest
 
-from olive_image_eval.engine.cache import cache_folder
 from olive_image_eval.options.run import CacheOptions
 from olive_image_eval.tasks.zero_shot.text_features import TextModel
 
@@ -49,6 +48,6 @@ def test_features_that_were_cached_with_capitals_do_not_serve(tmp_path):
     model, options, prompts = save_model(tmp_path, "siglip", 256_000), CacheOptions(), [["A Cat"], ["A Dog"]]
     weights_alone = model.identity.partition("+")[0]
     key = hashlib.sha256(json.dumps([weights_alone, prompts]).encode()).hexdigest()
-    np.savez(cache_folder(options) / f"texts-{key[:32]}.npz", vectors=np.eye(2, 4), scale=1, bias=0)
+    np.savez(options.cache_folder() / f"texts-{key[:32]}.npz", vectors=np.eye(2, 4), scale=1, bias=0)
     expected = model.features([["a cat"], ["a dog"]], options).vectors
     np.testing.assert_array_equal(model.features(prompts, options).vectors, expected)

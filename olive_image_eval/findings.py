@@ -27,6 +27,8 @@ class Finding(BaseModel):
     message: str
     command: str | None = None
     """A command or a piece of configuration that follows the message, ready to paste."""
+    allowed: bool = False
+    """It is a doubt that `--allow` accepted, so it did not stop the verdict."""
     details: dict[str, Any] = {}
     """Further values for programs, such as the label map that the answers suggest."""
 

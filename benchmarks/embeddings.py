@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from olive_image_eval import compare, rejudge
-from olive_image_eval.storage import RECORDS_FILE, read_records, write_records
+from olive_image_eval.store.records_file import RECORDS_FILE, read_records, write_records
 
 CLASSES = 100
 

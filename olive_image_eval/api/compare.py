@@ -12,7 +12,7 @@ from olive_image_eval.api.output import as_folder, fresh_output, write_run
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import CompareOptions
-from olive_image_eval.storage import PREVIOUS, RECORDS_FILE
+from olive_image_eval.store.records_file import PREVIOUS, RECORDS_FILE
 
 
 def compare(

@@ -9,7 +9,6 @@ from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.elsewhere import match_outputs, with_kit_preprocessing
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import Given, load_models
-from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.diagnose.opaque import can_explain
 from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.engine.plan import with_constant_inputs
@@ -17,6 +16,7 @@ from olive_image_eval.engine.run import Progress, run_models
 from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts
+from olive_image_eval.labelling.new_labels import add_new_labels
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CalibrationOptions, ImageOptions, MeasureOptions
 from olive_image_eval.records import Records

@@ -22,7 +22,7 @@ from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.runners.python import PythonModel, name_of
-from olive_image_eval.storage import names_a_run, read_records
+from olive_image_eval.store.records_file import names_a_run, read_records
 
 PathLike = str | os.PathLike[str]
 Named = PathLike | Callable[..., Any]

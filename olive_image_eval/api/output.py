@@ -9,19 +9,20 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from olive_image_eval.api.command_line import invocation
+from olive_image_eval.api.command_line import invocation, judging_again
 from olive_image_eval.api.gate import as_judged
-from olive_image_eval.api.to_label import PAGE_FILE, ask_for_labels
 from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.advice import LABEL_MAP_FILE
 from olive_image_eval.gate.result import Report, error_report
+from olive_image_eval.labelling.files import PAGE_FILE, ask_for_labels
+from olive_image_eval.labelling.questions import FILE_NAME
 from olive_image_eval.records import Records
 from olive_image_eval.report.html import render_html
 from olive_image_eval.report.junit import render_junit
 from olive_image_eval.report.markdown import render_markdown
 from olive_image_eval.report.table import write_csv
-from olive_image_eval.storage import PREVIOUS, RECORDS_FILE, holds_records, write_records
+from olive_image_eval.store.records_file import PREVIOUS, RECORDS_FILE, holds_records, write_records
 
 REPORT_FILE = "report.json"
 CSV_FILE = "predictions.csv"
@@ -165,7 +166,7 @@ def write_reports(folder: Path, report: Report, records: Records | None, *, csv:
         report.time, report.command = datetime.now(UTC).isoformat(timespec="seconds"), invocation()
     elif report.label_changes and report.verdict != "error":
         _require_ours(folder, [PAGE_FILE])
-        ask_for_labels(folder, report, records)
+        ask_for_labels(folder, report, records, judging_again(records.facts, folder, [folder / FILE_NAME]))
     if report.suggested_label_map:
         with replacing(folder / LABEL_MAP_FILE) as scratch:
             scratch.write_text(json.dumps(report.suggested_label_map, indent=1) + "\n", encoding="utf-8")

@@ -10,7 +10,6 @@ from olive_image_eval import codes
 from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
-from olive_image_eval.api.new_labels import add_new_labels
 from olive_image_eval.api.output import (
     as_folder,
     claimed,
@@ -23,9 +22,10 @@ from olive_image_eval.api.output import (
 from olive_image_eval.engine.merge import merge_parts
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
+from olive_image_eval.labelling.new_labels import add_new_labels
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
-from olive_image_eval.storage import RECORDS_FILE, read_records, write_records
+from olive_image_eval.store.records_file import RECORDS_FILE, read_records, write_records
 
 
 def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = None, **options: Any) -> Report:

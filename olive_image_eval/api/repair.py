@@ -14,7 +14,6 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
-from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.data.selection import draw, reserved
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
@@ -33,6 +32,7 @@ from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.quantization import Scheme
+from olive_image_eval.store.model_files import OwnFiles
 from olive_image_eval.tasks import task_of
 
 MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"

@@ -37,11 +37,12 @@ def render_html(report: Report, records: Records | None) -> str:
     )
 
 
-def render_page(name: str, **values: object) -> str:
-    """The template of that name, with its style and script inside it."""
-    files = ("base.css", f"{name}.css", f"{name}.js")
-    base, style, script = ((TEMPLATES / file).read_text(encoding="utf-8") for file in files)
-    return _ENVIRONMENT.get_template(f"{name}.html").render(
+def render_page(name: str, folder: Path = TEMPLATES, **values: object) -> str:
+    """Render the template `name` of a folder, with its style and script inside it. It may extend `base.html`."""
+    files = (TEMPLATES / "base.css", folder / f"{name}.css", folder / f"{name}.js")
+    base, style, script = (file.read_text(encoding="utf-8") for file in files)
+    own = _ENVIRONMENT if folder == TEMPLATES else _ENVIRONMENT.overlay(loader=FileSystemLoader([folder, TEMPLATES]))
+    return own.get_template(f"{name}.html").render(
         style=Markup(base + style),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,10 +11,10 @@ from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
-from olive_image_eval.api.own_files import OwnFiles
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import TuneOptions, parse_duration
+from olive_image_eval.store.model_files import OwnFiles
 from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job, plan_job
 from olive_image_eval.tuning.search import Judged, Search

@@ -4,7 +4,7 @@ import pytest
 
 from olive_image_eval import EvalError, compare, rejudge
 from olive_image_eval.api.models import named
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.scripted import QUICK, make_world, rows, save_model
 
 FILES = ["junit.xml", "predictions.parquet", "report.html", "report.json", "report.md"]

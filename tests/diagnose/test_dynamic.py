@@ -12,7 +12,7 @@ from olive_image_eval import evaluate, explain, repair
 from olive_image_eval.diagnose.opaque import can_explain
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.saturation import int8_saturates
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.diagnose.models import DIGITS, dynamic, quantized, transformer
 
 FEW = {**DIGITS, "max_samples": 60, "probe_images": 4, "rule": "point"}

@@ -12,7 +12,7 @@ from olive_image_eval import EvalError, evaluate, repair
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.settings import starting_settings
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn, quantized
 from tests.workflow.exports import exported

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olive_image_eval import EvalError, compare, evaluate, register_op, rejudge
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.scripted import PREPROCESS, QUICK, make_world, rows, save_model
 
 

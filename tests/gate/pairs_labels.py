@@ -1,7 +1,7 @@
 """Labels, preprocessing and baselines that do not belong to the model."""
 
 from olive_image_eval import evaluate
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.gate.suite import PREPROCESS, Row, broken, healthy, images, right
 
 IMAGENETTE = [0, 217, 482, 491, 497, 566, 569, 571, 574, 701]

@@ -6,7 +6,7 @@ from olive_image_eval import EvalError, compare, evaluate, rejudge
 from olive_image_eval.api.gate import gate
 from olive_image_eval.facts import Placement, Timing
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.scripted import PREPROCESS, QUICK, make_world, save_image, save_model
 
 

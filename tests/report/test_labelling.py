@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from olive_image_eval.api.compare import compare
 from olive_image_eval.api.rejudge import rejudge
 from olive_image_eval.cli.main import app
-from olive_image_eval.report.labelling import render_label_page, write_to_label
+from olive_image_eval.labelling.questions import render_label_page, write_to_label
 from olive_image_eval.text import visible
 from tests.report.runs import HOSTILE, build
 from tests.scripted import CLASSES, QUICK, make_world

@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from olive_image_eval import EvalError, rejudge
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks.curves import Curve
 from olive_image_eval.tasks.embedding.neighbours import Gallery
 from olive_image_eval.tasks.embedding.vectors import FOLDING_ERROR, LONGEST, cosines, read_vectors

@@ -14,7 +14,7 @@ from PIL import Image
 from olive_image_eval import compare, rejudge
 from olive_image_eval.data.source import Entry, Source
 from olive_image_eval.data.targets import Boxes
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks import TASKS
 
 IMAGES = 120

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from olive_image_eval import EvalError, compare, evaluate
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from tests.tasks.worlds import clustered, judge
 
 torch = pytest.importorskip("torch")

@@ -18,7 +18,7 @@ from olive_image_eval.cli.main import app
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.facts import Timing
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.storage import read_records
+from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks.classification.label_changes import changed_rows
 from olive_image_eval.tuning import job, screening
 from olive_image_eval.tuning.settings import settings_for

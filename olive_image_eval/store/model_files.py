@@ -9,7 +9,7 @@ from typing import Any
 
 from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
-from olive_image_eval.storage import PREVIOUS
+from olive_image_eval.store.records_file import PREVIOUS
 
 
 @dataclass(frozen=True)

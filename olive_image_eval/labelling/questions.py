@@ -6,6 +6,7 @@ import json
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TextIO
 
 from olive_image_eval.gate.evidence import short_hash
@@ -64,4 +65,4 @@ def render_label_page(records: Records, rows: Iterable[int]) -> str:
     data = {"columns": COLUMNS, "file": FILE_NAME, "neither": NEITHER, "cannotTell": CANNOT_TELL, "images": images}
     # Without a "<", no name can end the element that holds the data.
     inert = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
-    return render_page("label", data=inert, pictures=pictures, file=FILE_NAME)
+    return render_page("label", Path(__file__).with_name("templates"), data=inert, pictures=pictures, file=FILE_NAME)

@@ -4,14 +4,13 @@ import csv
 from pathlib import Path
 
 from olive_image_eval import codes
-from olive_image_eval.api.command_line import judging_again
-from olive_image_eval.api.new_labels import KEPT_FILE, read_filled
 from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.gate.result import Report
+from olive_image_eval.labelling.new_labels import KEPT_FILE, read_filled
+from olive_image_eval.labelling.questions import COLUMNS, FILE_NAME, render_label_page, write_to_label
 from olive_image_eval.records import Records
-from olive_image_eval.report.labelling import COLUMNS, FILE_NAME, render_label_page, write_to_label
 from olive_image_eval.report.table import as_text
 from olive_image_eval.tasks.classification.label_changes import changed_rows
 from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
@@ -19,7 +18,7 @@ from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, 
 PAGE_FILE = "label.html"
 
 
-def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
+def ask_for_labels(folder: Path, report: Report, records: Records, command: str) -> None:
     """Writes the page and the list, and adds the step that follows to the report."""
     _, rows = changed_rows(records)
     with replacing(folder / PAGE_FILE) as scratch:
@@ -29,7 +28,7 @@ def ask_for_labels(folder: Path, report: Report, records: Records) -> None:
     step = codes.LABEL_CHANGED_IMAGES(
         f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
         f"{folder / FILE_NAME}; or fill that in. Then:",
-        command=judging_again(records.facts, folder, [folder / FILE_NAME]),
+        command=command,
     )
     report.findings = [step if each.code == step.code else each for each in report.findings]
 

@@ -11,8 +11,8 @@ from olive_image_eval.data.table import read_table
 from olive_image_eval.errors import EvalError, some, suggest
 from olive_image_eval.facts import LabelFacts, NewLabel
 from olive_image_eval.gate.evidence import short_hash
+from olive_image_eval.labelling.questions import COLUMNS
 from olive_image_eval.records import Records, is_labelled
-from olive_image_eval.report.labelling import COLUMNS
 from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
 
 KEPT_FILE = "kept-labels.csv"

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.source import Entry, Index
 from olive_image_eval.errors import EvalError
 

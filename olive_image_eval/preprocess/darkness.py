@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import ExifTags
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.source import Source
 from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.decode import MAX_PIXELS, is_deep_grey, open_picture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from olive_image_eval import codes
+from olive_image_eval.codes import OPTION_WITHOUT_EFFECT
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.facts import PreprocessFacts
 from olive_image_eval.findings import Finding
@@ -68,7 +68,7 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
         class_names,
         calls,
         configured_by,
-        tuple(map(codes.OPTION_WITHOUT_EFFECT, expansion.warnings)),
+        tuple(map(OPTION_WITHOUT_EFFECT, expansion.warnings)),
     )
 
 

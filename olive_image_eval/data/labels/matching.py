@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.entries import Label, whole_number
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.outputs import MatchedBy, Outputs

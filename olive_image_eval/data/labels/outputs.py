@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import read_class_names
 from olive_image_eval.errors import EvalError, some, suggest

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from olive_image_eval import codes
+from olive_image_eval.codes import OPTION_WITHOUT_EFFECT
+from olive_image_eval.data import codes
 from olive_image_eval.data.labels import imagenet
 from olive_image_eval.data.labels.files import lists_images, read_label_map, read_real_labels
 from olive_image_eval.data.labels.matching import DataClasses, Match, match_classes
@@ -103,9 +104,7 @@ def _without_effect(
     given = [flag(name) for name in ("label_map", "label_offset") if getattr(options, name) is not None]
     cure = " It lists images: give that file to --data." if label_map and lists_images(label_map) else ""
     return [
-        codes.OPTION_WITHOUT_EFFECT(
-            f"{option} has no effect, since the images of {source.description} have no labels.{cure}"
-        )
+        OPTION_WITHOUT_EFFECT(f"{option} has no effect, since the images of {source.description} have no labels.{cure}")
         for option in given
     ]
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from olive_image_eval import codes
+from olive_image_eval.codes import IMAGES_LEFT_OUT, IMAGES_WITHOUT_LABELS
+from olive_image_eval.data import codes
 from olive_image_eval.data.columns import is_label_name
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.files import FileSource, is_image_name
@@ -128,7 +129,7 @@ def _from_folders(description: str, folder: Folder, images: Sequence[str], other
     loose = [entry.id for entry in entries if not entry.labels]
     if classes and loose:
         index.findings.append(
-            codes.IMAGES_WITHOUT_LABELS(
+            IMAGES_WITHOUT_LABELS(
                 f"Images beside the class folders of {folder} have no label: {len(loose)}, such as {loose[0]}."
             )
         )
@@ -168,7 +169,7 @@ def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str])
     lists = [path for path in unread if path.lower().endswith(LIST_SUFFIXES)]
     cure = f" If {lists[0]} holds the labels, give that file to --data." if lists else ""
     return [
-        codes.IMAGES_LEFT_OUT(
+        IMAGES_LEFT_OUT(
             f"Files in {folder} without an image extension were left out: {len(unread)}, such as {unread[0]}.{cure}"
         )
     ]

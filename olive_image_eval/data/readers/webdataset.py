@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval import codes
+from olive_image_eval.codes import IMAGES_WITHOUT_LABELS
 from olive_image_eval.data.columns import is_label_name, only_column
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import Extent, FileSource, Location, is_image_name, read_extent
@@ -54,7 +54,7 @@ def read_samples(description: str, tars: Iterable[tuple[Path, Members]], options
         if options.label_column is not None:
             raise EvalError(f"--label-column: no sample of {description} has a field {options.label_column!r}.")
         index.findings.append(
-            codes.IMAGES_WITHOUT_LABELS(
+            IMAGES_WITHOUT_LABELS(
                 f"{description} has no .cls files, so its images have no labels. "
                 "Name another field with --label-column or, if several tars hold class folders, unpack them."
             )

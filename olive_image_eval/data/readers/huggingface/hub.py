@@ -16,7 +16,7 @@ from datasets.packaged_modules.cache.cache import Cache
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, http_backoff  # type: ignore[attr-defined]
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.readers.huggingface.live import open_stream
 from olive_image_eval.data.readers.huggingface.saved import open_arrow
 from olive_image_eval.data.source import Source

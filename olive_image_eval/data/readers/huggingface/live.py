@@ -9,7 +9,7 @@ from typing import Any
 import datasets
 import PIL.Image
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.files import FileSource, Location, Scratch, read_image
 from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
 from olive_image_eval.data.source import MAX_IMAGE_BYTES, IndexedSource, Source

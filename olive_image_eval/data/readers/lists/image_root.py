@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.files import is_image_name, user_path
 from olive_image_eval.data.readers.tree import DiskFolder, Folder

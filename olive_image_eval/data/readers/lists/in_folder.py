@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from olive_image_eval import codes
+from olive_image_eval.codes import IMAGES_LEFT_OUT
 from olive_image_eval.data.entries import portable
 from olive_image_eval.data.readers.lists.image_root import NoImagesError
 from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES, Listing, read_listing
@@ -80,7 +80,7 @@ def find_listing(
     listing.findings.clear()
     if left_out and listing.split is None:
         listing.findings.append(
-            codes.IMAGES_LEFT_OUT(f"Images of {folder} that {listing.where} does not list were left out: {left_out}.")
+            IMAGES_LEFT_OUT(f"Images of {folder} that {listing.where} does not list were left out: {left_out}.")
         )
     return listing
 

@@ -7,7 +7,8 @@ from importlib import import_module
 from itertools import compress
 from pathlib import PurePath
 
-from olive_image_eval import codes
+from olive_image_eval.codes import IMAGES_LEFT_OUT
+from olive_image_eval.data import codes
 from olive_image_eval.data.columns import index_table, is_label_name
 from olive_image_eval.data.files import FileSource
 from olive_image_eval.data.readers.base import Given
@@ -63,7 +64,7 @@ class Listing:
         first = self._first_rows(index)
         if len(first) < len(self.files):
             once = self.only([row in first for row in range(len(self.files))])
-            repeats = codes.IMAGES_LEFT_OUT(
+            repeats = IMAGES_LEFT_OUT(
                 f"Rows of {self.where} that repeat an earlier one were left out: {len(self.files) - len(first)}."
             )
             return replace(once, findings=[*self.findings, repeats]).source(label_column)

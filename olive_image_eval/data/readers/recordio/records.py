@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from olive_image_eval import codes
+from olive_image_eval.codes import IMAGES_LEFT_OUT
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import list_folder
 from olive_image_eval.data.readers.base import Given
@@ -82,9 +82,7 @@ def read(given: Given, options: SourceOptions) -> Source:
     source.split = split if len(_joined(spec)) == 1 else options.split
     if len(records) < in_files:
         source.findings.append(
-            codes.IMAGES_LEFT_OUT(
-                f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}."
-            )
+            IMAGES_LEFT_OUT(f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}.")
         )
     return source
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval import codes
+from olive_image_eval.data import codes
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import is_image_name, walk
 from olive_image_eval.data.readers.base import Given

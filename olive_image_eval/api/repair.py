@@ -21,7 +21,7 @@ from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.outcome import Cost, Outcome, describe_cost, describe_search
 from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memory
 from olive_image_eval.diagnose.restorer import WeightRestorer
-from olive_image_eval.diagnose.search import Search, SearchResult
+from olive_image_eval.diagnose.search import RepairSearch, SearchResult
 from olive_image_eval.diagnose.settings import PASS_TYPES, Settings, starting_settings
 from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
 from olive_image_eval.errors import EvalError
@@ -94,7 +94,9 @@ def repair_into(
                 if scheme == "weight-only"
                 else Quantizer(fed, before, start, calibration, Path(scratch))
             )
-            search = Search(models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial)
+            search = RepairSearch(
+                models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial
+            )
             del layered, quantizer
             fits = calibration is not None and percentile_fits_memory(models["reference"], len(calibration.selection))
             found = search.run(start, scheme, percentile_fits=fits)

@@ -1,4 +1,4 @@
-"""Flags made from the option models, so that each option is declared once."""
+"""Generates the flags of the commands from the models in `options/`, so that each option is declared once."""
 
 import functools
 import inspect
@@ -23,6 +23,7 @@ _PANELS = {
     "TaskLimits": "Task",
     "Reference": "Preprocess",
 }
+"""The panel of `--help` for each class of options that is not shown under its own name."""
 
 
 def with_flags(model: type[Options]) -> Callable[[Command], Command]:
@@ -48,6 +49,7 @@ def with_flags(model: type[Options]) -> Callable[[Command], Command]:
 
 
 def _kinds(annotation: Any) -> Iterator[Any]:
+    """Yield the types and literal values that an annotation allows, but not those of a list's or dict's items."""
     yield get_origin(annotation) or annotation
     if get_origin(annotation) not in (list, dict):
         for argument in get_args(annotation):
@@ -55,6 +57,7 @@ def _kinds(annotation: Any) -> Iterator[Any]:
 
 
 def _parameter(model: type[Options], name: str) -> inspect.Parameter:
+    """Return the parameter from which Typer makes the flag of one option."""
     field = model.model_fields[name]
     kinds = list(_kinds(field.annotation))
     group = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
@@ -77,7 +80,7 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
 
 
 def _shaped(name: str, field: FieldInfo, value: Any) -> Any:
-    """A flag that may be repeated gives a list, or KEY=VALUE pairs; given once, it may also be a file."""
+    """Return a repeatable flag's values as its option takes them: a dict of KEY=VALUE pairs, one string, or a list."""
     # The limits read their own lists: a class may have = in its name, and must not be named twice.
     if not isinstance(value, list) or name in Limits.model_fields:
         return value

@@ -1,4 +1,4 @@
-"""`olive-image-eval`: the commands, and their exit codes."""
+"""The program `olive-image-eval`. It registers the commands, and turns their results and errors into exit codes."""
 
 import functools
 import signal
@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from olive_image_eval import __version__
-from olive_image_eval.cli import diagnosing, judging, kit, machine, tuning, workflows
+from olive_image_eval.cli.commands import COMMANDS
 from olive_image_eval.cli.flags import Command
 from olive_image_eval.errors import EvalError
 
@@ -25,7 +25,7 @@ app = typer.Typer(
 
 
 class _WithdrawingCommand(TyperCommand):
-    """A mistyped flag ends a run before it starts, and must not leave the last verdict in --out either."""
+    """A command that withdraws the last verdict in --out when a flag is mistyped, so that no earlier pass stands."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [word for argument in args for word in argument.split("=", 1)]
@@ -53,6 +53,8 @@ def _withdraw(command: str | None, words: list[str], reason: str) -> None:
 
 
 def _exiting(command: Command) -> Command:
+    """Wrap a command so that it exits with the code that it returns, and prints bad input without a traceback."""
+
     @functools.wraps(command)
     def run_and_exit(**arguments: Any) -> int:
         try:
@@ -67,19 +69,7 @@ def _exiting(command: Command) -> Command:
     return run_and_exit
 
 
-for _command in (
-    workflows.init,
-    workflows.run,
-    tuning.tune,
-    judging.compare,
-    judging.evaluate,
-    judging.report,
-    kit.export,
-    diagnosing.explain,
-    diagnosing.repair,
-    machine.doctor,
-    machine.cache,
-):
+for _command in COMMANDS:
     app.command(cls=_WithdrawingCommand)(_exiting(_command))
 
 
@@ -97,6 +87,7 @@ def _common(
 
 
 def main() -> None:
+    """Run the command that the arguments name, and exit with its code."""
     # CI cancels a job with SIGTERM, which would otherwise leave scratch files and unsaved predictions behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app(prog_name="olive-image-eval")

@@ -1,1 +1,1 @@
-"""Which layers lost the accuracy, and the repair."""
+"""Finds the layers of a quantized model that lost the accuracy, and searches for settings that repair it."""

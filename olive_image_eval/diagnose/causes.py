@@ -1,30 +1,34 @@
-"""The known causes of a layer's damage, each in a sentence with its cure."""
+"""Recognises the known causes of a layer's damage, and says each in a sentence with its cure."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from onnx import NodeProto
 
-from olive_image_eval.diagnose.graph import Graph
+from olive_image_eval.diagnose.graph import IndexedGraph
 from olive_image_eval.diagnose.layers import Weight, grid
 from olive_image_eval.diagnose.ranges import RangeUse
 
 _UNEQUAL = 3
-"""The largest channel over the median one. At 4, half of the channels lose two bits."""
+"""The ratio of the largest channel to the median one from which a single scale is blamed. At a ratio of 4, half of the
+channels lose two bits."""
 _TOO_WIDE = 4
 _FEWEST_STEPS = 16
-"""From zero to the largest weight. 4 bits give 8, and 7 bits 64."""
+"""A scale is too coarse if it leaves fewer steps than this from zero to the largest weight. 4-bit weights have 8 such
+steps, and 7-bit weights 64."""
 _OUTLYING = 20
 
 
 def saturation_cause(share: float) -> str:
+    """Return the cause for a layer whose integer products overflow, which causes this share of the error."""
     return (
         f"Saturation causes {share:.0%} of the error here: this CPU has no VNNI, and the weights use all 8 bits. "
         "Set `reduce_range` with `per_channel`."
     )
 
 
-def weight_causes(weights: list[Weight], quantized: Graph) -> Iterator[str]:
+def weight_causes(weights: list[Weight], quantized: IndexedGraph) -> Iterator[str]:
+    """Yield why a layer's weights are rounded badly: their scale is wrong, too coarse, or one for all channels."""
     for weight in weights:
         if weight.exact.ndim < 2 or not weight.exact.any():
             continue
@@ -62,6 +66,7 @@ def _channel_axis(node: NodeProto) -> int | None:
 
 
 def activation_causes(uses: list[RangeUse]) -> Iterator[str]:
+    """Yield why a layer's activations are rounded badly: their calibrated range is too narrow, or far too wide."""
     if clipping := [use for use in uses if use.mostly_clips]:
         use = max(clipping, key=lambda each: each.clipped)
         yield (
@@ -77,6 +82,7 @@ def activation_causes(uses: list[RangeUse]) -> Iterator[str]:
 
 
 def dynamic_causes(peak_ratio: float) -> Iterator[str]:
+    """Yield a cause for a dynamically quantized layer, if outliers stretch the range of its input."""
     if peak_ratio >= _OUTLYING:
         yield (
             f"Outliers stretch the range of its input: the largest value is {peak_ratio:,.0f} times the median. "

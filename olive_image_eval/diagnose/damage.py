@@ -1,7 +1,7 @@
-"""Ranks layers by how far the outputs move when each is put back in float.
+"""Ranks layers by how far the model's outputs move when that layer alone is quantized.
 
-All other layers are in float already. Otherwise one bad layer would hide a second, and the layers after it would be
-blamed for clipping what it got wrong.
+All other layers stay in float for the measurement. Otherwise one bad layer would hide a second, and the layers after it
+would be blamed for clipping what it got wrong.
 """
 
 import math
@@ -34,6 +34,7 @@ from olive_image_eval.tasks import task_of
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
+"""One measurement: a layer, and the part of its quantization that is switched on."""
 Distance = Callable[[NDArray[Any], NDArray[Any]], float]
 
 # A few images tell the large errors from the small. Only the large ones are then measured on the rest.
@@ -53,7 +54,10 @@ def rank_layers(
     options: ExplainOptions,
     progress: Progress = lambda done, total: None,
 ) -> list[tuple[QuantizedLayer, Layer]]:
-    """Worst first. `run` has scored the reference, and says which of its outputs counts."""
+    """Measure the damage of each layer, and return the layers with their figures and causes, the worst first.
+
+    `run` is a run that scored the reference. It says which task the model has, and which of its outputs counts.
+    """
     sample = replace(images, selection=seeded_order(images.selection, images.seed)).examples(options.probe_images)
     feeds = list(feeds_of(with_constant_inputs(reference, options), sample))
     kernels = Kernels(layered, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
@@ -76,7 +80,7 @@ def rank_layers(
 
 
 def inferences_to_rank(model: ModelFile, options: ExplainOptions) -> int:
-    """About how many `rank_layers` runs, told before the graph is taken apart."""
+    """Estimate how many inferences `rank_layers` will run, without taking the graph apart."""
     heavy = sum(count for name, count in model.operators.items() if is_heavy(name))
     return 2 * heavy * _SCREENING_IMAGES + (_FINALISTS + _CLIPPING_FINALISTS) * options.probe_images
 
@@ -111,6 +115,7 @@ def _mean_errors(
     threads: int,
     progress: Progress,
 ) -> dict[Probe, float]:
+    """Return the mean error of each probe. All are measured on a few images, and only the worst on the rest."""
     errors: dict[Probe, list[float]] = defaultdict(list)
 
     def measure_all(chosen: list[Probe], places: range) -> None:
@@ -143,6 +148,7 @@ def _measure(
     output: str,
     distance: Distance,
 ) -> list[float]:
+    """Return the error that each probe causes on one image."""
     exact = switchable.outputs(feed)[output]
     overflows = kernels.errors(switchable.activations(feed)) if any(part == "saturation" for _, part in probes) else {}
 
@@ -159,7 +165,10 @@ def _measure(
 
 
 def _distance_for(run: RunFacts) -> Distance:
-    """Where scores compete, a shift of all alike changes no answer. In any other output it counts."""
+    """Return the function that says how far an output is from the float model's.
+
+    Where the scores compete, as in a softmax, shifting them all alike changes no answer, so that does not count.
+    """
     output = run.models[0].output
     compete = task_of(run).scores_compete and output is not None and math.prod(output.shape or ()) > 1
 

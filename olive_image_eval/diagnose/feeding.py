@@ -1,4 +1,4 @@
-"""Images as the inputs of a graph of our own making, which takes what the reference takes."""
+"""Turns images into inputs for the graphs that a diagnosis builds, which take the same inputs as the reference."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ from olive_image_eval.tasks.zero_shot.prompts import TOKENS
 
 
 def with_constant_inputs(reference: ModelFile, options: TaskOptions) -> ModelFile:
-    """Refuses a graph that only the zero-shot task knows how to feed."""
+    """Return the reference with the values of `--constant-inputs`. Raise EvalError if it still needs texts."""
     file = reference.with_constants(read_npz(options.constant_inputs)) if options.constant_inputs else reference
     if any(each.name == TOKENS for each in file.inputs):
         raise EvalError(
@@ -24,7 +24,7 @@ def with_constant_inputs(reference: ModelFile, options: TaskOptions) -> ModelFil
 
 
 def feeds_of(reference: ModelFile, images: Iterable[Tensors]) -> Iterator[Arrays]:
-    """One for each image. A fixed batch is filled with copies."""
+    """Yield the reference's inputs for each image. A fixed batch size is filled with copies of that image."""
     feeder = None
     for image in images:
         feeder = feeder or Feeder(reference, image)

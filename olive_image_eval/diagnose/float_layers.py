@@ -1,4 +1,4 @@
-"""Which layers to leave in float first, and how to tell the quantizer so."""
+"""Chooses the layers to leave in float, and writes that choice into the quantizer's settings."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,22 @@ UNNAMED_NODES = "Nodes without names cannot be kept in float. Export the model w
 
 @dataclass(frozen=True)
 class FloatLayer:
+    """A layer that can be left in float, with its share of the model's error."""
+
     name: str
     damage: float
     nodes: list[str]
-    """What `nodes_to_exclude` must list."""
+    """The names that `nodes_to_exclude` must list to leave it in float."""
 
 
 def worst_first(
     ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, model: ModelFile, warnings: list[str]
 ) -> list[FloatLayer]:
-    """Return the layers of `model` that may stay in float, worst first. It stops before too few weights are left."""
+    """Return the layers of `model` that may stay in float, the worst first.
+
+    The list ends before too few quantized weights would be left. A layer whose nodes have no names is passed over, with
+    a sentence added to `warnings`.
+    """
     quantized = [weight for layer in layered.layers for weight in layer.weights]
     share_of_one = (model.quantized_share or 0) / (sum(weight.exact.size for weight in quantized) or 1)
     worst = []
@@ -39,12 +45,13 @@ def worst_first(
 
 
 def in_float(settings: Settings, layers: list[FloatLayer]) -> Settings:
+    """Return a copy of a quantization pass's settings that leaves these layers in float."""
     names = [*(settings.get("nodes_to_exclude") or []), *(node for layer in layers for node in layer.nodes)]
     return {**settings, "nodes_to_exclude": list(dict.fromkeys(names))}
 
 
 def _nodes_for_float(layer: QuantizedLayer, layered: LayeredModel) -> list[str]:
-    """In a static model, the readers of the layer's output are among them.
+    """Return the nodes to exclude for a layer. In a static model, the readers of its output are among them.
 
     They would round it again, and ONNX Runtime quantizes a float Conv or Gemm that lies between a DQ and a Q node when
     it loads the model.

@@ -19,13 +19,14 @@ from olive_image_eval.runners.onnx.session_options import build_session_options
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 DYNAMIC_QUANTIZE = "DynamicQuantizeLinear"
 UNPACKED = "Unpacked"
-"""Ours, in the place of a DQ node: it takes weights that are floats again already, and their scales."""
+"""An operator of our own, which stands where a DQ node would. Its inputs are weights that were already turned back into
+floats, and their scales."""
 Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Route:
-    """How a value reaches a node."""
+    """The way by which a value reaches a node: the tensor that it comes from, and the rounding on the way."""
 
     source: str
     steps: tuple[NodeProto, ...]
@@ -33,10 +34,17 @@ class Route:
 
     @property
     def is_dynamic(self) -> bool:
+        """Whether the value is quantized with a range that is computed anew for each input."""
         return bool(self.steps) and self.steps[0].op_type == DYNAMIC_QUANTIZE
 
 
-class Graph:
+class IndexedGraph:
+    """An ONNX model with its constants, and the producer and the consumers of each tensor, by name.
+
+    `steps` are the QuantizeLinear (Q) and DequantizeLinear (DQ) nodes that only round a value, and `nodes` are those
+    that compute.
+    """
+
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.constants: dict[str, TensorProto] = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -59,12 +67,16 @@ class Graph:
         self.nodes = [node for node in computing if not self._is_step(node)]
 
     @classmethod
-    def load(cls, path: Path) -> "Graph":
+    def load(cls, path: Path) -> "IndexedGraph":
+        """Read a model with its weights, and index it."""
         with ort_errors(f"Cannot load {path}", "If its weights are links to other files, copy them beside it."):
             return cls(onnx.load(path, format="protobuf"))
 
     def _is_step(self, node: NodeProto) -> bool:
-        """Not a lone DQ that turns pixels into floats, nor a Q whose scale other nodes compute."""
+        """Return whether a node only rounds a value.
+
+        A lone DQ that turns pixels into floats does more than that, and so does a Q whose scale other nodes compute.
+        """
         before = self.producer.get(node.input[0]) if node.input else None
         if node.op_type == DYNAMIC_QUANTIZE:
             return all(reader.op_type == DEQUANTIZE for reader in self.consumers[node.output[0]])
@@ -77,6 +89,7 @@ class Graph:
         return node.input[0] in self.constants or (before is not None and before.op_type == QUANTIZE)
 
     def route(self, name: str) -> Route:
+        """Follow a tensor back through its Q and DQ nodes, and return the way that it took."""
         steps: list[NodeProto] = []
         while name in self.producer and self._is_step(self.producer[name]):
             steps.insert(0, self.producer[name])
@@ -84,7 +97,7 @@ class Graph:
         return Route(name, tuple(steps))
 
     def readers(self, name: str) -> list[NodeProto]:
-        """The nodes that compute with a value, whether or not it is quantized on the way."""
+        """Return the nodes that compute with a value, whether or not it is quantized on the way."""
         return [
             reader
             for node in self.consumers[name]
@@ -92,12 +105,13 @@ class Graph:
         ]
 
     def array(self, name: str) -> NDArray[Any]:
+        """Return the values of a constant."""
         return numpy_helper.to_array(self.constants[name])
 
     def extract(
         self, nodes: Iterable[NodeProto], inputs: Sequence[ValueInfoProto], outputs: Iterable[str]
     ) -> ModelProto:
-        """A model of these nodes alone, with the constants that they read."""
+        """Return a model of these nodes alone, with the constants that they read."""
         unique = list({node.output[0]: node for node in nodes}.values())
         read = dict.fromkeys(name for node in unique for name in node.input if name in self.constants)
         graph = helper.make_graph(
@@ -109,8 +123,8 @@ class Graph:
         return helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=max(4, self.model.ir_version))
 
 
-class Runner:
-    """A graph of our own making, on one thread of the CPU. It may be called from several threads at once."""
+class CpuSession:
+    """Runs a graph that a diagnosis built, on one thread of the CPU. Several threads may call it at once."""
 
     def __init__(self, model: ModelProto, session_options: dict[str, str] | None = None) -> None:
         options = build_session_options(session_options or {}, threads=1)
@@ -120,6 +134,7 @@ class Runner:
             raise EvalError(f"The layers of these models cannot be run apart on the CPU: {error}") from None
 
     def __call__(self, feed: Arrays, names: Sequence[str] | None = None) -> Arrays:
+        """Run the graph, and return the named outputs, or all of them."""
         names = names or [output.name for output in self._session.get_outputs()]
         with ort_errors("The models failed on the CPU", "Check that --preprocess is their own."):
             return dict(zip(names, self._session.run(names, feed), strict=True))

@@ -22,7 +22,7 @@ STATIC_PASS, DYNAMIC_PASS, FLOAT16_PASS = "OnnxStaticQuantization", "OnnxDynamic
 
 _PER_CHANNEL_OPSET = 13
 _FLOAT16_SCALES_OPSET = 19
-_WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # The quantizer folds constants itself, but not at all where its symbolic shape inference fails.
 _FOLD = {"type": FOLDING_PASS, "skip_symbolic_shape": True}
 # With a scale per channel, the quantizer crashes on a bias that is not a vector, even if it is to stay in float.
@@ -59,7 +59,7 @@ class GraphNeeds:
         graph = model.graph
         initializers, shapes = {tensor.name for tensor in graph.initializer}, _constant_shapes(graph)
         is_weight = [value.name in initializers for value in graph.input]
-        layer_inputs = {name for node in graph.node if node.op_type in _WEIGHTED_OPS for name in node.input[:2]}
+        layer_inputs = {name for node in graph.node if node.op_type in WEIGHTED_OPS for name in node.input[:2]}
         float16_share = _float16_share(graph)
         opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
         wanted = _FLOAT16_SCALES_OPSET if float16_share else _PER_CHANNEL_OPSET
@@ -168,7 +168,7 @@ def _constant_shapes(graph: GraphProto) -> dict[str, tuple[int, ...] | None]:
 
 
 def _has_row_bias(graph: GraphProto, shapes: dict[str, tuple[int, ...] | None]) -> bool:
-    """Look at each Gemm's bias, and at each Add that ONNX Runtime would fuse with the product before it into a Gemm."""
+    """Return whether a bias is no vector, in a Gemm or in an Add that ONNX Runtime would fuse into a Gemm."""
     products = {node.output[0] for node in graph.node if node.op_type in ("MatMul", "Gemm") and node.input[1] in shapes}
     for node in graph.node:
         if node.op_type == "Gemm" and len(node.input) > 2 and node.input[2] in shapes:

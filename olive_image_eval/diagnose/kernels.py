@@ -1,21 +1,27 @@
-"""What saturation does to each layer: its integer kernel as this CPU runs it, less the same kernel without overflow."""
+"""Measures the error that saturation adds to each layer.
+
+On an x86 CPU without VNNI, sums of int8 products can overflow. The error is the output of the layer's integer kernel as
+this CPU runs it, minus that of ONNX Runtime's slower kernel, which cannot overflow.
+"""
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from olive_image_eval.diagnose.graph import Arrays, Runner
+from olive_image_eval.diagnose.graph import Arrays, CpuSession
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer, Weight, grid
-
-_PRODUCTS = ("Conv", "Gemm", "MatMul")
+from olive_image_eval.facts import HEAVY_OPERATORS
 
 
 class Kernels:
-    """All layers that can saturate, side by side in one model, each fed with its float input."""
+    """The integer kernels of all layers that can saturate, side by side in one model.
+
+    Each is fed the input that it has in the float model. Unless the CPU `saturates`, there are none.
+    """
 
     def __init__(self, layered: LayeredModel, saturates: bool) -> None:
         self._layered = layered
         self.tensors: dict[QuantizedLayer, str] = {}
-        """The tensor of the float graph that each such layer makes."""
+        """For each layer that can saturate, the name of its output in the float graph."""
         self._inputs: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
         quantized, tensors = layered.matching.quantized, layered.matching.tensors
@@ -39,11 +45,11 @@ class Kernels:
         if nodes:
             inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in self._inputs]
             model = quantized.extract(nodes, inputs, self._outputs)
-            self._real, self._exact = Runner(model), Runner(model, {"session.x64quantprecision": "1"})
+            self._real, self._exact = CpuSession(model), CpuSession(model, {"session.x64quantprecision": "1"})
 
     def _can_saturate(self, weight: Weight) -> bool:
         node, quantized = weight.pair.quantized, self._layered.matching.quantized
-        if node.op_type not in _PRODUCTS or weight.at != 1 or weight.exact.dtype != np.float32:
+        if node.op_type not in HEAVY_OPERATORS or weight.at != 1 or weight.exact.dtype != np.float32:
             return False
         first, *others = map(quantized.route, filter(None, node.input))
         if first.is_dynamic and node.output[0] not in quantized.integer_forms:
@@ -53,7 +59,7 @@ class Kernels:
         return has_input and is_int8 and all(route.source in quantized.constants for route in others)
 
     def errors(self, activations: Arrays) -> Arrays:
-        """By the tensors of the float graph."""
+        """Return each layer's saturation error on these float activations, by the name of its float output."""
         feed = {ours: activations[theirs] for ours, theirs in self._inputs.items()}
         real, exact = self._real(feed), self._exact(feed)
         return {theirs: real[ours] - exact[ours] for ours, theirs in self._outputs.items()}

@@ -1,7 +1,7 @@
-"""A quantized model as layers.
+"""Splits a quantized model into layers, each with the weights and the activations that it rounds.
 
-A layer owns its weights and, in a static model, the rounding of its output, wherever that is repeated. In a dynamic
-model it owns the rounding of its input.
+A layer owns its weights. In a static model it also owns the rounding of its output, and every repetition of that
+rounding. In a dynamic model it owns the rounding of its input.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, UNPACKED, Arrays, Graph, Route, Runner
+from olive_image_eval.diagnose.graph import (
+    DEQUANTIZE,
+    DYNAMIC_QUANTIZE,
+    UNPACKED,
+    Arrays,
+    CpuSession,
+    IndexedGraph,
+    Route,
+)
 from olive_image_eval.diagnose.matching import Matching, MismatchError, NodePair, match
 from olive_image_eval.diagnose.opaque import opaque_operators
 from olive_image_eval.diagnose.preparation import float_forms, node_name, origin_of, without_gemm
@@ -24,14 +32,17 @@ _QUANTIZE_AGAIN = 'Quantize it with OnnxDynamicQuantization, or OnnxStaticQuanti
 _LARGEST_GRAPH = 2 * 10**9
 _VALUES_COMPARED = 100_000
 _ALIKE = 0.9
-"""The cosine of a weight and its rounded copy. Those of two trainings have about 0."""
+"""The least cosine between a weight tensor and its rounded copy. The weights of two separate trainings have a cosine of
+about 0."""
 
 
 @dataclass(frozen=True)
 class Weight:
+    """A quantized constant of a node, with its `exact` values from the float model and its `rounded` ones."""
+
     pair: NodePair
     at: int
-    """Its place among the node's inputs."""
+    """Its index among the node's inputs."""
     route: Route
     exact: NDArray[Any]
     rounded: NDArray[Any]
@@ -39,19 +50,24 @@ class Weight:
 
 @dataclass(frozen=True)
 class Activation:
+    """A computed tensor that the quantized model rounds."""
+
     tensor: str
-    """In the float graph."""
+    """Its name in the float graph."""
     unclipped: str
-    """The same, before any Relu or Clip that the quantizer dropped."""
+    """The name of the same tensor before any Relu or Clip that the quantizer dropped."""
     route: Route
 
     @property
     def name(self) -> str:
+        """The name of the rounded tensor in the quantized graph."""
         return str(self.route.steps[-1].output[0])
 
 
 @dataclass(eq=False)
 class QuantizedLayer:
+    """A node of the reference, with all weights and activations whose rounding counts as its doing."""
+
     name: str
     op_type: str
     weights: list[Weight] = field(default_factory=list)
@@ -60,16 +76,19 @@ class QuantizedLayer:
 
 @dataclass(frozen=True)
 class LayeredModel:
+    """The layers of a quantized model, and the matching of its graph with the float one."""
+
     matching: Matching
     layers: list[QuantizedLayer]
 
 
 def split_into_layers(
-    reference: ModelFile, candidate: ModelFile, forms: Callable[[Graph], Iterable[Graph]] | None = None
+    reference: ModelFile, candidate: ModelFile, forms: Callable[[IndexedGraph], Iterable[IndexedGraph]] | None = None
 ) -> LayeredModel:
-    """Raises EvalError unless the candidate is the reference in QDQ, dynamic or weight-only form. It runs neither.
+    """Match the candidate's graph with the reference's, and return its layers, without running either model.
 
-    `forms` gives what the quantizer may have been handed in the reference's place.
+    It raises EvalError unless the candidate is the reference in QDQ, dynamic or weight-only form. `forms` takes the
+    reference's graph, and gives the graphs that the quantizer may have been handed in its place.
     """
     if reference.quantized:
         raise EvalError(f"The reference {reference.path} is quantized. Give the float model first, then the other.")
@@ -77,7 +96,7 @@ def split_into_layers(
         raise EvalError(
             f"{reference.path} is over 2 GB, the most that one ONNX graph can hold while it is taken apart."
         )
-    quantized, original = _load_qdq(candidate), Graph.load(reference.path)
+    quantized, original = _load_qdq(candidate), IndexedGraph.load(reference.path)
     for form in forms(original) if forms else float_forms(original, is_dynamic=candidate.batch_dependent):
         try:
             return _layered(match(quantized, without_gemm(form) if candidate.batch_dependent else form), original)
@@ -89,10 +108,10 @@ def split_into_layers(
     )
 
 
-def _load_qdq(candidate: ModelFile) -> Graph:
+def _load_qdq(candidate: ModelFile) -> IndexedGraph:
     if not candidate.quantized:
         raise EvalError(f"{candidate.path} is not a QDQ model: nothing in it is quantized. {_QUANTIZE_AGAIN}")
-    graph = as_qdq(Graph.load(candidate.path))
+    graph = as_qdq(IndexedGraph.load(candidate.path))
     kinds = opaque_operators(candidate) or sorted({node.op_type for node in graph.nodes if _computes_in_integers(node)})
     if kinds or not graph.steps:
         has = ", ".join(kinds) or "no QuantizeLinear and DequantizeLinear pairs in its main graph"
@@ -106,7 +125,7 @@ def _computes_in_integers(node: NodeProto) -> bool:
     return node.op_type in (DYNAMIC_QUANTIZE, "MatMulNBits") or "Integer" in node.op_type
 
 
-def _layered(matching: Matching, reference: Graph) -> LayeredModel:
+def _layered(matching: Matching, reference: IndexedGraph) -> LayeredModel:
     layers: dict[str, QuantizedLayer] = {}
 
     def layer_of(pair: NodePair) -> QuantizedLayer:
@@ -125,7 +144,10 @@ def _layered(matching: Matching, reference: Graph) -> LayeredModel:
 
 
 def _require_same_float_weights(matching: Matching) -> None:
-    """No probe would find a difference in a layer that is not quantized, so its damage would fall on the others."""
+    """Raise MismatchError if weights that are not quantized differ between the models.
+
+    No probe would find that difference, so its damage would be blamed on other layers.
+    """
     quantized, original = matching.quantized, matching.original
     for pair in matching.pairs:
         for ours, theirs in zip(pair.quantized.input, pair.original.input, strict=False):
@@ -154,7 +176,7 @@ def _weights(matching: Matching) -> list[Weight]:
     return weights
 
 
-def _dequantized(routes: list[Route], quantized: Graph) -> Arrays:
+def _dequantized(routes: list[Route], quantized: IndexedGraph) -> Arrays:
     known = {
         each.steps[0].output[0]: quantized.array(each.source) for each in routes if each.steps[0].op_type == UNPACKED
     }
@@ -162,7 +184,7 @@ def _dequantized(routes: list[Route], quantized: Graph) -> Arrays:
         return known
     steps = [step for route in routes for step in route.steps]
     model = quantized.extract(steps, [], [route.steps[-1].output[0] for route in routes])
-    return known | Runner(model, {"graph_optimization_level": "disable_all"})({})
+    return known | CpuSession(model, {"graph_optimization_level": "disable_all"})({})
 
 
 def _cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
@@ -176,8 +198,12 @@ def _activation_routes(matching: Matching) -> list[Route]:
     return [route for route in routes if route.steps and route.source in matching.tensors]
 
 
-def _owner(route: Route, makers: dict[str, NodePair], quantized: Graph) -> NodePair:
-    """A MaxPool or a Reshape repeats the rounding of its input, and the model's input belongs to its first reader."""
+def _owner(route: Route, makers: dict[str, NodePair], quantized: IndexedGraph) -> NodePair:
+    """Return the node whose layer owns the rounding on this route.
+
+    A MaxPool or a Reshape only repeats the rounding of its input, so the node before it is the owner. The rounding of
+    the model's input belongs to its first reader.
+    """
     if route.is_dynamic:
         return makers[quantized.consumers[route.steps[-1].output[0]][0].output[0]]
     if route.source not in makers:
@@ -191,8 +217,8 @@ def _owner(route: Route, makers: dict[str, NodePair], quantized: Graph) -> NodeP
     return maker
 
 
-def grid(step: NodeProto, quantized: Graph) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The scale and the zero point of a Q or DQ node."""
+def grid(step: NodeProto, quantized: IndexedGraph) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the scale and the zero point of a Q or DQ node."""
     if len(step.input) > 2 and step.input[2]:
         return quantized.array(step.input[1]), quantized.array(step.input[2])
     is_weight = step.op_type in (DEQUANTIZE, UNPACKED) and step.input[0] in quantized.constants

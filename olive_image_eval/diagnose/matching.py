@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from olive_image_eval.diagnose.graph import QUANTIZE, Graph
+from olive_image_eval.diagnose.graph import QUANTIZE, IndexedGraph
 
 # A quantizer drops these where the range of the integers does their work.
 _DROPPED = ("Relu", "Clip")
@@ -16,11 +16,13 @@ _Place = tuple[str, tuple[tuple[int, str], ...]]
 
 
 class MismatchError(Exception):
-    """The message says where the graphs part."""
+    """The quantized graph was not made from the float one. The message says where they differ."""
 
 
 @dataclass(frozen=True)
 class NodePair:
+    """A node of the quantized graph, and the node of the float graph that it was made from."""
+
     quantized: NodeProto
     original: NodeProto
     dropped: tuple[NodeProto, ...]
@@ -29,14 +31,17 @@ class NodePair:
 
 @dataclass
 class Matching:
-    quantized: Graph
-    original: Graph
+    """Which nodes and tensors of a quantized graph correspond to which of the float graph."""
+
+    quantized: IndexedGraph
+    original: IndexedGraph
     pairs: list[NodePair] = field(default_factory=list)
     tensors: dict[str, str] = field(default_factory=dict)
-    """Each computed tensor of the quantized graph, and the float graph's tensor that it stands for."""
+    """For each computed tensor of the quantized graph, the name of the float graph's tensor that it stands for."""
 
 
-def match(quantized: Graph, original: Graph) -> Matching:
+def match(quantized: IndexedGraph, original: IndexedGraph) -> Matching:
+    """Pair each computing node of the quantized graph with one of the float graph, or raise MismatchError."""
     if (len(quantized.inputs), len(quantized.outputs)) != (len(original.inputs), len(original.outputs)):
         raise MismatchError("they differ in the number of inputs or outputs")
     matching = Matching(quantized, original, tensors=dict(zip(quantized.inputs, original.inputs, strict=True)))
@@ -58,11 +63,13 @@ def match(quantized: Graph, original: Graph) -> Matching:
     return matching
 
 
-def _place(node: NodeProto, reads: list[str], original: Graph) -> _Place:
+def _place(node: NodeProto, reads: list[str], original: IndexedGraph) -> _Place:
+    """Return what identifies a node's place in the float graph: its operator, and the computed tensors it reads."""
     return node.op_type, tuple((at, name) for at, name in enumerate(reads) if name and name not in original.constants)
 
 
 def _fits(node: NodeProto, peer: NodeProto, matching: Matching) -> bool:
+    """Return whether two nodes have the same integer attributes, and weights of the same shapes."""
     theirs = {attribute.name: (attribute.i, list(attribute.ints)) for attribute in peer.attribute}
     if any(theirs.get(each.name, (each.i, list(each.ints))) != (each.i, list(each.ints)) for each in node.attribute):
         return False
@@ -75,17 +82,21 @@ def _fits(node: NodeProto, peer: NodeProto, matching: Matching) -> bool:
 
 
 def _closest(node: NodeProto, peers: list[NodeProto], matching: Matching) -> NodeProto:
-    """Several nodes may read the same tensor, such as a transformer's query, key and value."""
+    """Return the peer that is most like a node. There are several for a transformer's query, key and value."""
     if not peers:
         name = node.name or node.output[0]
         raise MismatchError(f"the reference has no {node.op_type} with the inputs and the shape of {name!r}")
     if len(peers) == 1:
         return peers[0]
-    return max(peers, key=lambda peer: (_likeness(node, peer, matching), peer.output == node.output))
+    return max(peers, key=lambda peer: (_similarity(node, peer, matching), peer.output == node.output))
 
 
-def _likeness(node: NodeProto, peer: NodeProto, matching: Matching) -> float:
-    """The share of the values of their constants that are on the same side of the median, or for integers equal."""
+def _similarity(node: NodeProto, peer: NodeProto, matching: Matching) -> float:
+    """Return how alike two nodes' constants are, plus 1 if the nodes have the same name.
+
+    A float constant scores the share of its values that lie on the same side of the median in both nodes. An integer
+    constant scores the share that are equal.
+    """
     shares = [0.0]
     for ours, theirs in zip((matching.quantized.route(name).source for name in node.input), peer.input, strict=False):
         if ours in matching.quantized.constants and theirs in matching.original.constants:

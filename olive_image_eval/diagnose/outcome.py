@@ -1,8 +1,8 @@
-"""What `repair` found and what it costs: `repair.json`, and the same in sentences."""
+"""Describes what `repair` found and what the repair costs, as `repair.json` and in sentences."""
 
 import json
 
-from olive_image_eval.diagnose.search import SearchResult, Trial
+from olive_image_eval.diagnose.search import RepairTrial, SearchResult
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.facts import Facts
 from olive_image_eval.gate.result import ModelResult
@@ -11,7 +11,7 @@ _LAYERS_NAMED = 3
 
 
 class Cost(Facts):
-    """One model on the images of the verdict. The three models were timed in the same rounds."""
+    """The accuracy, latency and size of one model. The three models of a repair are timed in the same rounds."""
 
     top1: float | None
     latency_ms: float | None
@@ -19,6 +19,7 @@ class Cost(Facts):
 
     @classmethod
     def of(cls, model: ModelResult) -> "Cost":
+        """Take the figures from a model's result in the report."""
         return cls(
             top1=getattr(model, "top1", None),
             latency_ms=model.latency.median_ms if model.latency else None,
@@ -27,8 +28,10 @@ class Cost(Facts):
 
 
 class Outcome(Facts):
-    best: Trial
-    trials: list[Trial]
+    """The content of `repair.json`: every trial, and the figures of the float, failing and repaired models."""
+
+    best: RepairTrial
+    trials: list[RepairTrial]
     search_images: int
     reference: Cost
     failing: Cost
@@ -36,6 +39,7 @@ class Outcome(Facts):
 
 
 def describe_search(found: SearchResult, start: Settings) -> str:
+    """Return a sentence on how the best trial differs from the `start` settings, and whether it kept the limits."""
     best = found.best
     defaults = {"per_channel": False, "reduce_range": False, "calibrate_method": "MinMax"}
     changes = [
@@ -53,6 +57,7 @@ def describe_search(found: SearchResult, start: Settings) -> str:
 
 
 def describe_cost(outcome: Outcome) -> str:
+    """Return a sentence with the latency, size and accuracy of the repaired, failing and float models."""
     models = {"repaired": outcome.repaired, "failing": outcome.failing, "float": outcome.reference}
     return "Cost: " + "; ".join(f"{name} {_figures(cost)}" for name, cost in models.items()) + "."
 

@@ -1,4 +1,4 @@
-"""The float model as Olive's quantizer sees it: shapes inferred, constants folded, and some nodes fused."""
+"""Prepares a float model as Olive does before it quantizes: it infers shapes, folds constants and fuses nodes."""
 
 import contextlib
 import io
@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, version_converter
 from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.quantization.preprocess import quant_pre_process
 
-from olive_image_eval.diagnose.graph import Graph
+from olive_image_eval.diagnose.graph import IndexedGraph
 from olive_image_eval.diagnose.graph_needs import (
     DYNAMIC_PASS,
     FOLDING_PASS,
@@ -26,7 +26,10 @@ from olive_image_eval.diagnose.graph_needs import (
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """ONNX Runtime's quantization tools print, and advise through the root logger, which would give it a handler."""
+    """Keep ONNX Runtime's quantization tools quiet inside the block.
+
+    They print, and they log through the root logger, which would install a handler on it for the whole process.
+    """
     nowhere = logging.NullHandler()
     logging.root.addHandler(nowhere)
     try:
@@ -37,7 +40,10 @@ def silenced() -> Iterator[None]:
 
 
 def prepare(model: ModelProto, folder: Path, *, skip: bool = False, symbolic_shapes: bool = True) -> Path:
-    """Like Olive, it settles for the model as it is when the preparation fails."""
+    """Save the prepared model in `folder`, and return its path.
+
+    With `skip`, or if the preparation fails, that is the unchanged model. Olive falls back in the same way.
+    """
     original, prepared = folder.absolute() / "original.onnx", folder.absolute() / "prepared.onnx"
     onnx.save(model, original)
     if skip:
@@ -68,8 +74,11 @@ def after_passes(model: ModelProto, passes: Passes) -> ModelProto:
     return model
 
 
-def float_forms(original: Graph, *, is_dynamic: bool) -> Iterator[Graph]:
-    """What a quantizer may have been given, cheapest first: symbolic shape inference makes ONNX Runtime load torch."""
+def float_forms(original: IndexedGraph, *, is_dynamic: bool) -> Iterator[IndexedGraph]:
+    """Yield the forms of the float model that a quantizer may have been given.
+
+    The cheapest come first, because symbolic shape inference makes ONNX Runtime load torch.
+    """
     yield original
     passes = GraphNeeds.of(original.model).passes_before(DYNAMIC_PASS if is_dynamic else STATIC_PASS)
     starts = [original.model, *([after_passes(original.model, passes)] if passes else [])]
@@ -77,25 +86,29 @@ def float_forms(original: Graph, *, is_dynamic: bool) -> Iterator[Graph]:
         yield from (as_olive_prepares(model, symbolic_shapes=symbolic_shapes) for model in starts)
 
 
-def as_olive_prepares(model: ModelProto, *, symbolic_shapes: bool = True) -> Graph:
+def as_olive_prepares(model: ModelProto, *, symbolic_shapes: bool = True) -> IndexedGraph:
+    """Return the graph of the prepared model, and leave no file behind."""
     with tempfile.TemporaryDirectory() as scratch:
-        return Graph.load(prepare(model, Path(scratch), symbolic_shapes=symbolic_shapes))
+        return IndexedGraph.load(prepare(model, Path(scratch), symbolic_shapes=symbolic_shapes))
 
 
-def without_gemm(graph: Graph) -> Graph:
-    """The dynamic quantizer's first step: each Gemm becomes a MatMul and an Add, whose names it then goes by."""
+def without_gemm(graph: IndexedGraph) -> IndexedGraph:
+    """Return the graph with each Gemm replaced by a MatMul and an Add.
+
+    The dynamic quantizer does this first, and from then on knows the nodes by their new names.
+    """
     model = ONNXModel(ModelProto.FromString(graph.model.SerializeToString()))
     model.replace_gemm_with_matmul()
-    return Graph(model.model)
+    return IndexedGraph(model.model)
 
 
 def node_name(node: NodeProto) -> str:
-    """A node without a name goes by its output."""
+    """Return the name of a node or, if it has none, the name of its output."""
     return node.name or node.output[0]
 
 
-def origin_of(node: NodeProto, prepared: Graph, reference: Graph) -> NodeProto:
-    """The node of the reference that a node of the prepared graph came from."""
+def origin_of(node: NodeProto, prepared: IndexedGraph, reference: IndexedGraph) -> NodeProto:
+    """Return the node of the reference that a node of the prepared graph came from."""
     # A fusion keeps the name of its first node, or adds to it after a slash.
     named: list[NodeProto] = [
         each for each in reference.nodes if each.name and f"{node.name}/".startswith(f"{each.name}/")

@@ -1,11 +1,11 @@
-"""A dynamic or weight-only graph, rewritten as float operators between Q and DQ nodes, which is all that we probe."""
+"""Rewrites a dynamic or weight-only graph as float operators between Q and DQ nodes, the only form that is probed."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, UNPACKED, Graph, Runner
+from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, UNPACKED, CpuSession, IndexedGraph
 
 _INTEGER_PRODUCTS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 _NBITS_BIAS_AT = 5
@@ -15,12 +15,12 @@ _NBITS_BIAS_AT = 5
 class _Rewrite:
     old: list[NodeProto]
     new: list[NodeProto]
-    """They take the place of the last old node, and end in its output."""
+    """The nodes that take the place of the last old node. They end in its output."""
     constants: list[TensorProto] = field(default_factory=list)
 
 
-def as_qdq(graph: Graph) -> Graph:
-    """Nodes that fit none of the quantizers' patterns stay as they are."""
+def as_qdq(graph: IndexedGraph) -> IndexedGraph:
+    """Return the graph in QDQ form. Nodes that fit none of the quantizers' patterns stay as they are."""
     rewrites = [each for node in graph.model.graph.node if (each := _rewrite(node, graph))]
     if not rewrites:
         return graph
@@ -30,14 +30,14 @@ def as_qdq(graph: Graph) -> Graph:
     del model.graph.node[:]
     model.graph.node.extend(new for node in graph.model.graph.node for new in replacement.get(node.output[0], [node]))
     model.graph.initializer.extend(constant for each in rewrites for constant in each.constants)
-    rewritten = Graph(model)
+    rewritten = IndexedGraph(model)
     rewritten.integer_forms = {
         each.old[-1].output[0]: each.old for each in rewrites if any(n.op_type == "MatMulInteger" for n in each.old)
     }
     return rewritten
 
 
-def _rewrite(node: NodeProto, graph: Graph) -> _Rewrite | None:
+def _rewrite(node: NodeProto, graph: IndexedGraph) -> _Rewrite | None:
     if node.op_type in _INTEGER_PRODUCTS:
         return _integer_product(node, graph)
     if node.op_type == "MatMulNBits" and not any(node.input[_NBITS_BIAS_AT:]):
@@ -47,19 +47,19 @@ def _rewrite(node: NodeProto, graph: Graph) -> _Rewrite | None:
     return None
 
 
-def _only_reader(node: NodeProto, op_type: str, graph: Graph) -> NodeProto | None:
+def _only_reader(node: NodeProto, op_type: str, graph: IndexedGraph) -> NodeProto | None:
     readers = graph.consumers[node.output[0]]
     return readers[0] if len(readers) == 1 and readers[0].op_type == op_type else None
 
 
-def _other_maker(node: NodeProto, known: NodeProto, op_type: str, graph: Graph) -> NodeProto | None:
-    """What makes the input of `node` that `known` does not."""
+def _other_maker(node: NodeProto, known: NodeProto, op_type: str, graph: IndexedGraph) -> NodeProto | None:
+    """Return the node of this type that makes the input of `node` which does not come from `known`."""
     makers = (graph.producer.get(name) for name in node.input if name != known.output[0])
     return next((maker for maker in makers if maker and maker.op_type == op_type), None)
 
 
-def _integer_product(node: NodeProto, graph: Graph) -> _Rewrite | None:
-    """The integers are multiplied, cast to float, and multiplied by the product of their two scales."""
+def _integer_product(node: NodeProto, graph: IndexedGraph) -> _Rewrite | None:
+    """Rewrite a product of integers that is then cast to float and multiplied by its operands' two scales."""
     cast = _only_reader(node, "Cast", graph)
     scaled = cast and _only_reader(cast, "Mul", graph)
     scales = cast and scaled and _other_maker(scaled, cast, "Mul", graph)
@@ -90,8 +90,8 @@ def _integer_product(node: NodeProto, graph: Graph) -> _Rewrite | None:
     return rewrite
 
 
-def _integer_table(node: NodeProto, graph: Graph) -> _Rewrite | None:
-    """Rows are taken from the integers, and only then turned into floats."""
+def _integer_table(node: NodeProto, graph: IndexedGraph) -> _Rewrite | None:
+    """Rewrite a Gather that takes rows from a table of integers, which are only then turned into floats."""
     if not (dequantize := _only_reader(node, DEQUANTIZE, graph)):
         return None
     table = helper.make_node(DEQUANTIZE, [node.input[0], *dequantize.input[1:]], [f"{node.output[0]}/table"])
@@ -100,8 +100,8 @@ def _integer_table(node: NodeProto, graph: Graph) -> _Rewrite | None:
     return _Rewrite([node, dequantize], [table, rows])
 
 
-def _packed_product(node: NodeProto, graph: Graph) -> _Rewrite:
-    """ONNX Runtime unpacks the weights itself when it multiplies the identity matrix by them."""
+def _packed_product(node: NodeProto, graph: IndexedGraph) -> _Rewrite:
+    """Rewrite a MatMulNBits. Multiplying the identity matrix by its weights makes ONNX Runtime unpack them."""
     exact = NodeProto.FromString(node.SerializeToString())
     del exact.attribute[:]
     exact.attribute.extend(each for each in node.attribute if each.name != "accuracy_level")
@@ -115,5 +115,5 @@ def _packed_product(node: NodeProto, graph: Graph) -> _Rewrite:
             helper.make_node(UNPACKED, [values, node.input[2]], [weights]),
             helper.make_node("MatMul", [node.input[0], weights], node.output, node.name),
         ],
-        [numpy_helper.from_array(Runner(model)({node.input[0]: identity})[node.output[0]], values)],
+        [numpy_helper.from_array(CpuSession(model)({node.input[0]: identity})[node.output[0]], values)],
     )

@@ -1,4 +1,7 @@
-"""Quantizes as Olive's dynamic pass does, or its static one without `prepare_qdq_config`, but calibrates only once."""
+"""Quantizes a model for the trials of `repair`, without loading Olive.
+
+The result is that of Olive's dynamic pass, or of its static pass without `prepare_qdq_config`.
+"""
 
 import inspect
 import math
@@ -13,7 +16,7 @@ import psutil
 from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_dynamic, quantize_static
 
 from olive_image_eval.diagnose.feeding import feeds_of
-from olive_image_eval.diagnose.graph import Arrays, Graph
+from olive_image_eval.diagnose.graph import Arrays, IndexedGraph
 from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
 from olive_image_eval.diagnose.preparation import after_passes, prepare, silenced
@@ -40,7 +43,7 @@ NO_MEMORY_FOR_PERCENTILE = "Percentile calibration was not tried: it needs more 
 
 
 def percentile_fits_memory(reference: ModelFile, images: int) -> bool:
-    """Percentile calibration holds every activation of every image at once."""
+    """Return whether there is memory for percentile calibration, which holds all activations of all images at once."""
     model = onnx.load(reference.path, format="protobuf", load_external_data=False)
     for value in model.graph.input:
         for batch in value.type.tensor_type.shape.dim[:1]:
@@ -55,7 +58,7 @@ def is_barely_quantized(model: ModelFile) -> bool:
     return model.quantized_share is not None and model.quantized_share < MIN_QUANTIZED_SHARE
 
 
-class _Reader:
+class _CalibrationReader:
     def __init__(self, feeds: Iterator[Arrays]) -> None:
         self._feeds = feeds
 
@@ -64,12 +67,14 @@ class _Reader:
 
 
 class Quantizer:
+    """Quantizes one reference with one setting after another, and calibrates only once for each method."""
+
     def __init__(
         self, reference: ModelFile, before: Passes, start: Settings, calibration: Images | None, folder: Path
     ) -> None:
-        """Without `calibration` it quantizes dynamically. `before` are the passes that prepare the reference.
+        """Prepare the reference with the passes `before`. Without `calibration`, quantization is dynamic.
 
-        All later settings must quantize the same operators as `start`, since they share their ranges.
+        All later settings must quantize the same operators as `start`, since they share the calibrated ranges.
         """
         for name in ("activation_type", "precision"):
             if start.get(name, "int8") not in _TYPES:
@@ -77,22 +82,23 @@ class Quantizer:
         self._reference, self._calibration, self._folder = reference, calibration, folder
         # All are read now, so that a bad image is named before any work, and not inside the quantizer's error.
         deque(self._feeds(), maxlen=0)
-        model = after_passes(Graph.load(reference.path).model, before)
+        model = after_passes(IndexedGraph.load(reference.path).model, before)
         self._source = prepare(model, folder, skip=not start.get("quant_preprocess", True))
-        self._prepared = Graph.load(self._source)
+        self._prepared = IndexedGraph.load(self._source)
 
     def quantize(self, settings: Settings, name: str) -> ModelFile:
+        """Quantize with the settings of an Olive pass, and return the model, which is saved as `name`.onnx."""
         path = self._folder / f"{name}.onnx"
         with silenced(), ort_errors(f"Cannot quantize {self._reference.path}", "Check the pass's settings."):
             if self._calibration is None:
                 quantize_dynamic(self._source, path, **self._arguments(settings))
             else:
                 static = self._static_arguments(settings) | self._arguments({"activation_symmetric": False, **settings})
-                quantize_static(self._source, path, _Reader(self._feeds()), **static)
+                quantize_static(self._source, path, _CalibrationReader(self._feeds()), **static)
         return inspect_model(path)
 
     def layers_of(self, model: ModelFile) -> LayeredModel:
-        """With the names by which the quantizer knows the nodes."""
+        """Return the layers of a model made here, with the node names that `nodes_to_exclude` takes."""
         return split_into_layers(self._reference, model, lambda _: [self._prepared])
 
     def _feeds(self) -> Iterator[Arrays]:

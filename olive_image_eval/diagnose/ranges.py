@@ -1,4 +1,4 @@
-"""How the float activations of real images sit in the ranges that calibration chose."""
+"""Measures how well the float activations of real images fit the ranges that calibration chose."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.diagnose.graph import Arrays, Graph
+from olive_image_eval.diagnose.graph import Arrays, IndexedGraph
 from olive_image_eval.diagnose.layers import Activation, grid
 
 
 @dataclass
 class RangeUse:
+    """The calibrated range of one tensor, from `low` to `high`, and running totals of the values seen in it."""
+
     tensor: str
     low: float
     high: float
@@ -22,11 +24,11 @@ class RangeUse:
     most: float = 0
     clipping_error: float = 0
     rounding_error: float = 0
-    """Both are sums of squares."""
+    """Like `clipping_error`, a sum of squared errors."""
 
     @classmethod
-    def of(cls, activation: Activation, quantized: Graph) -> "RangeUse | None":
-        """None unless the whole tensor has one calibrated range of whole numbers."""
+    def of(cls, activation: Activation, quantized: IndexedGraph) -> "RangeUse | None":
+        """Return an activation's range, or None unless the whole tensor has one calibrated range of integers."""
         if activation.route.is_dynamic:
             return None
         scale, zero_point = grid(activation.route.steps[0], quantized)
@@ -36,6 +38,7 @@ class RangeUse:
         return cls(activation.tensor, (levels.min - zero) * step, (levels.max - zero) * step, step)
 
     def add(self, activations: Arrays) -> None:
+        """Add the tensor's values on one image to the totals."""
         values: NDArray[Any] = activations[self.tensor]
         # Up to half a step beyond an end is only rounding.
         beyond = values[(values < self.low - self.step / 2) | (values > self.high + self.step / 2)].astype(np.float64)
@@ -48,14 +51,16 @@ class RangeUse:
 
     @property
     def clipped(self) -> float:
+        """The share of the values that lie outside the range."""
         return self.outside / max(1, self.values)
 
     @property
     def mostly_clips(self) -> bool:
+        """Whether clipping causes more error than rounding does."""
         return self.clipping_error > self.rounding_error
 
 
 def peak_ratio(values: NDArray[Any]) -> float:
-    """The largest value over the median one, by size and without the zeros."""
+    """Return the largest absolute value divided by the median one. Zeros are left out."""
     sizes = np.abs(values[values != 0])
     return float(sizes.max() / np.median(sizes)) if sizes.size else 1

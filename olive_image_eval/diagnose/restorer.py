@@ -9,18 +9,21 @@ from pathlib import Path
 import onnx
 from onnx import GraphProto, numpy_helper
 
-from olive_image_eval.diagnose.graph import Graph
+from olive_image_eval.diagnose.graph import IndexedGraph
 from olive_image_eval.diagnose.layers import LayeredModel
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 
 
 class WeightRestorer:
+    """Makes the trials of a weight-only model. `repair` uses it in place of a `Quantizer`."""
+
     def __init__(self, candidate: ModelFile, layered: LayeredModel, folder: Path) -> None:
         self._candidate, self._layered, self._folder = candidate, layered, folder
 
     def quantize(self, settings: Settings, name: str) -> ModelFile:
-        graph, excluded = Graph.load(self._candidate.path), settings.get("nodes_to_exclude") or ()
+        """Return a copy of the candidate in which the nodes of `nodes_to_exclude` have their float weights."""
+        graph, excluded = IndexedGraph.load(self._candidate.path), settings.get("nodes_to_exclude") or ()
         for weight in (each for layer in self._layered.layers for each in layer.weights):
             if weight.pair.original.name in excluded:
                 node = graph.producer[weight.pair.quantized.output[0]]
@@ -34,7 +37,7 @@ class WeightRestorer:
         return inspect_model(self._folder / f"{name}.onnx")
 
     def layers_of(self, model: ModelFile) -> LayeredModel:
-        """Only the model with no layer restored is ever ranked."""
+        """Return the candidate's layers. The search ranks only the trial in which no layer is restored."""
         return self._layered
 
 

@@ -1,4 +1,7 @@
-"""Looks for settings that keep the limits, by point estimates: cheap cures first, then the fewest layers in float."""
+"""The search of `repair`. It tries cheap changes of the settings first, and then leaves the worst layers in float.
+
+Trials are judged by their point estimates, on images that the final verdict does not use.
+"""
 
 import time
 from collections.abc import Callable
@@ -28,12 +31,13 @@ from olive_image_eval.runners.onnx.quantization import Scheme
 _BYTE_TYPES = ("int8", "uint8")
 
 
-class Trial(Facts):
-    """One quantization, as it did on the search's images."""
+class RepairTrial(Facts):
+    """One quantization that `repair` tried, with its figures on the search's images."""
 
     settings: Settings
     float_layers: list[str]
-    """Nodes of the reference graph. `nodes_to_exclude` also lists the readers of their outputs."""
+    """The nodes of the reference that were left in float. `nodes_to_exclude` also lists the readers of their
+    outputs."""
     drop: float | None
     agreement: float | None
     distance: float = 0
@@ -42,20 +46,27 @@ class Trial(Facts):
     """The limits that its estimates break."""
 
     def merit(self) -> tuple[bool, int, float, float]:
-        """Agreement is far less noisy than the drop, whose luckiest value a search would otherwise pick."""
+        """Return a key that is larger for a better trial: limits kept, then fewer float layers, then closer answers.
+
+        Agreement is used because it is far less noisy than the drop, whose luckiest value a search would pick.
+        """
         return not self.failed, 0 if self.failed else -len(self.float_layers), self.agreement or 0, -self.distance
 
 
 @dataclass(frozen=True)
 class SearchResult:
-    best: Trial
+    """The best trial with its model, all trials, and the number of images that each was scored on."""
+
+    best: RepairTrial
     model: ModelFile
-    trials: list[Trial]
+    trials: list[RepairTrial]
     images: int
     warnings: list[str]
 
 
-class Search:
+class RepairSearch:
+    """Searches for quantization settings that keep the limits, with as few layers in float as possible."""
+
     def __init__(
         self,
         reference: ModelFile,
@@ -66,7 +77,7 @@ class Search:
         progress: Progress,
         judge: Callable[[ModelFile, Images, RepairOptions], tuple[Report, float]],
     ) -> None:
-        """`judge` gives the report on a trial, and the distance of its scores."""
+        """Set the search up. `judge` returns a trial's report, and the distance of its scores from the reference's."""
         self._judge = judge
         self._run: RunFacts
         self._reference, self._quantizer, self._progress = reference, quantizer, progress
@@ -79,12 +90,13 @@ class Search:
         own_cache = {"no_cache": False, "cache_dir": str(folder / "cache")}
         self._options = options.model_copy(update={**unsought, **quick, **own_cache})
         self._deadline = time.monotonic() + options.time_budget
-        self._trials: list[Trial] = []
-        self._best: tuple[Trial, ModelFile] | None = None
+        self._trials: list[RepairTrial] = []
+        self._best: tuple[RepairTrial, ModelFile] | None = None
         self._warnings: list[str] = []
         self._errors: list[EvalError] = []
 
     def run(self, start: Settings, scheme: Scheme | None, *, percentile_fits: bool) -> SearchResult:
+        """Try variations of the `start` settings until one keeps the limits, or the ideas or the time run out."""
         try:
             if scheme == "weight-only":
                 self._try(start)
@@ -104,7 +116,7 @@ class Search:
         )
 
     def _try_weight_formats(self, start: Settings) -> None:
-        """The likeliest cure comes first, in case there is time for no other."""
+        """Try 7-bit and 8-bit weights. A scale per channel is the likeliest cure, so it comes first."""
         is_8_bit = start.get("precision", "int8") in _BYTE_TYPES
         ranges = [start, *([{**start, "reduce_range": not start.get("reduce_range")}] if is_8_bit else [])]
         kept = [self._try({**settings, "per_channel": True}) for settings in ranges]
@@ -142,7 +154,7 @@ class Search:
             too_few, enough = (too_few, middle) if keeps_limits(middle) else (middle, enough)
 
     def _try(self, settings: Settings, float_layers: list[str] | None = None) -> bool:
-        """Whether the settings keep the limits. Settings that cannot be used do not, and their error is noted."""
+        """Make and score a trial, and return whether it keeps the limits. An error is noted, and counts as no."""
         self._require_time()
         try:
             model = self._quantizer.quantize(settings, f"trial-{len(self._trials)}")
@@ -157,7 +169,7 @@ class Search:
             model.path.unlink()
         return not trial.failed
 
-    def _score(self, model: ModelFile, settings: Settings, float_layers: list[str]) -> Trial:
+    def _score(self, model: ModelFile, settings: Settings, float_layers: list[str]) -> RepairTrial:
         if is_barely_quantized(model):
             raise EvalError(
                 f"With the failing model's settings, {BARELY_QUANTIZED}, which is no repair. Quantize more of its "
@@ -167,7 +179,7 @@ class Search:
         if report.verdict == "error" or report.run is None:
             raise EvalError(report.summary)
         self._run, (result,) = report.run, report.candidates
-        return Trial(
+        return RepairTrial(
             settings=settings,
             float_layers=float_layers,
             drop=result.drop.estimate if result.drop else None,
@@ -176,7 +188,7 @@ class Search:
             failed=[check.name for check in result.checks if check.verdict != "pass"],
         )
 
-    def _leader(self) -> tuple[Trial, ModelFile]:
+    def _leader(self) -> tuple[RepairTrial, ModelFile]:
         if self._best is None:
             raise self._errors[-1]
         return self._best

@@ -1,12 +1,12 @@
-"""The settings of Olive's quantization passes, and those that a model shows it was made with."""
+"""Works out the settings of the Olive pass that made a quantized model, from which `repair` starts."""
 
 from typing import Any
 
 import numpy as np
 from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
-from olive_image_eval.diagnose.graph import Graph
-from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, STATIC_PASS
+from olive_image_eval.diagnose.graph import IndexedGraph
+from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, STATIC_PASS, WEIGHTED_OPS
 from olive_image_eval.diagnose.layers import LayeredModel, grid
 from olive_image_eval.diagnose.matching import NodePair
 from olive_image_eval.runners.onnx.quantization import Scheme
@@ -19,16 +19,16 @@ PASS_TYPES: dict[Scheme | None, tuple[str, ...]] = {
     "weight-only": ("OnnxBlockWiseRtnQuantization", "OnnxHqqQuantization", "OnnxKQuantQuantization"),
 }
 _CALIBRATION = "calibration_data_config"
-"""As in the workflows that `init` writes."""
+"""The name of the calibration data in the workflows that `init` writes."""
 _USUAL_OPS = {*QDQRegistry, *QLinearOpsRegistry}
-_WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _LARGEST_7_BIT = 64
 
 
 def starting_settings(layered: LayeredModel, scheme: Scheme | None, written: Settings | None = None) -> Settings:
-    """`written` is the pass in the user's workflow. Without one, the settings are read off the model.
+    """Return the settings of the pass that made a model.
 
-    Those of a weight-only model stay empty, since several passes make the same operators.
+    `written` is that pass in the user's workflow. Without it, the settings are read off the model's graph. Those of a
+    weight-only model then stay empty, since several passes make the same operators.
     """
     if scheme == "static":
         return _static_settings(layered, written)
@@ -38,7 +38,10 @@ def starting_settings(layered: LayeredModel, scheme: Scheme | None, written: Set
 
 
 def _static_settings(layered: LayeredModel, written: Settings | None) -> Settings:
-    """`prepare_qdq_config` is off, as Olive 0.13 otherwise ignores `reduce_range`, and its effect is spelled out."""
+    """Return the settings of a static pass, with `prepare_qdq_config` off and its effects written out.
+
+    While that option is on, Olive 0.13 ignores `reduce_range`.
+    """
     plain = {"type": STATIC_PASS, "data_config": _CALIBRATION, "quant_format": "QDQ", "prepare_qdq_config": False}
     if written is not None and not written.get("prepare_qdq_config", True):
         return {**plain, **written}
@@ -65,7 +68,7 @@ def _weight_format(layered: LayeredModel) -> Settings:
         weight
         for layer in layered.layers
         for weight in layer.weights
-        if weight.pair.original.op_type in _WEIGHTED_OPS and weight.exact.ndim > 1
+        if weight.pair.original.op_type in WEIGHTED_OPS and weight.exact.ndim > 1
     ]
     grids = [grid(weight.route.steps[-1], quantized) for weight in weights]
     precision = _commonest([zero.dtype.name for _, zero in grids], "int8")
@@ -84,7 +87,7 @@ def _commonest(names: list[str], otherwise: str) -> str:
 
 
 def _coverage(layered: LayeredModel) -> Settings:
-    """Which operators are quantized, where that is not the usual choice, and which layers were left in float."""
+    """Return the settings that name the quantized operators, if those are unusual, and the layers left in float."""
     quantized, pairs = layered.matching.quantized, layered.matching.pairs
     rounded = {each.route.source for layer in layered.layers for each in layer.activations}
     covered = [pair for pair in pairs if _is_quantized(pair, rounded, quantized)]
@@ -93,9 +96,9 @@ def _coverage(layered: LayeredModel) -> Settings:
     left = [
         pair.original.name
         for pair in pairs
-        if pair.original.op_type in ops.intersection(_WEIGHTED_OPS) and pair.original.name and pair not in covered
+        if pair.original.op_type in ops.intersection(WEIGHTED_OPS) and pair.original.name and pair not in covered
     ]
-    is_usual = ops <= _USUAL_OPS and present.intersection([*_WEIGHTED_OPS, "Add"]) <= ops
+    is_usual = ops <= _USUAL_OPS and present.intersection([*WEIGHTED_OPS, "Add"]) <= ops
     return {
         **({} if is_usual else {"op_types_to_quantize": sorted(ops)}),
         **({"nodes_to_exclude": left} if left else {}),
@@ -113,7 +116,7 @@ def _dynamic_coverage(layered: LayeredModel) -> Settings:
     return {"op_types_to_quantize": sorted(ops), **({"nodes_to_exclude": left} if left else {})}
 
 
-def _is_quantized(pair: NodePair, rounded: set[str], quantized: Graph) -> bool:
+def _is_quantized(pair: NodePair, rounded: set[str], quantized: IndexedGraph) -> bool:
     node = pair.quantized
     has_steps = [bool(quantized.route(name).steps) for name in node.input]
-    return all(has_steps[:2]) if node.op_type in _WEIGHTED_OPS else any(has_steps) and node.output[0] in rounded
+    return all(has_steps[:2]) if node.op_type in WEIGHTED_OPS else any(has_steps) and node.output[0] in rounded

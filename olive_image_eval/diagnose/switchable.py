@@ -1,4 +1,4 @@
-"""The float model with a switch on everything that the candidate rounds, so that one session serves every probe."""
+"""Builds a float model in which each rounding of the candidate can be switched on, so one session serves all probes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, Arrays, Runner
+from olive_image_eval.diagnose.graph import DEQUANTIZE, DYNAMIC_QUANTIZE, Arrays, CpuSession
 from olive_image_eval.diagnose.layers import Activation, LayeredModel, QuantizedLayer, Weight
 
 # Its Q and DQ take 16-bit types at any opset, and the float model's may be older than the candidate's.
@@ -15,8 +15,10 @@ _CONTRIB = "com.microsoft"
 
 
 class SwitchableModel:
+    """The float model, with further inputs that replace its weights, round its activations, or add an error."""
+
     def __init__(self, layered: LayeredModel, disturbed: Iterable[str]) -> None:
-        """An error can be added to each of the `disturbed` tensors of the float graph."""
+        """Build the model. `disturbed` names the tensors of the float graph to which an error can be added."""
         self._matching = layered.matching
         self._original = layered.matching.original
         self._activations = {each.name: each for layer in layered.layers for each in layer.activations}
@@ -32,15 +34,19 @@ class SwitchableModel:
             **{f"switch/{name}": np.array(False) for name in self._activations},
             **{f"error/{name}": np.zeros((), np.float32) for name in self._disturbed},
         }
-        self._runner = Runner(self._model())
+        self._session = CpuSession(self._model())
 
     def outputs(self, feed: Arrays) -> Arrays:
-        """`feed` has the images, and what `round_weights`, `round_activations` or `disturb` gave."""
-        values = self._runner(self._all_float | feed, list(self._outputs))
+        """Run the model, and return its outputs.
+
+        `feed` holds the images, and what `round_weights`, `round_activations` or `disturb` returned.
+        """
+        values = self._session(self._all_float | feed, list(self._outputs))
         return {self._outputs[name]: value for name, value in values.items()}
 
     def activations(self, feed: Arrays) -> Arrays:
-        return self._runner(self._all_float | feed, self._watched) if self._watched else {}
+        """Run the model in float, and return the tensors that the candidate would round."""
+        return self._session(self._all_float | feed, self._watched) if self._watched else {}
 
     def _model(self) -> ModelProto:
         original = self._original
@@ -104,14 +110,17 @@ def _dynamic_steps(activation: Activation) -> tuple[list[NodeProto], list[Tensor
 
 
 def round_weights(layer: QuantizedLayer) -> Arrays:
+    """Return the inputs of a `SwitchableModel` that give a layer its rounded weights."""
     return {_weight_name(weight): weight.rounded for weight in layer.weights}
 
 
 def round_activations(layer: QuantizedLayer) -> Arrays:
+    """Return the inputs of a `SwitchableModel` that switch on the rounding of a layer's activations."""
     return {f"switch/{activation.name}": np.array(True) for activation in layer.activations}
 
 
 def disturb(tensor: str, error: NDArray[Any]) -> Arrays:
+    """Return the input of a `SwitchableModel` that adds an error to a tensor."""
     return {f"error/{tensor}": error}
 
 

@@ -9,16 +9,22 @@ from olive_image_eval.options.run import CompareOptions
 
 
 class DiagnosisOptions(Options):
-    probe_images: int = Field(24, ge=1, le=1000, description="Images on which the worst layers are measured.")
+    """Options that say how thoroughly the damage of each layer is measured."""
+
+    probe_images: int = Field(24, ge=1, le=1000, description="How many images to measure the worst layers on.")
 
 
 class SearchOptions(Options):
+    """Options that limit the search of `repair`."""
+
     time_budget: float = Field(600, gt=0, description="Seconds after which the search starts no further trial.")
-    search_samples: int = Field(1000, ge=1, description="Most images to score in each trial.")
+    search_samples: int = Field(1000, ge=1, description="How many images to score in each trial, at most.")
     calibration_samples: int = Field(100, ge=1, description="How many images to calibrate on.")
 
 
 class ExplainOptions(CompareOptions, DiagnosisOptions):
+    """All options of `explain`."""
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.num_parts > 1:
@@ -27,6 +33,8 @@ class ExplainOptions(CompareOptions, DiagnosisOptions):
 
 
 class RepairOptions(ExplainOptions, SearchOptions):
+    """All options of `repair`."""
+
     @model_validator(mode="after")
     def _has_both_halves(self) -> Self:
         if self.half is not None:

@@ -17,7 +17,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. A bare number is seconds too."""
+    """Return the seconds in a length of time such as `90s` or `1h30m`. A bare number is a number of seconds."""
     plain = text.strip().lower()
     parts = re.findall(_PART, plain) if re.fullmatch(f"(?:{_PART})+", plain) else []
     seconds: float = sum(float(number) * _SECONDS[unit[:1]] for number, unit in parts)
@@ -32,14 +32,18 @@ def _duration(value: object) -> str:
 
 
 class TuningOptions(Options):
+    """The options that only `tune` has."""
+
     budget: Annotated[str, BeforeValidator(_duration)] = Field(
-        "10m", description="Time to end within, such as 90s or 1h. One model is judged in any case."
+        "10m", description="How long the search may take, such as 90s or 1h. One model is judged in any case."
     )
 
 
 class TuneOptions(
     LabellingOptions, OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, TuningOptions
 ):
+    """All options of `tune`."""
+
     pick: Goal = Field("fastest", description="What to look for among the models that pass.")
 
     @model_validator(mode="after")

@@ -17,9 +17,10 @@ from olive_image_eval.options.tune import TuneOptions, parse_duration
 from olive_image_eval.store.model_files import OwnFiles
 from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job, plan_job
-from olive_image_eval.tuning.search import Judged, Search
+from olive_image_eval.tuning.search import Judged, TuneSearch
 from olive_image_eval.tuning.trials import Say
-from olive_image_eval.workflow.draft import WORKFLOW_FILE, formatted, write_files
+from olive_image_eval.workflow.draft import formatted, write_files
+from olive_image_eval.workflow.file import WORKFLOW_FILE
 
 MODEL_FILE = "model.onnx"
 _FILES = OwnFiles("tune", (MODEL_FILE, WORKFLOW_FILE))
@@ -48,7 +49,7 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         for note in job.draft.notes:
             say(note)
         budget = Budget(started + parse_duration(parsed.budget))
-        search = Search(job, parsed.pick, budget, say)
+        search = TuneSearch(job, parsed.pick, budget, say)
         best = search.run()
         warnings = [*job.draft.notes, *search.trials.warnings, *([_OUT_OF_TIME] if budget.ran_out else [])]
         best.records.facts.findings += map(codes.SEARCH_NOTE, dict.fromkeys(warnings))
@@ -60,7 +61,7 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         return report
 
 
-def _publish(job: Job, best: Judged, search: Search) -> Report:
+def _publish(job: Job, best: Judged, search: TuneSearch) -> Report:
     workflow = formatted(job.with_passes(job.conversion | best.trial.passes))
     files = {MODEL_FILE: best.trial.file.path.read_bytes(), WORKFLOW_FILE: workflow.encode()}
     _FILES.replace(job.folder, files, {}, passed=True)
@@ -75,7 +76,7 @@ def _publish(job: Job, best: Judged, search: Search) -> Report:
     return report
 
 
-def _withhold(job: Job, best: Judged, search: Search) -> Report:
+def _withhold(job: Job, best: Judged, search: TuneSearch) -> Report:
     """An earlier winner must not stand beside this verdict. It moves only now, so that bad input moves nothing."""
     best.records.facts.findings += map(codes.EARLIER_MODEL_MOVED, _FILES.replace(job.folder, {}, {}, passed=False))
     best.records.facts.trials = search.table(published=None)

@@ -1,4 +1,4 @@
-"""From the trials to the winner: choose the order without the judged images, then test in that order."""
+"""The search of `tune`. It orders the trials without looking at the judged images, and then judges them in order."""
 
 import time
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from olive_image_eval.tuning.sequence import last_to_pass
 from olive_image_eval.tuning.store import ModelStore
 from olive_image_eval.tuning.trials import Say, Trial, Trials
 
-# Of the time that is left at each stage, beside one verdict's. The rest is for timing and for further verdicts.
+# The share of the remaining time that each stage may use. The rest is for timing the models and for judging them.
 _SHARE_FOR_SETTINGS = 0.65
 _SHARE_FOR_FLOAT_LAYERS = 0.8
 _SMALLER = 0.99
@@ -31,13 +31,17 @@ _OUTCOMES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive",
 
 @dataclass(frozen=True)
 class Judged:
+    """A trial that was scored on the judged images, with the limits that it was held to and its report."""
+
     trial: Trial
     records: Records
     limits: Limits
     report: Report
 
 
-class Search:
+class TuneSearch:
+    """Finds the fastest or smallest quantization of a model that passes the gate."""
+
     def __init__(self, job: Job, goal: Goal, budget: Budget, say: Say) -> None:
         self._job, self.goal, self._budget, self._say = job, goal, budget, say
         self._untimed = job.options.model_copy(update={"no_latency": True, **dict.fromkeys(DEVICE_LIMITS)})
@@ -47,7 +51,7 @@ class Search:
         self._judged: dict[str, Judged] = {}
 
     def run(self) -> Judged:
-        """The winner or, where there is none, the one model that was judged."""
+        """Make, order and judge the trials. Return the winner or, if there is none, the one trial that was judged."""
         trials = self.trials
         trials.try_settings(self._after(_SHARE_FOR_SETTINGS))
         trials.time([*trials.made.values()])
@@ -70,11 +74,12 @@ class Search:
 
     @property
     def found_no_gain(self) -> bool:
-        """No model is faster, or smaller, than the reference."""
+        """Whether no trial is clearly faster than the reference, or smaller if that is the goal."""
         floor = self._with_gain(Limits())
         return all(self._device_misses(trial, floor, *DEVICE_LIMITS) for trial in self.trials.made.values())
 
     def table(self, published: Trial | None) -> list[TuneTrial]:
+        """Return a row of the report for every trial, and for every setting from which no model was made."""
         rows = []
         for name, trial in self.trials.made.items():
             figures = self._judged[name].report.candidates[0] if name in self._judged else trial.figures
@@ -106,7 +111,10 @@ class Search:
         return "not reached" if trial in self._order else f"not {better} than a closer model"
 
     def _score_reference(self) -> Records:
-        """It fills the cache. Held against itself, it also shows what is wrong with the set-up before any work."""
+        """Score the reference on the judged images, which fills the cache.
+
+        It is then gated against itself, so that a wrong set-up raises EvalError before any model is quantized.
+        """
         job, options = self._job, self._untimed
         self._say(f"Scoring the float model on {len(job.judged.selection):,} images")
         records = score_alone(self._store.reference, job.judged, options)
@@ -117,10 +125,11 @@ class Search:
         return records
 
     def _after(self, share: float) -> float:
+        """Return the deadline of a stage that may use this share of the time, with one verdict's time set aside."""
         return self._budget.after(share, kept_back=self.trials.seconds_per_image * len(self._job.judged.selection))
 
     def _with_gain(self, limits: Limits | None = None) -> Limits:
-        """The limits, and that the model be better than the reference at what is looked for."""
+        """Return the limits with one more: the model must be faster, or smaller, than the reference."""
         limits = limits or self._job.options
         if self.goal == "fastest":
             return limits.model_copy(update={"min_speedup": max(1.0, limits.min_speedup or 0)})
@@ -128,14 +137,19 @@ class Search:
         return limits.model_copy(update={"max_size_mb": min(size, limits.max_size_mb or size)})
 
     def _device_misses(self, trial: Trial, limits: Limits, *only: str) -> list[Check]:
+        """Return the checks of speed, size and placement that a trial does not pass, or `only` the named ones."""
         checks = check_costs(trial.figures, limits)
         return [check for check in checks if check.verdict != "pass" and (not only or check.name in only)]
 
     def _gainful(self) -> list[Trial]:
+        """Return the trials that beat the reference at the goal, and keep the limits on speed, size and placement."""
         return [trial for trial in self.trials.made.values() if not self._device_misses(trial, self._with_gain())]
 
     def _least_bad(self) -> Trial:
-        """Its verdict says why nothing can be published. It is a single test, so a pass would count all the same."""
+        """Return the trial to judge when none is promising, so that a verdict says why nothing is published.
+
+        That is a single test, so if it passes after all, the pass is valid.
+        """
         made = [*self.trials.made.values()]
         if gainful := self._gainful():
             return min(gainful, key=lambda each: each.distance)
@@ -144,7 +158,7 @@ class Search:
         return min(made, key=lambda each: (each.hopeless, -each.figures.speedup.low if each.figures.speedup else 0))
 
     def _in_time(self) -> Iterator[Trial]:
-        """The first is judged whatever the time, and each further one only if it should end within the budget."""
+        """Yield the trials to judge: the first in any case, and each further one if it should end within the budget."""
         for trial in self._order:
             start = time.monotonic()
             yield trial

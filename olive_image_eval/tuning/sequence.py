@@ -15,23 +15,28 @@ from olive_image_eval.options.tune import Goal
 Candidate = TypeVar("Candidate")
 
 _SAME_SIZE = {"smallest": 0.01, "fastest": 0.05}
-"""A scale for each channel adds 1.4% to a ResNet-50, which is not worth giving up to settle a tie in speed."""
+"""For each goal, the share by which two sizes may differ and still count as equal. A scale for each channel adds 1.4%
+to a ResNet-50, which is not worth giving up to settle a tie in speed."""
 
 
 @dataclass(frozen=True)
 class Standing:
-    """What is known of a model without the judged images."""
+    """What is known of a model without the judged images, from which its place in the order is decided."""
 
     name: str
     distance: float
-    """Of its scores from the reference's, on the calibration images."""
+    """The mean distance of its scores from the reference's, on the calibration images."""
     size_bytes: int
     timing: Timing | None = None
-    """Taken in the same rounds as the others'."""
+    """Its latencies, measured in the same rounds as those of the other models."""
 
 
 def order_of_testing(models: Iterable[Standing], goal: Goal) -> list[Standing]:
-    """The closest first, since the test ends at the first that does not pass. Each further one beats the one before."""
+    """Return the models that are worth testing, in the order in which to test them.
+
+    The one closest to the reference comes first, since testing ends at the first that does not pass. A further model is
+    kept only if it beats the one before it at the goal.
+    """
     order: list[Standing] = []
     for model in sorted(models, key=lambda each: each.distance):
         if not order or _beats(model, order[-1], goal):
@@ -40,7 +45,7 @@ def order_of_testing(models: Iterable[Standing], goal: Goal) -> list[Standing]:
 
 
 def last_to_pass(order: Iterable[Candidate], passes: Callable[[Candidate], bool]) -> Candidate | None:
-    """Nothing after the first that does not pass is tested."""
+    """Test the candidates in order until one does not pass, and return the last that did, if any."""
     winner = None
     for candidate in order:
         if not passes(candidate):

@@ -18,7 +18,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "per tensor": {"per_channel": False, "reduce_range": False},
     "16-bit activations": {"activation_type": "uint16", "reduce_range": False},
 }
-"""Each is applied to the target's static pass."""
+"""For each named setting, what it changes in the target's static quantization pass."""
 
 _NAMES = {
     "cpu": (
@@ -38,7 +38,11 @@ _NAMES = {
 
 
 def settings_for(target: str, fixed: Passes, needs: GraphNeeds) -> dict[str, Passes]:
-    """By name. `fixed` is what `init` writes for this model: it comes first, and on other targets it is all."""
+    """Return the passes of each setting to try on a target, by the setting's name.
+
+    `fixed` are the passes that `init` writes for this model, and come first. A target that has no list of settings gets
+    only its usual passes.
+    """
     own = TARGETS[target].passes
     named = {name: _passes(name, own) for name in _NAMES.get(target, ())}
     named = named or {"float16" if own == TARGETS["cuda"].passes else "static": own}

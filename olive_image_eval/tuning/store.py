@@ -1,4 +1,4 @@
-"""The trials' models. Each is kept under a hash of all that decides it, so that a second run makes none again."""
+"""Makes the models of the trials with Olive, and keeps them for a later run."""
 
 import hashlib
 import json
@@ -19,8 +19,10 @@ _UNFINISHED = ".unfinished"
 
 
 class ModelStore:
+    """The folder of the trials' models. Each lies under a hash of all that decides it, so none is made twice."""
+
     def __init__(self, job: Job) -> None:
-        """An input that is no ONNX model is exported in every run, since its weights may have changed."""
+        """Find the float `reference`. An input that is not ONNX is exported each time, as its weights may be new."""
         with needing("`tune`"):
             from olive_image_eval.plugin import passes
         self._job, self._run_passes, self._folder = job, passes.run_passes, job.folder / TRIALS_FOLDER
@@ -31,6 +33,7 @@ class ModelStore:
         self.reference = self._keep(path, self._place("float", inspect_model(path).sha256))
 
     def model(self, name: str, passes: Passes) -> ModelFile:
+        """Return the model that these passes make of the reference. Olive runs only if it is not stored yet."""
         job = self._job
         workflow = job.with_passes(passes)
         decisive = [
@@ -52,12 +55,12 @@ class ModelStore:
         return self._folder / f"{re.sub(r'[^a-z0-9]+', '-', name)}-{digest[:12]}"
 
     def _scratch(self) -> Path:
-        """Empty, whatever a killed run left in it."""
+        """Return the folder for a model in the making, after removing whatever a killed run left there."""
         shutil.rmtree(self._folder / _UNFINISHED, ignore_errors=True)
         return self._folder / _UNFINISHED
 
     def _keep(self, path: Path, place: Path) -> ModelFile:
-        """Renaming is atomic, so a model in its place is whole."""
+        """Move a finished model to its place. Renaming is atomic, so a model that is found there is complete."""
         shutil.rmtree(place, ignore_errors=True)
         path.parent.rename(place)
         self._scratch()

@@ -32,38 +32,43 @@ from olive_image_eval.tuning.settings import PERCENTILE, QUANTIZE
 from olive_image_eval.tuning.store import ModelStore
 
 Say = Callable[[str], None]
-"""Told each step as it begins."""
+"""A function that is called with a description of each step, as that step begins."""
 
 _DAMAGE_REMOVED = (0.3, 0.6, 0.9)
 
 
 @dataclass(eq=False)
 class Trial:
-    """A model that was made, and runs."""
+    """A quantized model that was made and runs, with its figures on the calibration images."""
 
     name: str
     passes: Passes
     file: ModelFile
     figures: CandidateResult
     distance: float
+    """The mean distance of its scores from the reference's."""
     doubtful: bool
+    """It may well fail the gate, so it is worth trying again with its worst layers in float."""
     hopeless: bool
+    """It misses the limits by so much that it is not worth judging."""
     timings: tuple[Timing | None, Timing | None] = (None, None)
-    """The reference's and its own, from the same rounds."""
+    """The reference's latencies and its own, measured in the same rounds."""
 
 
 class Trials:
+    """The trials of one search: it makes them, scores them on the calibration images, and times them."""
+
     def __init__(self, job: Job, store: ModelStore, screen: Screen, budget: Budget, say: Say) -> None:
         self._job, self._store, self._screen, self._budget, self._say = job, store, screen, budget, say
         self.made: dict[str, Trial] = {}
         self.not_made: dict[str, tuple[Passes, str]] = {}
-        """With the reason."""
+        """For each setting that gave no trial, its passes and the reason."""
         self.warnings: list[str] = []
         self.seconds_per_image = screen.seconds_per_image()
         self._longest_trial = 0.0
 
     def try_settings(self, deadline: float) -> None:
-        """The first that works is made whatever the time."""
+        """Make a trial of each setting until the deadline. One trial is made even if that takes longer."""
         for name, passes in self._job.settings.items():
             images = len(self._job.calibration.selection)
             if self.made and not self._budget.allows(self._longest_trial, deadline):
@@ -78,7 +83,7 @@ class Trials:
             raise EvalError(" ".join([f"No setting gave a quantized model that runs: {outcomes}.", *self.warnings[:1]]))
 
     def try_float_layers(self, base: Trial, deadline: float) -> None:
-        """More and more of its worst layers stay in float, until the model is no longer doubtful."""
+        """Make variants of a trial with more and more of its worst layers in float, until one is not doubtful."""
         probing = self.seconds_per_image * inferences_to_rank(base.file, self._job.options)
         before = {name: each for name, each in base.passes.items() if name != QUANTIZE}
         # A target with passes of its own, such as an NPU, would leave a float layer to the CPU.
@@ -101,7 +106,7 @@ class Trials:
                 return
 
     def time(self, trials: list[Trial]) -> None:
-        """All in the same rounds, or their speeds could not be compared."""
+        """Time these trials and the reference. They run in the same rounds, so that their speeds can be compared."""
         if not self._job.options.no_latency:
             self._say(f"Timing {len(trials) + 1} models")
         records = self._screen.measure({trial.name: trial.file for trial in trials}, timed=True)
@@ -110,6 +115,7 @@ class Trials:
             trial.figures, trial.timings = figures, (of_reference, timing)
 
     def in_order(self, trials: list[Trial], goal: Goal) -> list[Trial]:
+        """Return those of the trials that are worth judging, in the order in which to judge them."""
         standings = [Standing(each.name, each.distance, each.file.size_bytes, each.timings[1]) for each in trials]
         return [self.made[each.name] for each in order_of_testing(standings, goal)]
 
@@ -145,7 +151,7 @@ class Trials:
 
 
 def _counts(worst: list[FloatLayer]) -> Iterator[int]:
-    """The fewest layers that cause each share of the damage."""
+    """Yield the numbers of layers to try in float: the fewest that cause each share in `_DAMAGE_REMOVED`."""
     totals = list(accumulate(layer.damage for layer in worst))
     for share in _DAMAGE_REMOVED if worst else ():
         yield next((count for count, total in enumerate(totals, 1) if total >= share), len(worst))

@@ -28,7 +28,9 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
     kind = task_type(task)
     shape = [1, channels, height, width]
     name, revision = split_revision(model)
-    path, io = seen_from(folder, name), io_config(_INPUT, shape, task)
+    # Our loaders get the name as it was typed, since without its `hf://` it might be taken for a path. Olive's own
+    # loader knows no such prefix.
+    path, io = seen_from(folder, model.removesuffix(f"@{revision}")), io_config(_INPUT, shape, task)
     files: dict[str, str] = {}
     if _is_timm(config) and (not kind.has_head or config.get("model_args")):
         # transformers' wrapper passes num_classes itself, and crashes when a fine-tuned model's arguments hold it too.
@@ -39,9 +41,9 @@ def configured_input(model: str, preprocess: str | None, folder: Path, task: str
         # transformers loads weights in the type that they were saved in, and the reference must be float32.
         is_short = config.get("dtype", config.get("torch_dtype")) in ("float16", "bfloat16")
         arguments = ({"revision": revision} if revision else {}) | ({"torch_dtype": "float32"} if is_short else {})
-        how = {"load_kwargs": arguments} if arguments else {}
         # Without an io_config, Olive exports at 64x64.
-        loading = {"type": "HfModel", "model_path": path, "task": "image-classification", **how, "io_config": io}
+        how = ({"load_kwargs": arguments} if arguments else {}) | {"io_config": io}
+        loading = {"type": "HfModel", "model_path": seen_from(folder, name), "task": "image-classification", **how}
     return InputModel(
         loading,
         [_INPUT],

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rich.pretty import pretty_repr
+
 from olive_image_eval.atomic import replacing
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
-from olive_image_eval.workflow.file import Workflow
+from olive_image_eval.workflow.file import WORKFLOW_FILE, Workflow
 
-WORKFLOW_FILE = "workflow.json"
 USER_SCRIPT = "user_script.py"
 REGISTRATION = "import olive_image_eval.plugin  # noqa: F401\n"
 
@@ -57,16 +58,24 @@ def write_files(files: Mapping[str, str | bytes], folder: Path) -> None:
             scratch.write_bytes(_encoded(content))
 
 
-def formatted(value: object, indent: str = "") -> str:
-    """Return JSON for people to edit, in which a short object or a list of numbers stays on one line.
+def formatted(workflow: Workflow) -> str:
+    """Return a workflow as JSON for people to edit, in which a short object or a list of numbers stays on one line.
 
     The text is ASCII, because Olive reads a workflow in the locale's encoding.
     """
-    flat, inner = json.dumps(value, default=str), indent + "  "
-    is_numbers = isinstance(value, list) and all(isinstance(item, int) for item in value)
-    if len(flat) + len(indent) <= 80 or is_numbers or not isinstance(value, dict | list):
-        return flat
-    if isinstance(value, list):
-        return "[\n" + ",\n".join(inner + formatted(item, inner) for item in value) + f"\n{indent}]"
-    lines = [f"{inner}{json.dumps(str(name))}: {formatted(item, inner)}" for name, item in value.items()]
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}" + ("" if indent else "\n")
+    return pretty_repr(_with_json_leaves(workflow), max_width=100, indent_size=2) + "\n"
+
+
+class _JsonText(str):
+    """A piece of JSON, which rich prints as it is."""
+
+    __repr__ = str.__str__
+
+
+def _with_json_leaves(value: object) -> object:
+    """Replace all keys and plain values with their JSON. rich lays dicts and lists out as JSON spells them."""
+    if isinstance(value, dict):
+        return {_with_json_leaves(str(name)): _with_json_leaves(item) for name, item in value.items()}
+    if isinstance(value, list) and not all(isinstance(item, int) for item in value):
+        return list(map(_with_json_leaves, value))
+    return _JsonText(json.dumps(value, default=str))

@@ -1,7 +1,6 @@
 """A workflow file as the user wrote it, before Olive parses it."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,8 +13,8 @@ from olive_image_eval.errors import EvalError
 
 Workflow = dict[str, Any]
 EVALUATOR = "ImageClassificationEvaluator"
-OUTPUT_DIR = "output"
-"""The `output_dir` of the workflows that `init` writes."""
+WORKFLOW_FILE, OUTPUT_DIR = "workflow.json", "output"
+"""The name and the `output_dir` of the workflows that `init` writes."""
 MEASURED = {
     ("accuracy", "accuracy_score"): "top1",
     ("latency", "avg"): "latency_mean_ms",
@@ -157,27 +156,19 @@ def withdrawing_on_error(file: Path, output_dir: str | None = None) -> Iterator[
     try:
         yield
     except EvalError as error:
-        for folder in filter(holds_report, [report_folder(output_dir)] if output_dir else _likely_report_folders(file)):
-            with suppress(EvalError):
+        with suppress(EvalError):
+            if holds_report(folder := report_folder(output_dir or _output_dir_of(file))):
                 withdraw_verdict(folder, str(error))
         raise
 
 
-def _likely_report_folders(file: Path) -> list[Path]:
-    """Return where a workflow that cannot be parsed has put its report, going by what is still legible in it."""
+def _output_dir_of(file: Path) -> Path:
+    """Return the `output_dir` of a workflow file, or raise EvalError if it is not known."""
     try:
-        content = file.read_bytes()
-    except OSError:
-        return []
-    text = content.decode(json.detect_encoding(content), errors="replace")
-    working = file.parent
-    with suppress(EvalError):
-        if scripts := _legible("user_script", text):
-            working = working_folder({"scripts": [{"user_script": script} for script in scripts]}, file)
-    return [report_folder(working / name) for name in _legible("output_dir", text) or [OUTPUT_DIR, "."]]
-
-
-def _legible(name: str, text: str) -> list[str]:
-    """Return the values of a key, quoted as in JSON or Python, or bare as in YAML."""
-    values = re.findall(rf"""\b{name}["']?\s*:\s*["']?([^"'\r\n\0]{{1,250}})""", text)
-    return [re.sub(r"\\+", "/", value.strip()) for value in dict.fromkeys(values)]
+        workflow = read_workflow(file)
+    except EvalError:
+        # A broken file names no folder. Only for the file that `init` writes is there a likely one.
+        if file.name == WORKFLOW_FILE and file.exists():
+            return file.parent / OUTPUT_DIR
+        raise
+    return working_folder(workflow, file) / str(engine_setting(workflow, "output_dir") or ".")

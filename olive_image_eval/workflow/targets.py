@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from olive_image_eval.runners.onnx.provider_table import PROVIDERS
-
 # Olive would take a name such as "calibration" for the folder of that name, and then refuse it.
 CALIBRATION = "calibration_data_config"
 # Olive 0.13 silently ignores reduce_range unless prepare_qdq_config is off.
@@ -22,14 +20,6 @@ class WorkflowTarget:
     evaluator_options: dict[str, Any] = field(default_factory=dict)
     transformer_passes: dict[str, dict[str, Any]] | None = None
     """The passes that replace `passes` for a model with attention."""
-    quantizer: str | None = None
-    """A package that the passes need, and Olive does not bring."""
-
-    @property
-    def install(self) -> list[str]:
-        """The commands that install what this target needs, to be run in the project's folder."""
-        provider = next(each for each in PROVIDERS if each.name == self.provider)
-        return [f"pip install . {self.quantizer or ''}".strip(), *provider.install]
 
     @property
     def needs_calibration(self) -> bool:
@@ -121,6 +111,5 @@ TARGETS: dict[str, WorkflowTarget] = {
                 "extra_options": {"EnableNPUCnn": True, "ForceQuantizeNoInputCheck": True},
             }
         },
-        quantizer="amd-quark",
     ),
 }

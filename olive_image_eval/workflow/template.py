@@ -7,18 +7,11 @@ from typing import Any
 from olive_image_eval.data.digits import DIGITS
 from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS
 from olive_image_eval.errors import EvalError, suggest
-from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, WORKFLOW_FILE, Draft, write_files
+from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, Draft
 from olive_image_eval.workflow.file import OUTPUT_DIR
 from olive_image_eval.workflow.gating import parse_init_options, plan_gating
 from olive_image_eval.workflow.inputs import DEMO, describe_input
 from olive_image_eval.workflow.targets import CALIBRATION, TARGETS
-
-__all__ = ["USER_SCRIPT", "WORKFLOW_FILE", "draft_workflow", "workflow_files", "write_files"]
-
-
-def workflow_files(model: str, data: str | None, target: str, folder: Path, options: dict[str, Any]) -> dict[str, str]:
-    """Return the content of each text file that `init` writes, by name, without running the model."""
-    return draft_workflow(model, data, target, folder, options, rehearses=False).files
 
 
 def draft_workflow(

@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 
 from olive_image_eval.cli.main import app
 from olive_image_eval.plugin.olive_command import run_olive_command
-from olive_image_eval.workflow.template import workflow_files, write_files
+from olive_image_eval.workflow.draft import write_files
+from olive_image_eval.workflow.template import draft_workflow
 
 REPORT, PUBLISHED = Path("output/report"), Path("output/model.onnx")
 RUINED = {"min_real_range": 5000.0}
@@ -20,7 +21,7 @@ SIZE = {"name": "size", "type": "size_on_disk", "sub_types": [{"name": "bytes", 
 
 
 def initialised(model="demo", data=None, **options):
-    write_files(workflow_files(model, data, "cpu", Path(), options), Path())
+    write_files(draft_workflow(model, data, "cpu", Path(), options, rehearses=False).files, Path())
     workflow = json.loads(Path("workflow.json").read_text())
     workflow["evaluators"]["gate"].update(no_latency=True, max_drop="5%")
     return workflow

@@ -14,8 +14,9 @@ from PIL import Image
 
 from olive_image_eval.plugin import run_workflow
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written
+from olive_image_eval.workflow.draft import write_files
 from olive_image_eval.workflow.targets import TARGETS
-from olive_image_eval.workflow.template import workflow_files, write_files
+from olive_image_eval.workflow.template import draft_workflow
 from tests.providers.environments import on_x86_linux, read_report
 from tests.runners.onnx import models
 
@@ -77,7 +78,7 @@ def test_a_model_with_metadata_and_erf_runs_whole_on_qnn(tmp_path, monkeypatch, 
     for index, colour in enumerate(np.random.default_rng(0).integers(256, size=(20, 3)).tolist()):
         Image.new("RGB", (8, 8), tuple(colour)).save(f"images/{index}.png")
     options = {"preprocess": "decode|resize(8)|value_range(-1, 1)", "calibration": "images", "rule": "point"}
-    files = workflow_files("m.onnx", "images", "qnn", tmp_path, options)
+    files = draft_workflow("m.onnx", "images", "qnn", tmp_path, options, rehearses=False).files
     write_files(files, tmp_path)
     workflow = json.loads(files["workflow.json"])
     workflow["evaluators"]["gate"] |= {"max_drop": None, "min_agreement": 0.9}

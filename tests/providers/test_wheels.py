@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from olive_image_eval.facts import CPU
-from olive_image_eval.runners.onnx.provider_table import OPENVINO, TENSORRT, table_row
+from olive_image_eval.runners.onnx.provider_table import OPENVINO, PROVIDERS, TENSORRT, table_row
 from olive_image_eval.workflow.targets import TARGETS
 from tests.providers.environments import compare, install, on_x86_linux, run_demo
 from tests.runners.onnx import models
@@ -36,14 +36,19 @@ from tests.providers.running import IMAGES, open_runner, target
 """
 
 
+def install_lines(target, quantizer=""):
+    provider = next(each for each in PROVIDERS if each.name == TARGETS[target].provider)
+    return [f"pip install . {quantizer}".strip(), *provider.install]
+
+
 @pytest.fixture(scope="module")
 def nvidia(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("nvidia"), TARGETS["cuda"].install)
+    return install(tmp_path_factory.mktemp("nvidia"), install_lines("cuda"))
 
 
 @pytest.fixture(scope="module")
 def intel(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("intel"), TARGETS["openvino"].install)
+    return install(tmp_path_factory.mktemp("intel"), install_lines("openvino"))
 
 
 @pytest.fixture
@@ -110,7 +115,7 @@ answer.append(stops())
 
 
 def test_a_second_wheel_is_a_clash(tmp_path):
-    environment = install(tmp_path, TARGETS["openvino"].install)
+    environment = install(tmp_path, install_lines("openvino"))
     assert "overwrite" not in environment.run("olive-image-eval doctor")
     environment.run("pip install onnxruntime")
     assert "pip uninstall -y onnxruntime onnxruntime-openvino" in environment.run("olive-image-eval doctor", expect=2)
@@ -161,7 +166,7 @@ if answer["openvino"]:
 @without_a_gpu
 @pytest.mark.parametrize(("name", "missing"), [("migraphx", "ROCm"), ("tensorrt-rtx", "driver")])
 def test_other_gpus_wheels_install_and_say_what_they_lack(tmp_path, name, missing):
-    environment = install(tmp_path / "env", TARGETS[name].install)
+    environment = install(tmp_path / "env", install_lines(name))
     printed, report = compare(environment, tmp_path / "run", f"--provider {name}", expect=2)
     assert missing in printed and report["verdict"] == "error"
 
@@ -171,7 +176,7 @@ def assert_recipe_passes(environment, test):
 
 
 def test_quark_quantizes_a_model_that_is_judged_on_the_cpu(tmp_path):
-    environment = install(tmp_path / "env", TARGETS["vitisai"].install)
+    environment = install(tmp_path / "env", install_lines("vitisai", "amd-quark"))
     report = run_demo(environment, "vitisai", tmp_path / "demo", on=("cpu", CPU), expect=(0, 3, 4))
     assert report["run"]["models"][1]["quantized"] and report["candidates"][0]["top1"] > 0.9
     assert_recipe_passes(environment, "quark")
@@ -179,5 +184,5 @@ def test_quark_quantizes_a_model_that_is_judged_on_the_cpu(tmp_path):
 
 def test_a_recipe_with_intels_quantizer_reaches_a_verdict(tmp_path):
     """With openvino 2025.4.1, the provider's own version, in the process, the provider does not start."""
-    environment = install(tmp_path, [*TARGETS["openvino"].install, "pip install nncf openvino>=2026"])
+    environment = install(tmp_path, [*install_lines("openvino"), "pip install nncf openvino>=2026"])
     assert_recipe_passes(environment, "openvinos")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from olive_image_eval.workflow.template import workflow_files
+from olive_image_eval.workflow.template import draft_workflow
 
 FOLDER = Path(__file__).parents[2] / "workflows"
 MINI_IMAGENET = "timm/mini-imagenet"
@@ -26,7 +26,7 @@ SHIPPED = {
 
 def files_of(name):
     model, data, target, options = SHIPPED[name]
-    return workflow_files(model, data, target, FOLDER / name, options)
+    return draft_workflow(model, data, target, FOLDER / name, options, rehearses=False).files
 
 
 if __name__ == "__main__":

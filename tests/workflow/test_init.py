@@ -2,6 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from olive_image_eval import compare
@@ -9,10 +11,15 @@ from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.run import EvaluatorOptions
-from olive_image_eval.workflow.file import read_workflow, working_folder
+from olive_image_eval.preprocess.model_config.files import locate_model
+from olive_image_eval.workflow import configured
+from olive_image_eval.workflow.draft import formatted
+from olive_image_eval.workflow.file import read_workflow, withdrawing_on_error, working_folder
 from olive_image_eval.workflow.paths import relocated
 from tests.scripted import PREPROCESS, QUICK, make_world, save_model
 from tests.workflow.shipped import FOLDER, SHIPPED, files_of
+
+JSON_LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 
 
 @pytest.fixture
@@ -182,29 +189,55 @@ def test_every_path_option_follows_the_folder(world):
 
 
 @pytest.mark.parametrize(
-    ("content", "folder"),
+    "content",
     [
-        ('{"input_model": {}, "output_dir": "models\\\\int8",}', "ci/models/int8"),
-        ('{"input_model": {"user_script": "gate.py"}, "output_dir": "here" "passes": {}}', "here"),
-        ("{'input_model': {}, 'output_dir': 'out/model.onnx'}", "ci/out"),
-        ('{"input_model": {"type": "HfM', "ci/output"),
-        ("", "ci/output"),
-        ('{"a":' * 100_000 + "1" + "}" * 100_000, "ci/output"),
-        ('{"input_model":' + "[" * 400 + "]" * 400 + "}", "ci/output"),
+        '{"input_model": {}, "output_dir": "output",}',
+        '{"input_model": {"type": "HfM',
+        "",
+        '{"a":' * 100_000 + "1" + "}" * 100_000,
+        '{"input_model":' + "[" * 400 + "]" * 400 + "}",
     ],
-    ids=["comma", "script-here", "quotes", "cut", "empty", "very-deep", "deep"],
+    ids=["comma", "cut", "empty", "very-deep", "deep"],
 )
-def test_a_workflow_that_is_no_json_leaves_no_pass_behind(world, content, folder):
-    for out in (folder, "another"):
+def test_a_broken_workflow_of_init_leaves_no_pass_behind(world, content):
+    for out in ("ci/output", "another"):
         compare(world.reference, world.twin, data=world.data, out=f"{out}/report", max_drop="20%", **QUICK)
-    Path("ci").mkdir(exist_ok=True)
-    Path("gate.py").touch()
-    Path("ci/w.json").write_text(content, encoding="utf-16")
-    result = CliRunner().invoke(app, ["run", "--config", "ci/w.json"], catch_exceptions=False)
-    assert (result.exit_code, len(result.stderr) < 500) == (2, True)
-    assert [read_report(Path(out, "report")).verdict for out in (folder, "another")] == ["error", "pass"]
-    assert "<error" in Path(folder, "report/junit.xml").read_text()
+    for name, verdict in (("other.json", "pass"), ("workflow.json", "error")):
+        Path("ci", name).write_text(content, encoding="utf-16")
+        result = CliRunner().invoke(app, ["run", "--config", f"ci/{name}"], catch_exceptions=False)
+        assert (result.exit_code, len(result.stderr) < 500) == (2, True)
+        assert [read_report(Path(out, "report")).verdict for out in ("ci/output", "another")] == [verdict, "pass"]
+    assert "<error" in Path("ci/output/report/junit.xml").read_text()
     assert not Path("ci/report").exists()
+
+
+def test_an_error_before_the_launch_withdraws_the_verdict_in_the_folder_that_the_workflow_names(world):
+    compare(world.reference, world.twin, data=world.data, out="mine/report", max_drop="20%", **QUICK)
+    Path("w.json").write_text('{"input_model": {}, "engine": {"output_dir": "mine/model.onnx"}}')
+    with pytest.raises(EvalError), withdrawing_on_error(Path("w.json")):
+        raise EvalError("Olive is not installed.")
+    assert read_report(Path("mine/report")).verdict == "error"
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(st.recursive(JSON_LEAVES, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner)))
+def test_a_written_workflow_is_ascii_json_with_the_same_content(value):
+    workflow = {"input_model": value, "long": ["x" * 120, value, None, True, [], {}, 'a "b", \\ é']}
+    text = formatted(workflow)
+    assert (text.isascii(), json.loads(text)) == (True, workflow)
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [("hf://zoo/vit", "hf://zoo/vit"), ("hf://zoo/vit@v1", "hf://zoo/vit"), ("owner/vit@v1", "owner/vit")],
+)
+def test_the_loader_script_gets_a_hub_id_that_no_folder_can_shadow(world, monkeypatch, typed, written):
+    Path("zoo").mkdir()
+    monkeypatch.setattr(configured, "read_json", lambda *_: {"architectures": ["Dinov2Model"]})
+    start = configured.configured_input(typed, "imagenet", Path("gate"), "embedding")
+    assert start.config["model_path"] == written
+    assert locate_model(written).repo == written.removeprefix("hf://")
+    assert ("revision='v1'" in start.files["load_model.py"]) == typed.endswith("@v1")
 
 
 def test_yaml_that_repeats_without_end_is_refused(tmp_path):

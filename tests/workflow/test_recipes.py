@@ -12,7 +12,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow.file import values_named
 from olive_image_eval.workflow.goals import goal_limits
 from olive_image_eval.workflow.inputs import DEMO_PREPROCESSING
-from olive_image_eval.workflow.recipe import convert_recipe
+from olive_image_eval.workflow.recipe.convert import convert_recipe
 from tests.runners.onnx.models import save
 from tests.scripted import make_world
 from tests.workflow.recipes import SHAPES, metric, recipe, write_configurations

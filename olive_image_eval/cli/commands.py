@@ -1,0 +1,244 @@
+"""The commands. Each returns its exit code, and imports its work only when it is called, which keeps `--help` quick."""
+
+import sys
+import textwrap
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import olive_image_eval as api
+from olive_image_eval.cli.flags import with_flags
+from olive_image_eval.errors import EvalError
+from olive_image_eval.installs import needing
+from olive_image_eval.options.diagnose import ExplainOptions, RepairOptions
+from olive_image_eval.options.init import InitOptions
+from olive_image_eval.options.kit import ExportOptions
+from olive_image_eval.options.run import CacheOptions, CompareOptions, ReportOptions
+from olive_image_eval.options.tune import TuneOptions
+from olive_image_eval.text import printable
+from olive_image_eval.workflow.targets import TARGETS
+
+if TYPE_CHECKING:
+    from olive_image_eval.gate.result import Report
+
+_SOURCES = "Class folders, an archive, a list, a Hub dataset, Parquet, .npz, .rec and more."
+_MODELS = "A Hub id, a model folder, a float .onnx file, a state dict, or `demo`."
+_FLOAT_MODEL = Argument(help="The float ONNX model.")
+_QUANTIZED_MODEL = Argument(help="The QDQ, dynamic or weight-only model that was made from it.")
+Data = Annotated[str, Option(metavar="SRC", help=_SOURCES)]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the records and the reports.")]
+AsJson = Annotated[bool, Option("--json", help="Print report.json instead of the summary.")]
+
+
+def _announced(report: "Report", folder: Path | None, as_json: bool) -> int:
+    """Print the report, and return its exit code."""
+    from olive_image_eval.api.console import announce
+
+    announce(report, folder, as_json=as_json)
+    return report.exit_code
+
+
+@with_flags(InitOptions)
+def init(
+    model: Annotated[str | None, Argument(help=_MODELS)] = None,
+    *,
+    recipe: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="Instead of a model: an Olive workflow to gate.")
+    ] = None,
+    data: Annotated[str | None, Option(metavar="SRC", help="The labelled images to judge on.")] = None,
+    target: Annotated[str | None, Option(help=f"{', '.join(TARGETS)}. Default: cpu.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the workflow.")] = Path(),
+    options: dict[str, Any],
+) -> int:
+    """Write a workflow that quantizes a model and gates on the result, or add the gate to an existing one."""
+    from olive_image_eval.workflow.draft import write_files
+    from olive_image_eval.workflow.file import WORKFLOW_FILE
+    from olive_image_eval.workflow.recipe.convert import convert_recipe
+    from olive_image_eval.workflow.template import draft_workflow
+
+    if recipe is not None:
+        if model or target:
+            raise EvalError(f"--from keeps the model and the target of {recipe}. Leave out {model or '--target'}.")
+        draft = convert_recipe(recipe, data, out, options)
+    elif model is None:
+        raise EvalError(f"Give a model, or --from and an Olive workflow. {_MODELS}")
+    else:
+        draft = draft_workflow(model, data, target or "cpu", out, options)
+    files: dict[str, str | bytes] = {**draft.files, **draft.arrays}
+    write_files(files, out)
+    print(f"Wrote {', '.join(files)} in {printable(str(out.absolute()))}")
+    for note in draft.notes:
+        print(f"- {printable(note)}")
+    print(f"Next, from that folder: olive run --config {WORKFLOW_FILE}")
+    return 0
+
+
+def run(config: Annotated[Path, Option(metavar="FILE", help="The workflow.")] = Path("workflow.json")) -> int:
+    """Run a workflow, and publish its model only if it passes. Plain `olive run` does the same."""
+    from olive_image_eval.workflow.file import read_workflow, withdrawing_on_error
+
+    with withdrawing_on_error(config):
+        workflow = read_workflow(config)
+        # Olive is imported only now, so that a mistyped file name does not wait for it to load.
+        with needing("`run`"):
+            from olive_image_eval.plugin.launcher import launch
+    return launch(workflow, config).exit_code
+
+
+@with_flags(TuneOptions)
+def tune(
+    model: Annotated[str, Argument(help="The float model, in any form that `init` takes.")],
+    *,
+    data: Annotated[str | None, Option(metavar="SRC", help="The images to judge on.")] = None,
+    target: Annotated[str, Option(help="cpu, cuda, qnn, or another target that `init` takes.")] = "cpu",
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the model, its workflow and the reports.")],
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Try the quantizations that suit the target, and publish the fastest or smallest that passes the gate."""
+    started = time.monotonic()
+    from olive_image_eval.tuning.command import tune_into
+
+    def say(step: str) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - started), 60)
+        print(f"[{minutes}:{seconds:02}] {printable(step)}", file=sys.stderr, flush=True)
+
+    return _announced(tune_into(out, model, data, target, options, say), out, as_json)
+
+
+@with_flags(CompareOptions)
+def compare(
+    reference: Annotated[Path, Argument(help="An ONNX model, outputs from a device, or an earlier run.")],
+    candidates: Annotated[list[Path], Argument(help="The models to judge, in the same forms.")],
+    *,
+    data: Data,
+    out: Out = None,
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Judge models that already exist against a reference."""
+    return _announced(api.compare(reference, candidates, data=data, out=out, **options), out, as_json)
+
+
+@with_flags(CompareOptions)
+def evaluate(
+    model: Annotated[Path, Argument(help="An ONNX model, or outputs from a device.")],
+    *,
+    data: Data,
+    out: Out = None,
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Score one model. Without labels it only predicts."""
+    return _announced(api.evaluate(model, data=data, out=out, **options), out, as_json)
+
+
+@with_flags(ReportOptions)
+def report(
+    folders: Annotated[list[Path], Argument(help="An output folder, or those of all parts of one run.")],
+    *,
+    out: Out = None,
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Judge stored records again, with other limits and without inference."""
+    return _announced(api.rejudge(folders, out=out, **options), out or folders[0], as_json)
+
+
+@with_flags(ExportOptions)
+def export(
+    model: Annotated[Path, Argument(help="The ONNX model whose inputs the kit holds.")],
+    *,
+    data: Data,
+    out: Annotated[Path, Option(metavar="KIT", help="The folder for the kit.")],
+    options: dict[str, Any],
+) -> int:
+    """Write preprocessed inputs and a script, to run a model on another machine."""
+    manifest = api.export(model, data=data, out=out, **options)
+    preprocess = manifest.feeding.preprocess
+    assumed = " (assumed: set --preprocess if the model has another)" if preprocess.assumed else ""
+    lines = [
+        f"Wrote the inputs of {len(manifest.images):,} images to {out}.",
+        f"Preprocessing{assumed}: {preprocess.ops}",
+        "Copy the folder and the model to the device, and run there:",
+        "  python run.py MODEL.onnx OUT.npz --provider NAME",
+        "Then judge OUT.npz here, on the same --data:",
+        "  olive-image-eval compare FLOAT.onnx OUT.npz --data SRC",
+    ]
+    print(*map(printable, lines), sep="\n")
+    return 0
+
+
+@with_flags(ExplainOptions)
+def explain(
+    reference: Annotated[Path, _FLOAT_MODEL],
+    candidate: Annotated[Path, _QUANTIZED_MODEL],
+    *,
+    data: Data,
+    out: Out = None,
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Name the layers that lost the accuracy. Unless a limit is given, it exits 0 whatever the verdict."""
+    explained = api.explain(reference, candidate, data=data, out=out, **options)
+    code = _announced(explained, out, as_json)
+    return code if explained.verdict == "error" or ExplainOptions.parse(options).asked_for() else 0
+
+
+@with_flags(RepairOptions)
+def repair(
+    reference: Annotated[Path | None, _FLOAT_MODEL] = None,
+    candidate: Annotated[Path | None, _QUANTIZED_MODEL] = None,
+    *,
+    data: Annotated[str | None, Option(metavar="SRC", help="The images: half to search on, half to judge on.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A workflow that has run, instead of the two models and --data.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the model, its settings and the reports.")],
+    as_json: AsJson = False,
+    options: dict[str, Any],
+) -> int:
+    """Find settings that pass the gate, with as few layers in float as possible."""
+    from olive_image_eval.workflow.repair_inputs import repair_workflow
+
+    if config and not reference:
+        return _announced(
+            repair_workflow(config, out, options if data is None else {**options, "data": data}), out, as_json
+        )
+    if reference and candidate and data is not None and not config:
+        return _announced(api.repair(reference, candidate, data=data, out=out, **options), out, as_json)
+    raise EvalError("Give either REFERENCE, CANDIDATE, --data and --calibration, or --config with a workflow.")
+
+
+def doctor() -> int:
+    """Try each provider on a tiny model, and say how to mend those that do not work."""
+    from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
+
+    clash, checks = wheel_clash(), check_providers()
+    for check in checks:
+        state = "simulator" if check.simulated else "works" if check.works else "FAILS" if check.installed else "-"
+        text = f"{check.detail.rstrip('.')}. {check.cure or ''}"
+        print(textwrap.fill(text, 80, initial_indent=f"{check.name:<14}{state:<10} ", subsequent_indent=" " * 25))
+    if clash:
+        print(f"\nError: {clash}")
+    return 2 if clash or not any(check.works for check in checks) else 0
+
+
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Remove all cached predictions.")] = False,
+    cache_dir: Annotated[str | None, Option(help=CacheOptions.model_fields["cache_dir"].description)] = None,
+) -> int:
+    """Show where the prediction cache is, or clear it."""
+    from olive_image_eval.engine.cache import cache_size, trim_cache
+
+    folder = CacheOptions(cache_dir=cache_dir).cache_folder()
+    if clear:
+        trim_cache(folder, 0)
+    print(f"{folder}: {cache_size(folder) / 1e6:.1f} MB")
+    return 0
+
+
+COMMANDS = (init, run, tune, compare, evaluate, report, export, explain, repair, doctor, cache)
+"""All commands, in the order in which `--help` lists them."""

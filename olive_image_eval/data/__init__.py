@@ -1,6 +1,6 @@
-"""From what `--data` names to images and labels.
+"""Reads the images and labels that `--data` names.
 
-`open.py` picks one of the `readers/`, which gives a `Source`. `labels/` maps its labels to the model's outputs, and
-`selection.py` chooses the images. Readers share `table.py` (text to rows), `columns.py` (which column holds the labels)
-and `entries.py` (cells to labels).
+`open.py` picks one of the `readers/`, which returns a `Source`. `labels/` maps its labels to the model's outputs, and
+`selection.py` chooses the images. The readers share `table.py`, which splits text into rows, `columns.py`, which finds
+the column of labels, and `entries.py`, which parses that column's cells.
 """

@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Every item exactly once; the last batch may be short."""
+    """Yield the items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
@@ -32,9 +32,10 @@ def shuffled(items: Iterable[T], buffer_size: int, rng: random.Random) -> Iterat
 
 
 def map_ahead(work: Callable[[T], R], items: Iterable[T], *, threads: int, ahead: int) -> Generator[R, None, None]:
-    """`map` in threads, in the order of `items`, with at most `ahead` results waiting besides those being made.
+    """Apply `work` to the items in threads, and yield the results in the items' order.
 
-    Closing the generator drops what has not started, and waits for the rest.
+    At most `ahead` results wait besides those being made. Closing the generator drops the work that has not started,
+    and waits for the rest.
     """
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)

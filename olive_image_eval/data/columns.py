@@ -1,11 +1,11 @@
-"""Which columns of a table hold the labels, whatever format the table came in."""
+"""Finds the columns of a table that hold the labels, whatever format the table came in."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from olive_image_eval.data.entries import make_entries, whole_number
-from olive_image_eval.data.source import Index, cell_text, find_column, listed, plain_name
+from olive_image_eval.data.source import Index, cell_text, column_list, find_column, plain_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import flag
 
@@ -27,19 +27,22 @@ _YES_OR_NO = {*_YES, "0", "0,0", "-1", "false", "no", ""}
 
 
 def is_label_name(column: str) -> bool:
+    """Tell whether a column is named as labels usually are, such as `label`, `class_id` or `target`."""
     return _LABEL.fullmatch(plain_name(column)) is not None
 
 
 def is_path_name(column: str) -> bool:
+    """Tell whether a column is named as file paths usually are, such as `file_name` or `image`."""
     return _PATH.fullmatch(plain_name(column)) is not None
 
 
-def only_column(where: str, candidates: Sequence[str], option: str) -> str:
+def require_one_column(where: str, candidates: Sequence[str], option: str) -> str:
+    """Return the only candidate, or raise an error that asks the user to choose one with `option`."""
     if len(candidates) > 1:
         what = option.removesuffix("_column")
         unlabelled = ", or 'none' for no labels" if what == "label" else ""
         raise EvalError(
-            f"Several columns of {where} could hold the {what}s: {listed(candidates)}. "
+            f"Several columns of {where} could hold the {what}s: {column_list(candidates)}. "
             f"Give one to {flag(option)}{unlabelled}."
         )
     return candidates[0]
@@ -54,17 +57,18 @@ def index_table(
     *,
     headed: bool = True,
 ) -> Index:
-    """The index of a table, from the images' names and the other columns.
+    """Build the index of a table from the images' names and the other columns.
 
-    `wanted` is `--label-column`, and `class_names` has the columns that the format itself types as classes.
+    `wanted` is the value of `--label-column`. `class_names` holds the classes of each column that the format itself
+    marks as labels. `headed` is false if the table has no header, so that its columns are only numbered.
     """
     class_names = class_names or {}
-    evident = _evident(columns, list(class_names), headed)
+    evident = _likely_label_columns(columns, list(class_names), headed)
     chosen = evident if wanted is None else _asked_for(where, list(columns), wanted)
     if len(chosen) > 1 and (wanted is not None or _are_classes(columns, chosen)):
         index = _one_column_per_class(where, names, columns, chosen, headed)
     elif chosen:
-        label = only_column(where, chosen, "label_column")
+        label = require_one_column(where, chosen, "label_column")
         index = make_entries(where, names, columns[label], class_names.get(label))
         if label in evident and _are_classes(columns, evident):
             index.picked_class_column = label
@@ -75,11 +79,13 @@ def index_table(
 
 
 def check_label_column(where: str, columns: Sequence[str], wanted: str | None, typed: Sequence[str]) -> None:
-    """Raises what the columns' names already show, before a long stream is read to its end."""
+    """Raise any error that the columns' names alone show, so that a long stream is not read to its end first."""
     if wanted is not None:
         _asked_for(where, columns, wanted)
     elif typed:
-        only_column(where, _evident({name: [name] for name in columns}, typed, headed=True), "label_column")
+        require_one_column(
+            where, _likely_label_columns({name: [name] for name in columns}, typed, headed=True), "label_column"
+        )
 
 
 def _asked_for(where: str, columns: Sequence[str], wanted: str) -> list[str]:
@@ -89,8 +95,11 @@ def _asked_for(where: str, columns: Sequence[str], wanted: str) -> list[str]:
     return list(dict.fromkeys(find_column(where, columns, part, "--label-column") for part in parts))
 
 
-def _evident(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
-    """The label column, or the columns of the classes. Any other result of several names is a doubt among them."""
+def _likely_label_columns(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
+    """Return the likely label column, or the columns of a table that has one for each class.
+
+    Several names that are not such class columns are rivals, among which the user has to choose.
+    """
     filled = [name for name, cells in columns.items() if any(map(cell_text, cells))]
     plain = {name: plain_name(name) for name in columns}
     boxed = any(re.fullmatch(r"(\w+_)?x", name) for name in plain.values())
@@ -106,20 +115,20 @@ def _evident(columns: Columns, typed: Sequence[str], headed: bool) -> list[str]:
     # A class may be called `no` or `text`: ticks in its column say so.
     ticked = [name for name in filled if plain[name] not in _NEVER_CLASSES and _has_ticks(columns[name])]
     free = [name for name in columns if name in free or (name in ticked and len(ticked) > 1)]
-    flags = [name for name in free if name in filled and _is_flag(columns[name])]
+    flags = [name for name in free if name in filled and _is_yes_or_no(columns[name])]
     if named and not (set(named) <= set(flags) and len(flags) > 2 and _one_hot(columns, flags)):
         return named
     others = [name for name in free if name in filled and name not in flags and not _BOX.fullmatch(plain[name])]
     if len(flags) > 1 and (not others or (headed and (len(flags) > 2 or _one_hot(columns, flags)))):
         # A class that nobody ticked keeps its place. So does one with a stray cell, which is then refused.
         span = free[free.index(flags[0]) : free.index(flags[-1]) + 1]
-        return [name for name in free if name in flags or _nearly_flag(columns[name], name in span)]
+        return [name for name in free if name in flags or _is_mostly_yes_or_no(columns[name], name in span)]
     left = [name for name in free if name in others or (name in flags and not _BOX.fullmatch(plain[name]))]
-    return left if headed else _before_box(columns, left)
+    return left if headed else _without_box_columns(columns, left)
 
 
-def _before_box(columns: Columns, candidates: list[str]) -> list[str]:
-    """Without a header: the one column of synsets, or of words beside the four numbers of a box."""
+def _without_box_columns(columns: Columns, candidates: list[str]) -> list[str]:
+    """In a table without a header, prefer a column of synsets, or the one column of words beside a box's numbers."""
     texts = {name: set(map(cell_text, columns[name])) - {""} for name in candidates}
     synsets = [name for name in candidates if all(map(_SYNSET.fullmatch, texts[name]))]
     words = [name for name in candidates if not all(map(_NUMERIC.fullmatch, texts[name]))]
@@ -136,29 +145,31 @@ def _flag_text(cell: object) -> str:
     return text if number is None else str(number)
 
 
-def _is_flag(cells: Sequence[object]) -> bool:
+def _is_yes_or_no(cells: Sequence[object]) -> bool:
     return all(_flag_text(cell) in _YES_OR_NO for cell in cells)
 
 
 def _has_ticks(cells: Sequence[object]) -> bool:
-    """Two rows are too few to tell ticks from row numbers."""
-    return len(cells) > 2 and _is_flag(cells) and not _YES.isdisjoint(_texts(cells))
+    """Tell whether a column holds only yes and no, and at least one yes. Two rows could as well be row numbers."""
+    return len(cells) > 2 and _is_yes_or_no(cells) and not _YES.isdisjoint(_texts(cells))
 
 
-def _nearly_flag(cells: Sequence[object], among_flags: bool) -> bool:
+def _is_mostly_yes_or_no(cells: Sequence[object], among_flags: bool) -> bool:
+    """Tell whether over 80% of the filled cells say yes or no. An empty column counts if it is `among_flags`."""
     filled = [text for text in _texts(cells) if text]
     return sum(text in _YES_OR_NO for text in filled) > 0.8 * len(filled) if filled else among_flags
 
 
 def _are_classes(columns: Columns, names: Sequence[str]) -> bool:
-    """Whether these are one column for each class, and not rival columns of binary labels."""
-    if len(names) < 2 or not all(_nearly_flag(columns[name], among_flags=True) for name in names):
+    """Tell whether these are one column for each class, as opposed to rival columns of binary labels."""
+    if len(names) < 2 or not all(_is_mostly_yes_or_no(columns[name], among_flags=True) for name in names):
         return False
-    flags = [name for name in names if _is_flag(columns[name])]
+    flags = [name for name in names if _is_yes_or_no(columns[name])]
     return len(flags) > 1 and (not any(map(is_label_name, names)) or (len(names) > 2 and _one_hot(columns, names)))
 
 
 def _one_hot(columns: Columns, names: Sequence[str]) -> bool:
+    """Tell whether every row says yes in exactly one of these columns."""
     ticks = Counter(row for name in names for row, text in enumerate(_texts(columns[name])) if text in _YES)
     return len(ticks) == ticks.total() == len(columns[names[0]])
 
@@ -188,7 +199,7 @@ def _one_column_per_class(
 
 
 def _by_name(cells: Sequence[object], names: Sequence[str] | None) -> Sequence[object]:
-    """A column of class numbers as their names."""
+    """Return a column of class numbers with each number replaced by its name."""
     if names is None:
         return cells
     known: dict[object, str] = dict(enumerate(names))

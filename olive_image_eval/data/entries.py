@@ -29,7 +29,10 @@ Label = int | str
 
 
 def whole_number(text: str) -> int | None:
-    """The value of `7`, `007`, `7.0` or NumPy's `7.0e+00`. Not of `7.000`, which a spreadsheet may mean as 7000."""
+    """Return the value of a text such as `7`, `007`, `7.0` or NumPy's `7.0e+00`, or None if it is no whole number.
+
+    `7.000` gives None, because a spreadsheet may mean 7000 by it.
+    """
     text = text.strip()
     if not _NUMBER.fullmatch(text) or _THOUSANDS.fullmatch(text):
         return None
@@ -37,15 +40,22 @@ def whole_number(text: str) -> int | None:
     return int(number) if number == int(number) else None
 
 
-def portable(name: str) -> str:
-    """The same valid text on every system: macOS stores accents apart, and Linux allows bytes that are not UTF-8."""
+def portable_name(name: str) -> str:
+    """Return a file name as valid text in Unicode's composed form, so that it is the same on every system.
+
+    macOS stores accents as separate characters, and Linux allows bytes that are not UTF-8.
+    """
     return name if name.isascii() else unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
 
 
 def make_entries(
     where: str, names: Sequence[str | None], cells: Sequence[object], class_names: Sequence[str] | None = None
 ) -> Index:
-    """The entries and their class names: those given, else the sorted words in the cells, else none for numbers."""
+    """Build an index from each image's file name, if it has one, and the cell that holds its labels.
+
+    If the cells hold words, the classes are those words in sorted order. If they hold numbers, the classes are
+    `class_names`, which may be None.
+    """
     # Rows share their label tuples, which keeps the index small.
     keys = [tuple(cell) if isinstance(cell, list) else cell for cell in cells]
     try:
@@ -97,7 +107,7 @@ def make_entries(
 
 
 def _is_multi_hot(where: str, parsed: Mapping[object, tuple[Label, ...]], *, typed: bool) -> bool:
-    """Whether each cell says 1 or 0 for every class. Class numbers never come twice in a cell."""
+    """Tell whether each cell is a vector with a 1 or a 0 for every class. A list of class numbers has no repeats."""
     vectors = [labels for labels in parsed.values() if labels and labels != (-1,)]
     if not vectors or not all(set(labels) <= {0, 1} for labels in vectors):
         return False
@@ -120,7 +130,7 @@ def _refuse_boxes(where: str, parsed: Mapping[object, tuple[Label, ...]]) -> Non
 
 
 def _is_spaced(cell: object) -> bool:
-    """Whether it is numbers with only spaces between them, which need not all be classes."""
+    """Tell whether a cell holds numbers with only spaces between them. Those need not all be classes."""
     return isinstance(cell, str) and re.fullmatch(r"[0-9\s.-]*", cell) is not None
 
 
@@ -143,11 +153,11 @@ def _parse(cell: object) -> tuple[Label, ...]:
         return tuple(number for number in numbers if number is not None)
     if len(text) > MAX_NAMES_LENGTH:
         raise ValueError(f"{text[:20]!r}... has {len(text):,} characters, past the limit of {MAX_NAMES_LENGTH:,}")
-    return tuple(dict.fromkeys(portable(name.strip()) for name in _names(text) if name.strip()))
+    return tuple(dict.fromkeys(portable_name(name.strip()) for name in _names(text) if name.strip()))
 
 
 def _names(text: str) -> list[str]:
-    """The class names in a cell: `cat|dog`, `['cat', 'dog']`, or ImageNet's `n01440764 85 1 499 272`, box after box."""
+    """Return the class names in a cell such as `cat|dog`, `['cat', 'dog']` or ImageNet's `n01440764 85 1 499 272`."""
     if text.startswith(("['", '["')):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return [str(name) for name in ast.literal_eval(text)]
@@ -160,7 +170,7 @@ def _names(text: str) -> list[str]:
 
 
 def _ids(names: Sequence[str | None]) -> Iterator[str]:
-    """File names where there are any, else row numbers. A name that comes again gets `#2`, `#3` and so on."""
+    """Yield each image's file name as its id, or else its row number. A repeated name gets `#2`, `#3` and so on."""
     paths = [_tidy(name) if name else None for name in names]
     # A folder above the data differs from machine to machine.
     outside = [path for path in paths if path and _OUTSIDE.match(path)]
@@ -178,7 +188,7 @@ def _ids(names: Sequence[str | None]) -> Iterator[str]:
 def _tidy(name: str) -> str:
     # `datasets` names a file in an archive zip://inner/path::address/of/archive.
     inner = name.partition("::")[0].removeprefix("zip://")
-    tidy = posixpath.normpath(portable(inner.replace("\\", "/")))
+    tidy = posixpath.normpath(portable_name(inner.replace("\\", "/")))
     return name if tidy == name else tidy
 
 

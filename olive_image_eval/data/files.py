@@ -1,4 +1,4 @@
-"""Files on disk: which ones count, and reading them within the size limits."""
+"""Lists folders, and reads lists and images from disk within the size limits."""
 
 import contextlib
 import io
@@ -12,10 +12,11 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from olive_image_eval.data.source import MAX_IMAGE_BYTES, Index, IndexedSource
+from olive_image_eval.data.source import MAX_IMAGE_BYTES, ReadImages
 from olive_image_eval.errors import EvalError, InvalidImageError
 
 MAX_TEXT_BYTES = 256 * 2**20
@@ -42,14 +43,6 @@ def is_litter(name: str) -> bool:
 def user_path(text: str) -> Path:
     """Return the path that the user wrote, with `~/` expanded, because no shell does that in a workflow file."""
     return Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
-
-
-def exists(path: Path) -> bool:
-    """Tell whether a path exists, without raising for one that the system rejects."""
-    try:
-        return path.exists()
-    except OSError:  # A name that is too long, or a folder that may not be entered.
-        return False
 
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
@@ -96,15 +89,15 @@ def decode_text(where: str, content: bytes) -> str:
     raise EvalError(f'{where} is not UTF-8 text. Save it as UTF-8 (Excel: "CSV UTF-8"; PowerShell: -Encoding utf8).')
 
 
-class Extent(NamedTuple):
-    """An image that lies inside a larger file."""
+class ByteRange(NamedTuple):
+    """A range of bytes in a larger file, such as an image in a tar."""
 
     file: str
     offset: int
     size: int
 
 
-class Zipped(NamedTuple):
+class ZipMember(NamedTuple):
     """An image inside a zip file, as the zip's directory describes it."""
 
     file: str
@@ -117,7 +110,7 @@ class Zipped(NamedTuple):
 
 UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError)
 
-Location = str | Extent | Zipped | bytes | InvalidImageError | None
+Location = str | ByteRange | ZipMember | bytes | InvalidImageError | None
 """Where an image is: a file of its own, a part of one, in memory, or nowhere."""
 
 
@@ -127,12 +120,12 @@ def read_image(location: Location, base: Path) -> bytes | InvalidImageError:
         return InvalidImageError("the row holds no image")
     if isinstance(location, InvalidImageError):
         return location
-    if isinstance(location, Zipped):
+    if isinstance(location, ZipMember):
         return _oversize(location.size) or _read_zipped(location)
     if isinstance(location, bytes):
         return _oversize(len(location)) or location
-    if isinstance(location, Extent):
-        return _oversize(location.size) or read_extent(location)
+    if isinstance(location, ByteRange):
+        return _oversize(location.size) or read_range(location)
     if "://" in location:
         return InvalidImageError(f"{location} is an address, and only files are read: download it first")
     # One thread reads for all models, and pathlib and buffering would cost it more than a small file does.
@@ -155,7 +148,7 @@ def _oversize(size: int) -> InvalidImageError | None:
     return InvalidImageError(f"it has {size:,} bytes, over the limit of {MAX_IMAGE_BYTES >> 20} MB per image")
 
 
-def _read_zipped(member: Zipped) -> bytes:
+def _read_zipped(member: ZipMember) -> bytes:
     """Unpack one image. A `ZipFile` would hold the whole directory, and cannot be pickled or shared after a fork."""
     info = zipfile.ZipInfo()
     info.compress_size, info.file_size = member.packed_size, member.size
@@ -172,7 +165,7 @@ def _read_zipped(member: Zipped) -> bytes:
         ) from None
 
 
-def read_extent(extent: Extent) -> bytes:
+def read_range(extent: ByteRange) -> bytes:
     """Return the bytes of a part of a file. A file that ends before the part does is an error."""
     try:
         with Path(extent.file).open("rb") as file:
@@ -185,7 +178,7 @@ def read_extent(extent: Extent) -> bytes:
     return content
 
 
-class Scratch:
+class TemporaryFolder:
     """A temporary folder for data that can only be read front to back. It is removed along with this object."""
 
     def __init__(self) -> None:
@@ -197,7 +190,7 @@ class Scratch:
         """Return an unused path in the folder."""
         return self.folder / f"unpacked-{uuid.uuid4().hex}"
 
-    def keep(self, content: bytes) -> Extent:
+    def keep(self, content: bytes) -> ByteRange:
         """Append the bytes to a file in the folder, and return where they lie."""
         # A file for each process, because forked data loader workers share the folder.
         path = self.folder / str(os.getpid())
@@ -207,17 +200,15 @@ class Scratch:
                 file.write(content)
         except OSError as error:
             raise EvalError(f"Cannot write {path}: {error.strerror}. Point TMPDIR at a disk with room.") from None
-        return Extent(str(path), offset, len(content))
+        return ByteRange(str(path), offset, len(content))
 
 
-class FileSource(IndexedSource):
-    """Images whose places on disk are known."""
+def images_at(locations: Sequence[Location], base: Path = Path()) -> ReadImages:
+    """Return a function that reads the images at these locations by position. Relative paths start at `base`."""
+    return partial(_read_positions, locations, base.absolute())
 
-    def __init__(self, description: str, index: Index, locations: Sequence[Location], base: Path) -> None:
-        super().__init__(description, index)
-        self._locations = locations
-        self._base = base.absolute()
 
-    def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
-        """Yield the undecoded bytes of the image at each position, or the error that says why there are none."""
-        return (read_image(self._locations[position], self._base) for position in positions)
+def _read_positions(
+    locations: Sequence[Location], base: Path, positions: Sequence[int]
+) -> Iterator[bytes | InvalidImageError]:
+    return (read_image(locations[position], base) for position in positions)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from olive_image_eval.data.digits import DIGITS, DigitsSource
-from olive_image_eval.data.files import exists, is_litter, user_path
+from olive_image_eval.data.files import is_litter, user_path
 from olive_image_eval.data.readers import formats
-from olive_image_eval.data.readers.base import TABLE_OPTIONS, Given, Reader, allow
+from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath, refuse_other_options
 from olive_image_eval.data.source import Entry, Source
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.hub import as_hub_id, how_to_name_the_hub
@@ -28,7 +28,7 @@ def open_source(data: object, options: SourceOptions) -> Source:
         with needing(f"Data given as a {type(data).__name__}, not as a path,"):
             from olive_image_eval.data.readers.huggingface.live import open_live
 
-        allow(options, "a loaded dataset", *TABLE_OPTIONS)
+        refuse_other_options(options, "a loaded dataset", *TABLE_OPTIONS)
         source = open_live(data, options)
     if not source.entries:
         raise EvalError(f"{source.description} holds no images. Check --data and --split.")
@@ -42,36 +42,37 @@ def _open_named(name: str, options: SourceOptions, *, may_be_hub_id: bool) -> So
     if not name.strip():
         raise EvalError("--data is empty. Give a folder, a file or the id of a Hub dataset.")
     if name == DIGITS:
-        allow(options, "the demo's digits", "split")
+        refuse_other_options(options, "the demo's digits", "split")
         return DigitsSource(options.split)
     if local := _local(name):
         reader, given = local
+        refuse_other_options(options, reader.name, *reader.options)
         return reader.read(given, options)
     looks_like_a_file = not may_be_hub_id or formats.by_suffix(name) is not None
     if hub_id := as_hub_id(name, "dataset", looks_like_a_file=looks_like_a_file):
         with needing(f"{name} is no file or folder here, and a Hub dataset"):
             from olive_image_eval.data.readers.huggingface.hub import open_hub
 
-        allow(options, "a Hub dataset", *TABLE_OPTIONS, "revision", "config_name")
+        refuse_other_options(options, "a Hub dataset", *TABLE_OPTIONS, "revision", "config_name")
         return open_hub(hub_id, options)
     path, hint = user_path(name), "" if looks_like_a_file else how_to_name_the_hub(name, "dataset")
     raise EvalError(f"--data: there is no file or folder {path.absolute()}.{_near_miss(path)}{hint}")
 
 
-def _local(name: str) -> tuple[Reader, Given] | None:
+def _local(name: str) -> tuple[formats.Reader, DataPath] | None:
     """Return the reader and its files if the name is an existing path or a pattern, and None otherwise."""
     path = user_path(name)
-    if exists(path):
+    if os.path.exists(path):  # noqa: PTH110 - pathlib raises on a name that is too long.
         if not (path.is_dir() or path.is_file()):
             raise EvalError(f"--data: {path} is a pipe or a device. Save its content to a file.")
         return formats.for_folder(path) if path.is_dir() else formats.for_file(path)
     # MXNet joins several files with semicolons, which its reader takes apart.
     if ";" in name and name.lower().endswith(".rec") and (reader := formats.by_suffix(name)):
-        return reader, Given(name, Path())
+        return reader, DataPath(name, Path())
     return _pattern(str(path)) if re.search(r"[*?\[{]", name) else None
 
 
-def _pattern(pattern: str) -> tuple[Reader, Given]:
+def _pattern(pattern: str) -> tuple[formats.Reader, DataPath]:
     matches = [Path(match).absolute() for match in _expand(pattern)]
     files = {
         path: reader
@@ -79,11 +80,11 @@ def _pattern(pattern: str) -> tuple[Reader, Given]:
         if path.is_file() and not is_litter(path.name) and (reader := formats.by_suffix(path.name))
     }
     readers = set(files.values())
-    if len(readers) != 1 or not all(reader.many for reader in readers):
+    if len(readers) != 1 or not all(reader.joins_files for reader in readers):
         found = "files of several kinds" if len(readers) > 1 else "no images, Parquet files or tars"
         raise EvalError(f"--data: the pattern {pattern} matches {found}.")
     folder = Path(os.path.commonpath([path.parent for path in files]))
-    return readers.pop(), Given(pattern, folder, [path.relative_to(folder).as_posix() for path in files])
+    return readers.pop(), DataPath(pattern, folder, [path.relative_to(folder).as_posix() for path in files])
 
 
 def _expand(pattern: str) -> list[str]:

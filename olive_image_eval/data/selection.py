@@ -1,4 +1,4 @@
-"""Which images are judged. Every choice comes from SHA-256, so no machine or library version can change it."""
+"""Chooses the images to judge. Every choice comes from SHA-256, so no machine or library version can change it."""
 
 import hashlib
 from collections import defaultdict
@@ -13,10 +13,11 @@ T = TypeVar("T")
 
 
 def draw(source: Source, positions: Sequence[int], count: int, seed: int) -> tuple[list[int], list[int]]:
-    """A seeded sample in proportion to class sizes, and the rest, both ascending.
+    """Draw a seeded sample of `positions` in proportion to class sizes. Return it and the rest, both ascending.
 
     Each class's images are shuffled and spaced evenly along a line, and the sample is the start of that line, so a
-    larger sample contains a smaller one. Only positions are hashed: ids and class numbers differ between formats.
+    larger sample contains a smaller one. Only positions are hashed, because ids and class numbers differ between
+    formats.
     """
     if count < 0:
         raise EvalError(f"Cannot draw {count} images: give a positive number.")
@@ -43,18 +44,18 @@ def draw(source: Source, positions: Sequence[int], count: int, seed: int) -> tup
 
 
 def reserved(source: Source, options: SelectionOptions) -> list[int]:
-    """The images that are set aside for calibration."""
+    """Return the positions of the images that `--reserve` sets aside for calibration."""
     return _reserved_and_rest(source, options)[0]
 
 
 def select(source: Source, options: SelectionOptions) -> list[int]:
-    """The images to judge, all parts together."""
+    """Return the positions of the images to judge, before they are cut into parts."""
     rest = _reserved_and_rest(source, options)[1]
     return rest if options.max_samples is None else draw(source, rest, options.max_samples, options.seed)[0]
 
 
 def partition(positions: Sequence[T], num_parts: int, part_index: int) -> Sequence[T]:
-    """One of `num_parts` contiguous runs, cut as MXNet cuts an index. The last ones may be short or empty."""
+    """Return one of `num_parts` contiguous parts, cut as MXNet cuts an index. The last parts may be short or empty."""
     if not 0 <= part_index < num_parts:
         raise EvalError(f"--part-index {part_index} is not a part of --num-parts {num_parts}: parts count from 0.")
     step = -(-len(positions) // num_parts)
@@ -62,14 +63,12 @@ def partition(positions: Sequence[T], num_parts: int, part_index: int) -> Sequen
 
 
 def seeded_order(positions: Sequence[int], seed: int) -> list[int]:
-    """A uniform permutation, as an anytime-valid test needs: not stratified, and unrelated to `draw`."""
+    """Return the positions in a uniformly random order, as early stopping needs. It is independent of `draw`."""
     return _shuffled(positions, f"order {seed}")
 
 
 def _reserved_and_rest(source: Source, options: SelectionOptions) -> tuple[list[int], list[int]]:
     available = len(source.entries)
-    if not available:
-        raise EvalError(f"{source.description} holds no images. Check --data and --split.")
     if options.reserve >= available:
         raise EvalError(
             f"--reserve {options.reserve} leaves none of the {available} images of {source.description} to judge. "

@@ -1,10 +1,10 @@
-"""What every reader provides: a light index of all images, and their content on demand."""
+"""`Source`, which every reader returns. It lists all images with their labels, and reads their content on demand."""
 
 import hashlib
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,9 +20,14 @@ MAX_IMAGE_BYTES = 256 * 2**20
 ImageData = bytes | NDArray[np.uint8]
 """An encoded image file or, where the source stores pixels, an RGB array of height x width x 3."""
 
+ReadImages = Callable[[Sequence[int]], Iterator[ImageData | InvalidImageError]]
+"""A function that does what `Source.read` does."""
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """The id and the labels of one image."""
+
     id: str
     """Unique in the source and the same on every machine: a relative path with forward slashes, or a record's key."""
     labels: tuple[int, ...]
@@ -31,7 +36,7 @@ class Entry:
 
 @dataclass
 class Index:
-    """What a reader finds out without touching the images. `Source` describes the fields."""
+    """What a reader finds out without reading any image. `Source` describes the fields."""
 
     entries: Sequence[Entry]
     class_names: Sequence[str] | None = None
@@ -53,14 +58,14 @@ class Source(ABC):
         self.columns: Mapping[str, Sequence[object]] = {}
         """The cells of a table's columns as they are stored, one for each entry. `column` gives them as text."""
         self.lists_all_labels = False
-        """The data says yes or no for every class, so an entry without labels has none, and is not unlabelled."""
+        """The data says yes or no for every class, so an entry without labels is known to have no class."""
         self.picked_class_column: str | None = None
-        """The one that `--label-column` took from a table with a column for each class. It only says yes or no."""
-        self.scratch: object = None
-        """Temporary files that must last as long as the source."""
+        """The single column that `--label-column` chose from a table that has a yes/no column for each class."""
+        self.temporary: object = None
+        """The temporary folder that holds the images, if there is one. It lasts as long as this reference."""
 
     def column(self, name: str) -> Sequence[str]:
-        """A further column of the data, as text, with a value for each entry. A missing value is empty."""
+        """Return a column of the data as text, with a value for each entry. A missing value is empty."""
         if not self.columns:
             raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
         found = find_column(self.description, list(self.columns), name, "--slice-by")
@@ -72,41 +77,50 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
-        """The content of `entries[p]` for each position, in the order given, without decoding it.
+        """Yield the content of the image at each position of `entries`, in the order given, without decoding it.
 
-        One unreadable image is yielded as its error, so that it can be skipped. A damaged container raises.
+        An unreadable image is yielded as its error, so that it can be skipped. A damaged container raises an error.
         """
 
 
 class IndexedSource(Source):
-    """A source that takes all but its images from an `Index`."""
+    """A source made of an `Index` and a function that reads images. Data loaders pickle both for their workers."""
 
-    def __init__(self, description: str, index: Index) -> None:
+    def __init__(
+        self, description: str, index: Index, read: ReadImages, split: str | None = None, temporary: object = None
+    ) -> None:
         super().__init__(description, index.entries, index.class_names)
-        self.columns, self.findings = index.columns, index.findings
+        self.split, self.columns, self.findings = split, index.columns, index.findings
         self.lists_all_labels, self.picked_class_column = index.lists_all_labels, index.picked_class_column
+        self._read = read
+        self.temporary = temporary
+
+    def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
+        yield from self._read(positions)  # As a generator, it keeps the source and its temporary folder alive.
 
 
-def listed(columns: Sequence[str]) -> str:
-    """The names of columns, short enough for a message."""
+def column_list(columns: Sequence[str]) -> str:
+    """Join the names of columns into a text that is short enough for a message."""
     return ", ".join(column[:40] for column in columns[:30]) + (" and more" if columns[30:] else "")
 
 
 def plain_name(column: str) -> str:
-    """A column's name without its letter case and its way of separating words."""
+    """Return a column's name in lower case, with underscores between its words."""
     return re.sub(r"[\s-]+", "_", column.strip().lower())
 
 
 def find_column(where: str, columns: Sequence[str], wanted: str, flag: str) -> str:
-    """The column that the user means by `wanted`, which they gave to the option `flag`."""
+    """Return the column that matches the name `wanted`, which the user gave to the option `flag`."""
     alike = [column for column in columns if plain_name(column) == plain_name(wanted)]
     if not alike:
-        raise EvalError(f"{flag}: {where} has no column {wanted!r}, only: {listed(columns)}.{suggest(wanted, columns)}")
+        raise EvalError(
+            f"{flag}: {where} has no column {wanted!r}, only: {column_list(columns)}.{suggest(wanted, columns)}"
+        )
     return wanted if wanted in alike else alike[0]
 
 
 def cell_text(cell: object) -> str:
-    """A cell as trimmed text, the same in every format: 3, 3.0 and "3.0" all give "3"."""
+    """Return a cell as trimmed text that is the same in every format. 3, 3.0 and "3.0" all give "3"."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, list | tuple):
@@ -118,7 +132,7 @@ def cell_text(cell: object) -> str:
 
 
 def content_hash(image: ImageData) -> bytes:
-    """What identifies an image in the cache and across datasets, whatever its name."""
+    """Return the SHA-256 of an image's content, which identifies it in the cache and across datasets."""
     if isinstance(image, bytes):
         return hashlib.sha256(image).digest()
     return hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()

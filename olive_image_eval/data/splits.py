@@ -1,4 +1,4 @@
-"""Finds the one split that is meant. Splits are never mixed, and never guessed among."""
+"""Recognises the names of splits, such as train and test, and chooses the split to read."""
 
 import re
 from collections import defaultdict
@@ -12,11 +12,15 @@ _HUB_SHARD = re.compile(r"(.+)-[0-9]{5}-of-[0-9]{5}")
 
 
 def is_split_name(name: str) -> bool:
+    """Tell whether a name is a usual one for a split, such as `train`, `val2017` or `Test`."""
     return _SPLIT.fullmatch(name) is not None
 
 
 def split_in_name(name: str) -> tuple[str, str]:
-    """The split that a name holds, in lower case, and the rest of the name: `x_test`, `trainLabels`, `val-images`."""
+    """Return the split that a name such as `x_test` or `trainLabels` holds, in lower case, and the rest of the name.
+
+    The split is empty if the name holds none.
+    """
     for word in re.finditer(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])", name):
         if is_split_name(word[0]):
             return word[0].lower(), (name[: word.start()].rstrip("_- ") + name[word.end() :]).strip("_- ") or name
@@ -24,11 +28,12 @@ def split_in_name(name: str) -> tuple[str, str]:
 
 
 def same_split(one: str, other: str) -> bool:
-    """Whether two spellings, such as val and validation, mean one split."""
+    """Tell whether two spellings, such as val and validation, mean the same split."""
     return one.lower()[:3] == other.lower()[:3] and re.findall("[0-9]+", one) == re.findall("[0-9]+", other)
 
 
 def choose_split(where: str, available: Collection[str], wanted: str | None) -> str:
+    """Return the split that `--split` names, or the only one. Raise an error that lists the splits otherwise."""
     listed = ", ".join(available)
     if wanted is None:
         if len(available) == 1:
@@ -43,7 +48,7 @@ def choose_split(where: str, available: Collection[str], wanted: str | None) -> 
 
 
 def choose_shards(where: str, shards: Sequence[str], wanted: str | None) -> tuple[str | None, list[str]]:
-    """The split and its files, among relative paths such as `test/0.tar` or `data/test-00000-of-00002.parquet`."""
+    """Return the chosen split and its files, among paths such as `test/0.tar` or `test-00000-of-00002.parquet`."""
     groups: dict[str, list[str]] = defaultdict(list)
     for shard in shards:
         groups[_split_of(PurePath(shard))].append(shard)

@@ -1,4 +1,4 @@
-"""Some images of a source, as a source."""
+"""`Subset`, a source that holds some of another source's images."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +8,14 @@ from olive_image_eval.errors import InvalidImageError
 
 
 class Subset(Source):
+    """The images at some positions of another source, in the order of those positions."""
+
     def __init__(self, whole: Source, positions: Sequence[int]) -> None:
         super().__init__(whole.description, [whole.entries[position] for position in positions], whole.class_names)
         self.split, self.findings = whole.split, whole.findings
         self.lists_all_labels = whole.lists_all_labels
         self.whole = whole
-        """Labels are resolved on all images: a few of them may not show that the labels count from 1."""
+        """The full source. Labels are matched on it, because a few images may not show that they count from 1."""
         self._positions = positions
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""The one way to read delimited text, as spreadsheets, editors and scripts save it."""
+"""Splits delimited text into rows, however a spreadsheet, an editor or a script saved it."""
 
 import contextlib
 import csv
@@ -13,14 +13,17 @@ SAMPLE_ROWS = 100
 
 
 class Row(NamedTuple):
+    """One row of a table, with the number of the line on which it starts."""
+
     line: int
     cells: list[str]
-    """Trimmed, and without the empty ones at the end."""
+    """The cells without surrounding spaces. Empty cells at the end are left out."""
     width: int
-    """With the empty ones."""
+    """The number of cells, including the empty ones at the end."""
 
     @classmethod
     def of(cls, line: int, cells: Iterable[str]) -> "Row":
+        """Make a row from cells as they were read."""
         trimmed = [cell.strip() for cell in cells]
         width = len(trimmed)
         while trimmed and not trimmed[-1]:
@@ -28,6 +31,7 @@ class Row(NamedTuple):
         return cls(line, trimmed, width)
 
     def cell(self, column: int | None) -> str:
+        """Return the cell in a column, or an empty text if the row has none there."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
@@ -39,10 +43,10 @@ def read_table(
     is_data: Callable[[Row], bool] | None = None,
     split_at_spaces: Callable[[str], list[str]] | None = None,
 ) -> tuple[list[Row], str]:
-    """The rows that are not empty, and the delimiter: the one that parts most of the first rows.
+    """Return the rows that are not empty, and the delimiter, which is the one that splits most of the first rows.
 
-    Where `is_data` can tell a row that was parted rightly, only those count. `split_at_spaces` parts a line whose cells
-    may hold unquoted spaces.
+    If `is_data` is given, only the rows that it accepts count in that choice. `split_at_spaces` splits a line whose
+    cells may hold unquoted spaces.
     """
 
     def rows(delimiter: str) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The truth about an image where that is more than its classes. Coordinates are pixels of the upright picture."""
+"""Ground truth other than classes, such as boxes. Coordinates are pixels of the upright picture."""
 
 from dataclasses import dataclass
 

@@ -11,6 +11,7 @@ from olive_image_eval.preprocess.grammar import Call
 
 
 def bind(function: Callable[..., Any], call: Call) -> inspect.BoundArguments:
+    """Bind a call's arguments to a function's parameters, and convert each to its annotated type."""
     signature = inspect.signature(function, eval_str=True)
     parameters = signature.parameters
     unknown = [name for name in call.kwargs if name not in parameters]
@@ -38,5 +39,11 @@ def _checked(value: Any, parameter: inspect.Parameter, call: Call) -> Any:
     try:
         return adapter.validate_python((value,))[0]
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise call.fault(f"{parameter.name}={value!r:.80} does not fit: {reason[0].lower()}{reason[1:]}.") from None
+        raise call.fault(f"{parameter.name}={value!r:.80} does not fit: {why_invalid(error)}.") from None
+
+
+def why_invalid(error: ValidationError) -> str:
+    """Return pydantic's first complaint, or that of our own validator, to follow a colon in a message."""
+    problem = error.errors()[0]
+    reason = str(problem.get("ctx", {}).get("error", problem["msg"]))
+    return reason[0].lower() + reason[1:]

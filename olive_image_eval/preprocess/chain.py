@@ -12,13 +12,13 @@ from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.preprocess.decode import lacks_memory
 from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.preprocess.grammar import Call
-from olive_image_eval.preprocess.ops.entries import Gathered, Sample
+from olive_image_eval.preprocess.ops.entries import InputsAndTargets, Sample
 from olive_image_eval.preprocess.picture import Array
-from olive_image_eval.preprocess.step import Step, build_step, finished, size_in
+from olive_image_eval.preprocess.step import Step, build_step, size_in, with_arrays
 
 
-class Invalid(NamedTuple):
-    """The entry `invalid` of a sample that failed."""
+class InvalidSample(NamedTuple):
+    """The id of a sample that could not be preprocessed, and the reason. It is stored under the key `invalid`."""
 
     id: Any
     reason: str
@@ -33,16 +33,18 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain:
+    """The steps of an op string. Calling it with a sample applies them in order, and returns a new sample."""
+
     steps: Sequence[Step]
     seed: int
 
     def __call__(self, sample: Sample) -> Sample:
-        if isinstance(sample.get("invalid"), Invalid):
+        if isinstance(sample.get("invalid"), InvalidSample):
             return dict(sample)
         try:
             return self._run(sample)[0]
         except InvalidImageError as error:
-            return {**sample, "invalid": Invalid(sample.get("id"), str(error))}
+            return {**sample, "invalid": InvalidSample(sample.get("id"), str(error))}
 
     def inputs_for(self, image: ImageData) -> list[Array]:
         """Return the model's inputs for one image."""
@@ -79,14 +81,14 @@ class Chain:
                 drawn += 1
             sample = step.apply(sample, rng)
             geometry = step.follow(geometry, sample)
-        return finished(sample), geometry
+        return with_arrays(sample), geometry
 
 
 def model_inputs(sample: Sample) -> list[Array]:
-    """The arrays for the model's inputs, in order: those that `to_sample` gathered, or else the image."""
-    if isinstance(sample.get("invalid"), Invalid):
+    """Return the arrays for the model's inputs. They are those that `to_sample` gathered, or else the image alone."""
+    if isinstance(sample.get("invalid"), InvalidSample):
         raise InvalidImageError(sample["invalid"].reason)
-    gathered = [value for value in sample.values() if isinstance(value, Gathered)]
+    gathered = [value for value in sample.values() if isinstance(value, InputsAndTargets)]
     if gathered:
         return gathered[-1].inputs
     if not isinstance(sample.get("image"), np.ndarray):
@@ -95,7 +97,7 @@ def model_inputs(sample: Sample) -> list[Array]:
 
 
 def without_labels(calls: Sequence[Call], seed: int) -> Chain:
-    """For callers that pass the image alone. Strings pasted from other libraries often handle labels too."""
+    """Build a chain for images without labels. Ops on labels, which pasted op strings often have, are left out."""
     steps = (build_step(call) for call in calls)
     return Chain([_without_targets(step) for step in steps if not _only_moves_labels(step)], seed)
 
@@ -111,7 +113,10 @@ def _without_targets(step: Step) -> Step:
 
 
 def _content(sample: Sample) -> list[int]:
-    """What seeds a random op. Predictions are cached by content, so it must not be a position, an id or a thread."""
+    """Return hashes of the sample's images, to seed random ops.
+
+    Predictions are cached by content, so a seed must not depend on a position, an id or a thread.
+    """
     entries = [sample["image"]] if "image" in sample else [sample[key] for key in sorted(sample)]
     return [
         int.from_bytes(content_hash(bytes(entry) if isinstance(entry, bytes | bytearray) else np.asarray(entry)))

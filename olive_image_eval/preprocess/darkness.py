@@ -13,11 +13,14 @@ from olive_image_eval.preprocess.resolve import Preprocessing
 
 _SAMPLE = 32
 _MOST_BITS = 13
-"""With no more than these, white comes out as 32 of 255."""
+"""With this many bits in use, white comes out as 32 of 255. Pictures that use no more count as nearly black."""
 
 
 def check_darkness(source: Source, positions: Sequence[int], preprocessing: Preprocessing) -> list[Finding]:
-    """A warning if a sample of the images holds only such pictures. Any other data costs the header of one image."""
+    """Return a finding if all of a sample of the images come out nearly black.
+
+    The check ends at the first ordinary picture, so it usually reads only one header.
+    """
     if any(call.name == "decode" and "bits" in call.kwargs for call in preprocessing.calls):
         return []
     sample, bits = positions[:: len(positions) // _SAMPLE + 1], 8

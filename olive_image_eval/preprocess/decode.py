@@ -1,4 +1,4 @@
-"""From a file's bytes to pixels, as Pillow, TensorFlow or OpenCV would give them."""
+"""Decodes a file's bytes into the same pixels as Pillow, TensorFlow or OpenCV would give."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from olive_image_eval.installs import install_line
 from olive_image_eval.preprocess.picture import Array, Picture, Resized, as_array
 
 MAX_PIXELS = 175_000_000
-"""Just under the point where Pillow refuses a file by itself."""
+"""The largest picture that is decoded. It is just under the point where Pillow refuses a file by itself."""
 MAX_SIDE = 100_000
 
 Backend = Literal["tensorflow", "pillow", "opencv"]
@@ -46,12 +46,12 @@ def decode(
     exif: bool | None = None,
     bits: Annotated[int, Field(ge=8, le=16)] | None = None,
 ) -> Callable[[Any], Picture]:
-    """From a file to uint8 pixels. Pixels that are already decoded pass through.
+    """Decode a file into uint8 pixels. Pixels that are already decoded pass through.
 
     Args:
         channels: 1 for grey, 3 for RGB, 4 with alpha.
         precise: Use the accurate DCT under TensorFlow's back end too.
-        backend: Whose pixels come out.
+        backend: The library whose pixels are reproduced.
         exif: Turn the picture upright. Default: as the back end does.
         bits: How many bits of deep grey are in use, such as 12. Default: as the file says.
     """
@@ -83,28 +83,28 @@ def decode(
 
 
 def lacks_memory(error: Exception) -> bool:
-    """Whether the error is a failed allocation. OpenCV and Pillow's codecs say so only in words."""
+    """Tell whether a library's error is a failed allocation. Image codecs have no type or code for that."""
     return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None
 
 
 def decode_grayscale() -> Callable[[Any], Picture]:
-    """`decode(1)`."""
+    """Decode a file into one channel, as `decode(1)` does."""
     return decode(channels=1)
 
 
 def decode_rgb(image: ImageData) -> Array:
-    """Upright RGB pixels, as the `imagenet` preset decodes them."""
+    """Return an image's upright RGB pixels, as the `imagenet` preset decodes them."""
     return as_array(decode(backend="pillow")(image))
 
 
 def open_picture(data: bytes | bytearray) -> Image.Image:
-    """Reads only the header."""
+    """Open an image file with Pillow. Only its header is read."""
     heif = data[4:12] in _HEIF_BRANDS and _reads_heif()
     return Image.open(io.BytesIO(data), formats=(*_FORMATS, "HEIF") if heif else _FORMATS)
 
 
 def is_deep_grey(image: Image.Image) -> bool:
-    """Whether it is grey with more than 8 bits, and at most 16."""
+    """Tell whether a picture is grey, with more than 8 bits and at most 16."""
     return image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")
 
 
@@ -167,7 +167,7 @@ def _decode_with_fast_dct(data: bytes | bytearray, opened: Image.Image, grey: bo
 
 
 def _to_8_bits(image: Image.Image, bits: int | None) -> Image.Image:
-    """Pillow would clip deep grey at 255, which leaves a white picture, and inverts only 8-bit white-is-zero TIFFs."""
+    """Scale deep grey to 8 bits. Pillow would clip it at 255, and would not invert a TIFF in which zero is white."""
     tags = getattr(image, "tag_v2", {})
     white = 2 ** (bits or tags.get(ExifTags.Base.BitsPerSample, (16,))[0]) - 1
     levels = (np.asarray(image).astype(np.uint32).clip(max=white) * 255 + white // 2) // white

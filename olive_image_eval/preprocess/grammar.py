@@ -1,4 +1,4 @@
-"""The text of an op string: `name|name(literals)|...`. It is parsed, and never evaluated."""
+"""Parses and writes op strings, which have the form `name|name(literals)|...`. Nothing in them is evaluated."""
 
 import ast
 import os
@@ -17,29 +17,35 @@ _NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Call:
+    """The name of an op or a preset with its arguments, as one piece of an op string."""
+
     name: str
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
     position: int = 1
-    """Of its first character in the string that the user wrote, from 1."""
+    """Where the call starts in the string that the user wrote, counted in characters from 1."""
 
     def __str__(self) -> str:
         arguments = [*map(_literal, self.args), *(f"{name}={_literal(value)}" for name, value in self.kwargs.items())]
         return f"{self.name}({', '.join(arguments)})" if arguments else self.name
 
     def fault(self, problem: str) -> EvalError:
+        """Return an error about this call, which says where it stands in the op string."""
         return EvalError(f"--preprocess, {self.name} at character {self.position}: {problem}")
 
 
 def call(name: str, /, *args: Any, **kwargs: Any) -> Call:
+    """Make a `Call` from a name and arguments."""
     return Call(name, args, kwargs)
 
 
 def unparse(calls: Iterable[Call]) -> str:
+    """Write calls as an op string."""
     return "|".join(map(str, calls))
 
 
 def parse(text: str) -> list[Call]:
+    """Split an op string into its calls. The names and arguments are not checked yet."""
     if len(text) > MAX_LENGTH:
         raise EvalError(f"--preprocess has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     return [

@@ -1,4 +1,4 @@
-"""Files that hold a mean image: MXNet's NDArray file, and BigDL's text with one number per line."""
+"""Reads a mean image from MXNet's NDArray file, or from BigDL's text file with one number per line."""
 
 import gzip
 import math
@@ -19,7 +19,7 @@ _ONE_DENSE_FLOAT32_IMAGE = (1, 0xF993FAC9, 0, 3, 0)
 
 
 def read_mean_image(path: Path) -> Array:
-    """Height x width x channels or, from a text file, which states no shape, the same values in one row."""
+    """Return the mean as height x width x channels. A text file states no shape, so it gives one flat row."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             data = file.read(MAX_MEAN_BYTES + 1)

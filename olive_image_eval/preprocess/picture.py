@@ -1,4 +1,4 @@
-"""The forms that an image takes between ops. Only the ops that resize and crop see any but the array."""
+"""The forms that an image takes between ops: an array, a Pillow image, or a resize that is not yet computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,16 +12,19 @@ from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.preprocess.geometry import Size
 
 MAX_OUTPUT_SIDE = 4096
-"""Of any size in an op string. An image is enlarged to at most its square."""
+"""The largest size that an op string may name. No image is enlarged to more pixels than a square with this side."""
 
 Array = NDArray[Any]
 
 
 class Window(NamedTuple):
+    """A rectangle of pixels, as ranges of rows and columns."""
+
     rows: range
     columns: range
 
     def of(self, image: Array) -> Array:
+        """Return the part of an image that lies in the window."""
         return image[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]
 
 
@@ -45,6 +48,7 @@ Picture = Array | Image.Image | Resized
 
 
 def size_of(picture: Picture) -> Size:
+    """Return a picture's height and width, without computing a pending resize."""
     if isinstance(picture, Resized):
         return picture.size
     if isinstance(picture, Image.Image):
@@ -53,6 +57,7 @@ def size_of(picture: Picture) -> Size:
 
 
 def as_array(picture: Picture) -> Array:
+    """Return a picture as an array of height x width x channels."""
     if isinstance(picture, Resized):
         return cut(picture, Window(range(picture.size[0]), range(picture.size[1])))
     array = np.asarray(picture)
@@ -60,6 +65,7 @@ def as_array(picture: Picture) -> Array:
 
 
 def cut(picture: Picture, window: Window) -> Array:
+    """Return a window of a picture. Of a pending resize, only that window is computed."""
     if not isinstance(picture, Resized):
         return window.of(as_array(picture))
     height, width = size_of(picture.source)

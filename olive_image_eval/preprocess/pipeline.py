@@ -13,10 +13,10 @@ from olive_image_eval.preprocess.step import build_step
 
 
 def pipeline(spec: str, *, seed: int = 42) -> Callable[[Sample], Sample]:
-    """A function from a sample dict to a new one, for a preset, an op string, a Hub model id or a model folder.
+    """Return a function that preprocesses a sample dict. `spec` is a preset, an op string, a Hub id or a model folder.
 
-    `{"image": <file bytes>}` comes back with an HWC array. A sample that fails comes back as it was, with its id and
-    the reason under `invalid`.
+    `{"image": <file bytes>}` comes back as a new dict with an HWC array. A sample that fails comes back as it was, with
+    its id and the reason under `invalid`.
     """
     if seed < 0:
         raise EvalError(f"The seed must be 0 or more, not {seed}.")
@@ -27,8 +27,8 @@ def pipeline(spec: str, *, seed: int = 42) -> Callable[[Sample], Sample]:
 
 
 def image_transform(preprocessing: Preprocessing, seed: int) -> Callable[[ImageData], list[Array]]:
-    """From an image to the model's inputs, for callers that join the labels themselves. Raises InvalidImageError.
+    """Return a function from an image to the model's inputs, which raises `InvalidImageError` for a bad image.
 
-    Pickled with cloudpickle, it carries the users' ops and the mean files with it.
+    Pickled with cloudpickle, the function carries the user's ops and the mean files with it.
     """
     return without_labels(preprocessing.calls, seed).inputs_for

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from olive_image_eval.codes import OPTION_WITHOUT_EFFECT
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.binding import bind
 from olive_image_eval.preprocess.grammar import Call, call
 from olive_image_eval.preprocess.ops.arguments import Divisor, Number, Side
@@ -23,11 +25,14 @@ _TO_BGR = call("select_channels", [2, 1, 0])
 
 @dataclass(frozen=True)
 class Expansion:
+    """The ops that a preset stands for, and warnings about any of its arguments that have no effect."""
+
     calls: list[Call]
-    warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def imagenet(size: Side = 224, resize: Side | None = None, method: str = "bilinear") -> Expansion:
+    """Expand to torchvision's evaluation recipe. It resizes the shorter side, crops the centre and normalises."""
     return Expansion(
         [
             call("decode", backend="pillow"),
@@ -61,6 +66,7 @@ def mxnet(
     aug_seq: Literal["aug_default"] = "aug_default",
     seed_aug: Annotated[int, Field(ge=0)] | None = None,
 ) -> Expansion:
+    """Expand to the ops that reproduce MXNet's `ImageRecordIter` with these options."""
     channels, size, method = data_shape[0], data_shape[1:], _INTER_METHODS[inter_method]
     means, stds = (mean_r, mean_g, mean_b, mean_a), (std_r, std_g, std_b, std_a)
 
@@ -87,11 +93,11 @@ def mxnet(
         calls.append(call("mxnet_values", **values, **seed_if(max_random_contrast or max_random_illumination)))
     if mirror or rand_mirror:
         calls.append(call("mirror") if mirror else call("flip_lr", **seed_if(True)))
-    return Expansion(calls, ignored)
+    return Expansion(calls, list(map(OPTION_WITHOUT_EFFECT, ignored)))
 
 
 def _mxnet_values(given: dict[str, Any], dtype: str) -> tuple[dict[str, Any], list[str]]:
-    """The options that MXNet really applies, and a warning about those that it passes over in silence."""
+    """Return the options that MXNet really applies, and warnings about those that it silently ignores."""
     applied = {"float32": set(given), "int8": {"mean", "mean_img"}, "uint8": set()}[dtype]
     warnings = []
     if ignored := [name for name in given if name not in applied]:
@@ -103,24 +109,26 @@ def _mxnet_values(given: dict[str, Any], dtype: str) -> tuple[dict[str, Any], li
 
 
 def bigdl_alexnet(mean_file: Path, variant: Variant = "batch", shorter_side: Side | None = None) -> Expansion:
+    """Expand to the ops that reproduce BigDL's `AlexNetPreprocessor`, which gives BGR."""
     method, backend = ("area", "java") if variant == "batch" else ("bilinear", "opencv")
     resize = call("resize", 256, method, backend=backend)
     return _bigdl(shorter_side, resize, _TO_BGR, call("subtract_mean", mean_file), call("central_crop", 227))
 
 
 def bigdl_inception(variant: Variant = "batch", shorter_side: Side | None = None) -> Expansion:
+    """Expand to the ops that reproduce BigDL's `InceptionPreprocessor`, which gives BGR."""
     resize = [call("resize", 256, "bilinear", backend="opencv")] if variant == "rdd" else []
     return _bigdl(shorter_side, *resize, call("central_crop", 224), _TO_BGR, call("standardize", (104, 117, 123), 1))
 
 
 def bigdl_resnet(variant: Variant = "batch", shorter_side: Side | None = None) -> Expansion:
-    """Both variants give the same values."""
+    """Expand to the ops that reproduce BigDL's `ResNetPreprocessor`. Both of its variants give the same values."""
     normalize = call("normalize", IMAGENET_MEAN, IMAGENET_STD, precision="float64")
     return _bigdl(shorter_side, call("central_crop", 224), normalize)
 
 
 def _bigdl(shorter_side: int | None, *calls: Call) -> Expansion:
-    """`shorter_side` stands in for BigDL's generator, for pictures that did not pass through it."""
+    """Put decoding before the calls. `shorter_side` adds the scaling with which BigDL's generator packs images."""
     generator = [call("resize_small", shorter_side, "area", backend="java")] if shorter_side else []
     return Expansion([call("decode", backend="pillow", exif=False), *generator, *calls])
 
@@ -137,14 +145,14 @@ MXNET_PIXEL_OPTIONS = frozenset(inspect.signature(mxnet).parameters)
 
 
 def mxnet_spec(options: Mapping[str, Any]) -> str:
-    """What to pass as `preprocess` for these options of MXNet's ImageRecordIter."""
+    """Return the value of `preprocess` that equals these options of MXNet's `ImageRecordIter`."""
     if "data_shape" not in options:
         raise EvalError(f"MXNet's options ({', '.join(options)}) need data_shape too, such as [3, 224, 224].")
     return str(call("mxnet", **options))
 
 
 def expand(calls: list[Call]) -> Expansion:
-    """The calls with every preset replaced by its ops."""
+    """Return the calls with every preset replaced by its ops."""
     result = Expansion([])
     for written in calls:
         part = Expansion([written])
@@ -152,5 +160,5 @@ def expand(calls: list[Call]) -> Expansion:
             bound = bind(PRESETS[written.name], written)
             part = PRESETS[written.name](*bound.args, **bound.kwargs)
         result.calls.extend(replace(op, position=written.position) for op in part.calls)
-        result.warnings.extend(part.warnings)
+        result.findings.extend(part.findings)
     return result

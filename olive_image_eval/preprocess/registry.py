@@ -61,7 +61,7 @@ def register_op(name: F) -> F: ...
 @overload
 def register_op(name: str | None = None, *, takes: Literal["image", "sample"] = "image") -> Callable[[F], F]: ...
 def register_op(name: Any = None, *, takes: Literal["image", "sample"] = "image") -> Any:
-    """Makes a function available in op strings, under its own name or the one given.
+    """Make a function available in op strings, under its own name or the one given.
 
     The function takes the op's arguments, and returns a function from one HWC array to another (or, with
     `takes="sample"`, from one sample dict to another). If that one has a parameter `rng`, the op is random, and gets a

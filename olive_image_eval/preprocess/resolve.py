@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from olive_image_eval.codes import OPTION_WITHOUT_EFFECT
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.facts import PreprocessFacts
 from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.chain import without_labels
 from olive_image_eval.preprocess.grammar import Call, parse, unparse
-from olive_image_eval.preprocess.model_config import names_a_model, read_model_config
+from olive_image_eval.preprocess.model_config import read_model_config
+from olive_image_eval.preprocess.model_config.files import names_a_model
 from olive_image_eval.preprocess.presets import PRESETS, Expansion, expand
 from olive_image_eval.preprocess.registry import OPS
 from olive_image_eval.preprocess.step import Step, build_step
@@ -33,7 +33,7 @@ class Preprocessing:
     configured_by: str | None
     """The Hub id or model folder whose configuration it comes from, if it does."""
     findings: tuple[Finding, ...]
-    """Sentences for the report about options that were given but have no effect."""
+    """Warnings about options that were given but have no effect."""
 
 
 def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Preprocessing:
@@ -62,14 +62,8 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
         fingerprint=_fingerprint(steps),
         custom_ops=not all(step.op.built_in for step in steps),
     )
-    return Preprocessing(
-        facts,
-        any(step.is_random for step in steps),
-        class_names,
-        calls,
-        configured_by,
-        tuple(map(OPTION_WITHOUT_EFFECT, expansion.warnings)),
-    )
+    is_random = any(step.is_random for step in steps)
+    return Preprocessing(facts, is_random, class_names, calls, configured_by, tuple(expansion.findings))
 
 
 def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:

@@ -1,4 +1,4 @@
-"""One op with its arguments, ready to apply. Keys, batches and seeds are handled here, once for all ops."""
+"""Turns a call into a step that can be applied. Keys, batches and seeds are handled here for all ops."""
 
 import inspect
 from collections.abc import Callable
@@ -22,10 +22,12 @@ _KEYS = ("data_key", "key", "inkey", "outkey")
 
 @dataclass(frozen=True)
 class Step:
+    """One op with its checked arguments, and the entries of the sample that it reads and writes."""
+
     call: Call
     op: Op
     arguments: dict[str, Any]
-    """The op's own, by name, as they were checked."""
+    """The op's checked arguments by name, without its keys and its seed."""
     function: Callable[..., Any]
     is_random: bool
     inkey: str
@@ -34,6 +36,8 @@ class Step:
     """Replaces the run's seed for this op."""
 
     def apply(self, sample: Sample, rng: "np.random.Generator | None") -> Sample:
+        """Return a new sample with the op applied. Only a random op needs `rng`."""
+
         def function(value: Any) -> Any:
             result = self.function(value, rng=rng) if self.is_random else self.function(value)
             if result is None:
@@ -42,7 +46,7 @@ class Step:
 
         try:
             if self.op.takes == "sample":
-                return dict(function(self._for_op(finished(sample))))
+                return dict(function(self._for_op(with_arrays(sample))))
             return {**sample, self.outkey: self._apply_to_entry(function, sample[self.inkey])}
         except InvalidImageError:
             raise
@@ -83,7 +87,7 @@ class Step:
         return results.reshape(*images.shape[:-3], *results.shape[1:])
 
     def _for_op(self, value: Any) -> Any:
-        """A user's op may work in place, so it gets arrays of its own."""
+        """Return a value with its arrays copied if the op is the user's, because that may change them in place."""
         if self.op.built_in:
             return value
         if isinstance(value, dict):
@@ -97,14 +101,15 @@ def size_in(sample: Sample) -> Size | None:
     return size_of(image) if isinstance(image, Image.Image | Resized) or getattr(image, "ndim", 0) == 3 else None  # type: ignore[arg-type]
 
 
-def finished(sample: Sample) -> Sample:
-    """The sample with every image as an array."""
+def with_arrays(sample: Sample) -> Sample:
+    """Return the sample with every image as an array."""
     return {
         key: as_array(value) if isinstance(value, Image.Image | Resized) else value for key, value in sample.items()
     }
 
 
 def build_step(call: Call) -> Step:
+    """Look up a call's op, check its arguments, and return the step."""
     if call.name not in OPS:
         hint = suggest(call.name, [*OPS, *PRESETS]) or f" The presets are {', '.join(PRESETS)}."
         raise call.fault(f"there is no such op, preset or model folder.{hint}")

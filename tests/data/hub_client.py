@@ -8,7 +8,7 @@ import datasets
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
-from tests.data.samples import contents, labels, opened
+from tests.data.samples import contents, found, labels, opened
 
 
 def loopback_only(event, arguments):
@@ -28,7 +28,7 @@ def read_data(**request):
         "labels": labels(source),
         "images": images,
         "split": source.split,
-        "warnings": [each.message for each in source.findings],
+        "warnings": found(source),
     }
 
 

@@ -39,6 +39,11 @@ def labels(source):
     return {entry.id: [name(label) for label in entry.labels] for entry in source.entries}
 
 
+def found(holder):
+    """The codes of the findings of a source or a label space."""
+    return [finding.code for finding in holder.findings]
+
+
 def contents(source):
     return list(source.read(range(len(source.entries))))
 

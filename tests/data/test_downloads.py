@@ -10,7 +10,7 @@ import pytest
 from olive_image_eval.data.labels import resolve_labels
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import LabelOptions
-from tests.data.samples import contents, labels, opened, refusal, write_tar
+from tests.data.samples import contents, found, labels, opened, refusal, write_tar
 
 CLASSES = ["ant", "bee", "cow"]
 IMAGES = [(f"im{number}", number % 3) for number in range(6)]
@@ -159,7 +159,7 @@ def test_two_folders_with_the_images_are_named(tmp_path):
         assert outputs(opened(tmp_path / "l.csv", image_root=tmp_path / root)) == RIGHT
     assert "there is no folder" in refusal(tmp_path / "l.csv", image_root=tmp_path / "absent")
     written(tmp_path, {"small/l.csv": ""})
-    assert str(tmp_path / "large/x") in opened(tmp_path / "l.csv").findings[0].message
+    assert found(opened(tmp_path / "l.csv")) == ["images_found_elsewhere"]
 
 
 def test_a_list_never_labels_another_split(tmp_path):
@@ -239,4 +239,4 @@ def test_labels_can_be_left_out_and_a_map_then_warns(tmp_path):
     source = opened(written(tmp_path, LAYOUTS["class folders"]), label_column="none")
     space = resolve_labels(source, LabelOptions(label_map={"ant": 0}), num_outputs=5, model_class_names=None)
     assert {entry.labels for entry in source.entries} == {()}
-    assert "--label-map has no effect" in space.findings[0].message
+    assert found(space) == ["option_without_effect"]

@@ -6,7 +6,7 @@ import pytest
 
 from olive_image_eval.data.source import MAX_IMAGE_BYTES
 from olive_image_eval.errors import InvalidImageError
-from tests.data.samples import contents, labels, opened, refusal, write_files
+from tests.data.samples import contents, found, labels, opened, refusal, write_files
 
 posix_only = pytest.mark.skipif(sys.platform != "linux", reason="needs links, pipes and any bytes in names")
 
@@ -65,15 +65,14 @@ def test_a_train_may_be_a_vehicle(tmp_path):
 def test_flat_folder_single_image_and_pattern_have_no_labels(tmp_path):
     write_files(tmp_path, "a.jpg", "b.png", "labels.csv")
     assert labels(opened(tmp_path)) == {"a.jpg": [], "b.png": []}
-    assert "If labels.csv holds the labels" in opened(tmp_path).findings[0].message
+    assert found(opened(tmp_path)) == ["images_left_out"]
     assert contents(opened(tmp_path / "b.png")) == contents(opened(f"{tmp_path}/*.png")) == [b"b.png"]
 
 
 def test_what_is_left_out_or_unlabelled_is_said(tmp_path):
     source = opened(write_files(tmp_path, "cover.jpg", "cat/1.jpg", "cat/2.cr2", "cat/3.jpg", "images.tar"))
     assert labels(source) == {"cat/1.jpg": ["cat"], "cat/3.jpg": ["cat"], "cover.jpg": []}
-    assert "no label: 1, such as cover.jpg" in source.findings[0].message
-    assert "left out: 2" in source.findings[1].message
+    assert found(source) == ["images_without_labels", "images_left_out"]
 
 
 def test_no_images_is_an_error(tmp_path):

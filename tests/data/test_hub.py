@@ -143,7 +143,7 @@ def test_a_rerun_works_offline_with_the_revision_asked_for(hub, home, ask):
     with client(hub, home, HF_HUB_OFFLINE="1") as offline:
         reply = offline("zoo/pets", split="test")
         assert reply["labels"] == TEST_LABELS
-        assert "as it was last downloaded" in reply["warnings"][0]
+        assert reply["warnings"] == ["hub_not_reached"]
         assert offline("zoo/pets", split="test", revision="v1")["images"][-1] == "old.jpg"
         assert "no file or folder here, and the Hub cannot be reached" in offline("zoo/pets", split="train")["error"]
 

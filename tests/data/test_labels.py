@@ -17,12 +17,12 @@ def named(*names):
 
 
 def resolved(source, outputs=1000, model=None, **options):
-    """The first label of each image, the warnings as one text, and the facts."""
+    """The first label of each image, the codes of the findings, and the facts."""
     space = resolve_labels(source, LabelOptions(**options), num_outputs=outputs, model_class_names=model)
     assert len(space.facts.class_names) == space.facts.num_outputs
     return (
         [next(iter(space.labels_of(entry)), None) for entry in source.entries],
-        " ".join(each.message for each in space.findings),
+        [finding.code for finding in space.findings],
         space.facts,
     )
 
@@ -95,15 +95,15 @@ def test_a_model_with_imagenet_classes_in_an_order_of_its_own():
 
 def test_own_classes_take_their_order_from_labels_then_the_model_then_the_data():
     pets = named("Cat", "guinea_pig")
-    assert resolved(pets, 3, ["x", "y", "z"], labels=["guinea pig", "dog", "cat"])[:2] == ([2, 0], "")
-    assert resolved(pets, 2, ["guinea pig", "cat"])[:2] == ([1, 0], "")
+    assert resolved(pets, 3, ["x", "y", "z"], labels=["guinea pig", "dog", "cat"])[:2] == ([2, 0], [])
+    assert resolved(pets, 2, ["guinea pig", "cat"])[:2] == ([1, 0], [])
     found, warnings, facts = resolved(pets, 2, ["LABEL_0", "LABEL_1"])
     assert (found, facts.class_names) == ([0, 1], ["Cat", "guinea_pig"])
-    assert "taken to be the data's, in its order: 'Cat', 'guinea_pig'" in warnings
+    assert "class_order_assumed" in warnings
     assert "2 classes ('Cat', 'guinea_pig') and the model 3 outputs" in refusal(pets, 3)
     assert "'Cat' is not in the model's id2label" in refusal(pets, 2, ["Katze", "guinea pig"])
     assert "--labels names 1 classes" in refusal(pets, 2, labels=["cat"])
-    assert "those names were not used" in resolved(pets, 2, LEMMAS)[1]
+    assert "class_names_not_used" in resolved(pets, 2, LEMMAS)[1]
 
 
 def test_own_classes_that_are_imagenet_words():
@@ -116,16 +116,16 @@ def test_own_classes_that_are_imagenet_words():
 
 
 def test_names_that_differ_only_in_case():
-    assert resolved(named("A", "a"), 2, ["a", "A"])[:2] == ([1, 0], "")
-    assert "'Cat', 'cat' are one class" in resolved(named("Cat", "cat"), 2, ["dog", "cat"])[1]
+    assert resolved(named("A", "a"), 2, ["a", "A"])[:2] == ([1, 0], [])
+    assert "classes_merged" in resolved(named("Cat", "cat"), 2, ["dog", "cat"])[1]
 
 
 def test_without_a_model():
     found, warnings, facts = resolved(named("n01443537", "n01484850"), None)
-    assert (found, warnings, facts.num_outputs) == ([1, 2], "", 1000)
+    assert (found, warnings, facts.num_outputs) == ([1, 2], [], 1000)
     found, warnings, _ = resolved(named("lion", "tiger"), None)
     assert found == [291, 292]
-    assert "list them in `labels`" in warnings
+    assert "imagenet_names_assumed" in warnings
     found, _, facts = resolved(named("cat", "dog", "lion"), None)
     assert (found, facts.num_outputs) == ([0, 1, 2], 3)
     assert resolved(named("lion", "tiger"), None, labels=["tiger", "cat", "lion"])[0] == [2, 0]
@@ -140,7 +140,7 @@ def test_empty_class_folders():
     assert resolved(gap, 3)[0] == [0, 2]
     found, warnings, _ = resolved(gap, 2)
     assert found == [0, 1]
-    assert "have no place: 'bear cub'" in warnings
+    assert "class_order_assumed" in warnings
     assert resolved(Labelled([1], ["New folder", "hen"]))[0] == [8]
 
 
@@ -149,8 +149,8 @@ def test_1001_outputs(source):
     for options in {}, {"labels": LEMMAS}:
         found, warnings, facts = resolved(source, 1001, **options)
         assert (found, facts.offset, facts.class_names[:2]) == ([1, 2], 1, ["background", "tench"])
-        assert "shifted by one" in warnings
-    assert resolved(source, 1001, label_offset=0)[:2] == ([0, 1], "")
+        assert "background_class_assumed" in warnings
+    assert resolved(source, 1001, label_offset=0)[:2] == ([0, 1], [])
     assert resolved(source, 1001, ["background", *LEMMAS])[0] == [1, 2]
     assert resolved(source, 1001, [*LEMMAS, "other"])[0] == [0, 1]
 
@@ -168,7 +168,7 @@ def test_devkit_ids(outputs, tmp_path):
     (tmp_path / "map_clsloc.txt").write_text("n02119789 1 kit_fox\nn03255030 1000 dumbbell\n")
     shift = outputs == 1001
     assert resolved(devkit, outputs, label_map=tmp_path / "map_clsloc.txt")[0] == [278 + shift, 543 + shift]
-    assert "ILSVRC devkit's, give --label-map" in resolved(Labelled([1, 490]), outputs)[1]
+    assert "class_order_assumed" in resolved(Labelled([1, 490]), outputs)[1]
 
 
 def test_numbers_that_count_from_one():
@@ -185,14 +185,14 @@ def test_folders_named_by_numbers():
     folders = named(*DIGITS_AS_TEXT)
     found, warnings, _ = resolved(folders, 12)
     assert found == list(map(int, DIGITS_AS_TEXT))
-    assert "sorted as text" in warnings
-    assert resolved(folders, 12, labels=DIGITS_AS_TEXT)[:2] == (list(range(12)), "")
+    assert "class_order_assumed" in warnings
+    assert resolved(folders, 12, labels=DIGITS_AS_TEXT)[:2] == (list(range(12)), [])
     assert "may be output indices or the names" in refusal(Labelled(range(12)), 12, DIGITS_AS_TEXT)
 
 
 def test_numbers_that_may_count_a_subset_are_pointed_out():
-    assert "first of the model's 1000 outputs" in resolved(Labelled(range(100)))[1]
-    assert resolved(Labelled(range(1000)))[1] == ""
+    assert "class_order_assumed" in resolved(Labelled(range(100)))[1]
+    assert resolved(Labelled(range(1000)))[1] == []
 
 
 def test_a_label_map_leaves_no_number_to_chance():

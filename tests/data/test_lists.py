@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from olive_image_eval.data.files import MAX_TEXT_BYTES
 from olive_image_eval.errors import InvalidImageError
-from tests.data.samples import contents, labels, opened, refusal, write_files
+from tests.data.samples import contents, found, labels, opened, refusal, write_files
 
 CLEAN = {"img/a.jpg": ["cat"], "img/b é.PNG": ["dog"]}
 
@@ -134,9 +134,9 @@ def test_columns_and_splits_can_be_chosen(saved):
 
 def test_a_repeated_row_counts_once_and_a_missing_file_is_one_invalid_image(saved):
     source = opened(saved("img/a.jpg,cat\n./img/a.jpg,cat\nimg/gone.jpg,dog"))
-    found, missing = contents(source)
-    assert (found, type(missing)) == (b"img/a.jpg", InvalidImageError)
-    assert "repeat an earlier one were left out: 1" in source.findings[0].message
+    present, missing = contents(source)
+    assert (present, type(missing)) == (b"img/a.jpg", InvalidImageError)
+    assert found(source) == ["images_left_out"]
 
 
 def test_ids_leave_out_this_machines_folders(saved, tmp_path):
@@ -174,4 +174,4 @@ def test_a_column_of_split_names_is_not_mixed_whatever_it_is_called(saved):
     path = saved("path,label,Set\nimg/a.jpg,cat,train\nimg/b é.PNG,dog,test\n")
     assert "--split" in refusal(path)
     assert labels(opened(path, split="test")) == {"img/b é.PNG": ["dog"]}
-    assert "is_valid" in opened(saved("path,label,is_valid\nimg/a.jpg,cat,True\n")).findings[0].message
+    assert found(opened(saved("path,label,is_valid\nimg/a.jpg,cat,True\n"))) == ["training_rows"]

@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 from olive_image_eval.data.labels import resolve_labels
@@ -96,3 +98,11 @@ for name in "images", "images/list.csv", "x.tar", "x.parquet", "saved":
     assert not {"datasets", "pandas", "torch"} & set(sys.modules), name
 """
     assert subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2]).returncode == 0
+
+
+def test_no_module_imports_itself_through_others():
+    """Imports inside functions count too."""
+    graph = grimp.build_graph("olive_image_eval", cache_dir=None)
+    modules = graph.find_descendants("olive_image_eval.data") | graph.find_descendants("olive_image_eval.preprocess")
+    imports = {module: graph.find_modules_directly_imported_by(module) & modules for module in modules}
+    assert set(TopologicalSorter(imports).static_order()) == modules

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olive_image_eval.data.open import open_source
-from olive_image_eval.data.readers.recordio.records import holds_recordio, scan
+from olive_image_eval.data.readers.recordio import holds_recordio, scan
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from tests.data.containers import REC_MAGIC, write_recordio
+from tests.data.samples import found
 
 RECORDS = [(7, 1, b"first"), (3, 0, b"abcd" + 2 * REC_MAGIC + b"split"), (9, -1, b"x" + REC_MAGIC)]
 
@@ -65,8 +66,7 @@ def test_several_files_count_as_one(rec, tmp_path):
 
     (tmp_path / "a.idx").write_text(f"1\t{rec.stat().st_size}\n0\t0\n")
     assert [row[2] for row in read(joined, path_imgidx=tmp_path / "a.idx")] == [b"first", b"other"]
-    (warning,) = (each.message for each in open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx")).findings)
-    assert "only 2 of the 5 records" in warning
+    assert found(open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx"))) == ["images_left_out"]
 
 
 def test_splits_are_not_mixed(tmp_path):

@@ -15,6 +15,7 @@ from olive_image_eval.data.source import MAX_IMAGE_BYTES
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from tests.data.containers import sequencefile_header, sequencefile_record, text, write_sequencefile
+from tests.data.samples import found
 from tests.preprocess.pictures import noise
 
 MODES = ["none", "record", "block"]
@@ -59,7 +60,7 @@ def test_no_label_is_dropped_in_silence(tmp_path):
     write_sequencefile(tmp_path / "a.seq", [(None, label, noise(1, 1)) for label in (1001, 0)])
     source = open_source(tmp_path, SourceOptions())
     assert [(entry.id, entry.labels) for entry in source.entries] == [("a.seq:0", (1000,)), ("a.seq:1", ())]
-    assert "1 record(s)" in source.findings[0].message
+    assert found(source) == ["labels_may_count_from_zero"]
 
 
 def test_splits_are_not_mixed_and_other_files_are_named(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from olive_image_eval.data import files
 from olive_image_eval.data.selection import seeded_order
-from tests.data.samples import contents, dataset, labels, opened, refusal, write_files
+from tests.data.samples import contents, dataset, found, labels, opened, refusal, write_files
 
 NAMES = [f"{row}.jpg" for row in range(50)]
 
@@ -177,4 +177,4 @@ def test_a_stream_that_breaks_off_is_an_error():
 
 def test_a_format_is_ignored_and_a_transform_is_pointed_out():
     assert contents(opened(pets().with_format("numpy")))[0] == b"0.jpg"
-    assert "is not applied" in opened(pets().with_transform(lambda batch: batch)).findings[0].message
+    assert found(opened(pets().with_transform(lambda batch: batch))) == ["transform_not_applied"]

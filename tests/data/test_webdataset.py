@@ -1,6 +1,6 @@
 import pytest
 
-from tests.data.samples import contents, labels, opened, refusal, write_tar
+from tests.data.samples import contents, found, labels, opened, refusal, write_tar
 
 MEMBERS = {"./a/1.cls": b"10\n", "./a/1.jpg": b"one", "./a/._1.jpg": b"litter", "./a/2.PNG": b"two", "./a/2.cls": b"2"}
 
@@ -34,7 +34,7 @@ def test_fields_are_found_or_asked_for(tmp_path):
 
 
 def test_a_tar_without_labels_says_so(tmp_path):
-    assert "have no labels" in opened(write_tar(tmp_path / "x.tar", {"1.jpg": b"a"})).findings[0].message
+    assert found(opened(write_tar(tmp_path / "x.tar", {"1.jpg": b"a"}))) == ["images_without_labels"]
 
 
 def test_a_label_is_never_parted_from_its_image(tmp_path):

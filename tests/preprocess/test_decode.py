@@ -198,7 +198,8 @@ def test_12_bits_in_16_get_a_warning_whose_cure_works(tmp_path):
         return check_darkness(source, range(len(source.entries)), resolve_preprocessing(spec))
 
     Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)).save(tmp_path / "a.png")
-    assert "bits=12" in warnings("imagenet")[0].message
+    (finding,) = warnings("imagenet")
+    assert (finding.code, "bits=12" in finding.message) == ("dark_images", True)
     assert warnings("decode(bits=12)") == []
     assert run("decode(1, bits=12)", (tmp_path / "a.png").read_bytes()).ravel().tolist() == [0, 128, 255]
     Image.fromarray(np.array([[60000]], np.uint16)).save(tmp_path / "b.png")

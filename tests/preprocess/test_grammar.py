@@ -1,5 +1,5 @@
-import contextlib
 import re
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -67,18 +67,27 @@ def test_nothing_is_evaluated(tmp_path):
     assert not marker.exists()
 
 
-def gives_a_result_or_our_error(spec):
-    with contextlib.suppress(EvalError):
-        assert isinstance(pipeline(spec)({"image": encoded(noise(30, 24)), "label": 1, "labels": [0, 1]}), dict)
+def is_accepted(spec):
+    """Tell whether the string gives a sample. Any error but our own fails the test."""
+    try:
+        return "invalid" not in pipeline(spec)({"image": encoded(noise(30, 24)), "label": 1, "labels": [0, 1]})
+    except EvalError:
+        return False
 
 
 @pytest.mark.filterwarnings("ignore")
-@SEEDED
-@given(
-    st.sampled_from(VALID), st.integers(0, 100), st.integers(0, 100), st.text("()[]{}|'\",=*-.\\\0\né #1ej", max_size=3)
-)
-def test_cut_and_altered_strings(spec, start, length, patch):
-    gives_a_result_or_our_error("keep('image', 'label')|" + spec[:start] + patch + spec[start + length :])
+def test_cut_and_altered_strings_work_or_are_refused():
+    outcomes = Counter()
+    patches = st.text("()[]{}|'\",=*-.\\\0\né #1ej", max_size=3)
+
+    @SEEDED
+    @given(st.sampled_from(VALID), st.integers(0, 100), st.integers(0, 100), patches)
+    def alter(spec, start, length, patch):
+        outcomes[is_accepted("keep('image', 'label')|" + spec[:start] + patch + spec[start + length :])] += 1
+
+    alter()
+    assert all(map(is_accepted, VALID))
+    assert min(outcomes[True], outcomes[False]) >= 10
 
 
 literals = st.recursive(
@@ -94,7 +103,13 @@ calls = st.builds(
 
 
 @pytest.mark.filterwarnings("ignore")
-@SEEDED
-@given(st.lists(calls, min_size=1, max_size=2))
-def test_any_op_with_any_arguments(pieces):
-    gives_a_result_or_our_error("|".join(["decode", *pieces]))
+def test_any_op_with_any_arguments_works_or_is_refused():
+    outcomes = Counter()
+
+    @SEEDED
+    @given(st.lists(calls, min_size=1, max_size=2))
+    def apply(pieces):
+        outcomes[is_accepted("|".join(["decode", *pieces]))] += 1
+
+    apply()
+    assert min(outcomes[True], outcomes[False]) >= 10

@@ -61,9 +61,7 @@ def test_seed_aug_replaces_the_runs_seed(option):
 
 def test_options_that_mxnet_ignores_are_announced():
     spec = "mxnet((3, 2, 2), dtype='int8', mean_r=1, std_r=2, scale=3)"
-    assert tuple(each.message for each in resolve_preprocessing(spec).findings) == (
-        "With dtype int8, the mxnet preset ignores std, scale, as MXNet does.",
-    )
+    assert [each.code for each in resolve_preprocessing(spec).findings] == ["option_without_effect"]
     with pytest.warns(UserWarning, match="ignores std, scale"):
         pipeline(spec)
 

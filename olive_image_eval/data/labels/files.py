@@ -22,7 +22,7 @@ _MAX_PYTHON_LENGTH = 4 * 2**20
 
 
 def read_class_names(labels: str | Sequence[str]) -> list[str]:
-    """The model's class names, in output order."""
+    """Return the model's class names in output order, from the file or the list that `--labels` gives."""
     if isinstance(labels, str):
         path = user_path(labels)
         text = _read("--labels", path)
@@ -41,12 +41,12 @@ def read_class_names(labels: str | Sequence[str]) -> list[str]:
 
 
 def lists_images(lines: Collection[str]) -> bool:
-    """Whether these are the rows of a list of images, given to the wrong option."""
+    """Tell whether most lines name an image, which means that a list of images was given to the wrong option."""
     return sum(any(map(is_image_name, re.split(r"[\s,;]", line))) for line in lines) > len(lines) / 2
 
 
 def read_label_map(label_map: str | Mapping[str, Label]) -> dict[str, Label]:
-    """The data's labels, as text, each with a class name or number of the model."""
+    """Return the mapping of `--label-map`, from each label of the data to a class name or number of the model."""
     if isinstance(label_map, str):
         path = user_path(label_map)
         text = _read("--label-map", path)
@@ -60,7 +60,7 @@ def read_label_map(label_map: str | Mapping[str, Label]) -> dict[str, Label]:
 
 
 def read_real_labels(file: str) -> list[list[int]]:
-    """ImageNet-ReaL: for each validation image, in the order of their file names, the classes that are right."""
+    """Read ImageNet-ReaL's file, which lists the right classes of each validation image in the order of their names."""
     path = user_path(file)
     content = _json(path, _read("--real-labels", path))
     if not isinstance(content, list) or not all(
@@ -99,7 +99,7 @@ def _json(path: Path, text: str) -> Any:
 
 
 def _python_literal(path: Path, text: str) -> Any:
-    """A dict or list as Python prints it, in the form that JSON would give. Nothing is run."""
+    """Parse a dict or list as Python prints it, into the form that JSON would give. No code is run."""
     start = _PYTHON.match(text)
     if start is None or len(text) > _MAX_PYTHON_LENGTH:
         raise ValueError
@@ -183,7 +183,7 @@ def _text_pairs(path: Path, text: str) -> list[tuple[str, str]]:
 
 
 def _pair_of_columns(path: Path, rows: Sequence[Row]) -> tuple[int, int]:
-    """The columns of the data's label and of the model's class: the first two, unless a header says otherwise."""
+    """Return the columns of the data's label and the model's class. Without a header, they are the first two."""
     top = rows[0].cells
     filled = [at for at, cell in enumerate(top) if cell]
     key, *others = sorted(filled, key=lambda at: top[at].lower() not in ("from", "source"))

@@ -14,38 +14,41 @@ _ALIASES = {"crane bird": 134, "crane2": 517}
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its letter case and its way of separating words."""
+    """Return a class name in lower case with single spaces between its words, for comparing it with others."""
     return re.sub(r"[\s_,-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()
 
 
 def is_synset(name: str) -> bool:
+    """Tell whether a name starts with a WordNet id such as n01440764."""
     return _SYNSET.match(name_key(name)) is not None
 
 
 @cache
 def classes() -> list[tuple[str, str]]:
-    """The synset and the comma-separated lemmas of each class."""
+    """Return the synset and the comma-separated lemmas of each class."""
     text = files(__package__).joinpath("imagenet_classes.txt").read_text(encoding="utf-8")
     return [(line[:9], line[10:]) for line in text.splitlines()]
 
 
 def short_name(index: int) -> str:
+    """Return the first lemma of a class, such as `tench`."""
     return classes()[index][1].partition(",")[0]
 
 
 def describe(index: int) -> str:
+    """Return a class's index, synset and lemmas, for a message."""
     return f"{index} ({' '.join(classes()[index])})"
 
 
 def candidates(name: str) -> list[int]:
-    """The classes that a synset, a lemma list or one lemma may mean."""
+    """Return the indices of the classes that a synset, a lemma list or a single lemma may mean."""
     key = name_key(name)
     synset = _SYNSET.match(key)
     return _by_name().get(synset[0] if synset else key, [])
 
 
 def in_canonical_order(names: Sequence[str]) -> bool:
-    """Whether these are all 1,000 classes in the usual order. Published lists reword some, but none is moved."""
+    """Tell whether these are all 1,000 classes in the usual order. Some may be reworded, as in published lists."""
     if len(names) != CLASS_COUNT:
         return False
     meanings = [candidates(name) for name in names]

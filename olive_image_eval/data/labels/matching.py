@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from olive_image_eval.data import codes
 from olive_image_eval.data.entries import Label, whole_number
 from olive_image_eval.data.labels import imagenet
-from olive_image_eval.data.labels.outputs import MatchedBy, Outputs
+from olive_image_eval.data.labels.outputs import MatchedBy, ModelClasses
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.findings import Finding
 
@@ -17,34 +17,42 @@ _OUTPUT = re.compile(r"output ([0-9]{1,9})")
 
 @dataclass(frozen=True)
 class DataClasses:
+    """The classes of the data."""
+
     names: dict[int, str]
     """For each label that an entry may have: its class name, or its number as text."""
     used: Collection[int]
-    """The labels that have images. The others hold their place in the order, but need no match."""
+    """The labels that have images. Other labels keep their place in the class order, but need no match."""
     named: bool
     """The source declares its classes, as folders do, where a column of bare numbers does not."""
 
     @property
     def used_names(self) -> list[str]:
+        """The names of the classes that have images."""
         return [name for label, name in self.names.items() if label in self.used]
 
 
 @dataclass
-class Match:
+class ClassMatch:
+    """The model's class for each label of the data, and how it was found."""
+
     origin: str
     matched_by: MatchedBy | None
     by_name: dict[int, int] = field(default_factory=dict)
+    """Labels that were matched by name, each with its position among the model's class names."""
     by_number: dict[int, int] = field(default_factory=dict)
+    """Labels that are class numbers, each with its number before any offset is added."""
     by_output: dict[int, int] = field(default_factory=dict)
-    """Output indices that no offset moves."""
+    """Labels that `--label-map` sends to an output such as `output 3`. No offset is added to these."""
     own_names: list[str] | None = None
-    """The data's names, where they stand in for the model's."""
+    """The data's class names, if the model has none and they are used in its place."""
     findings: list[Finding] = field(default_factory=list)
 
 
-def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, Label] | None) -> Match:
+def match_classes(data: DataClasses, outputs: ModelClasses, label_map: Mapping[str, Label] | None) -> ClassMatch:
+    """Match the data's classes to the model's by `--label-map`, by number, by name or, failing those, by order."""
     if not data.used:
-        return Match("the data has no labels", None)
+        return ClassMatch("the data has no labels", None)
     if label_map is not None:
         return _through_map(data, outputs, label_map)
     numbers = {label: number for label, name in data.names.items() if (number := whole_number(name)) is not None}
@@ -52,7 +60,9 @@ def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, L
         return _match_numbers(data, {label: number for label, number in numbers.items() if number != -1}, outputs)
     if outputs.names is None and not _is_imagenet(data, outputs.count):
         return _own_order(data, outputs.count)
-    match = Match(f"by name, to {outputs.origin}", outputs.matched_by, _match_names(data.names, data.used, outputs))
+    match = ClassMatch(
+        f"by name, to {outputs.origin}", outputs.matched_by, _match_names(data.names, data.used, outputs)
+    )
     if outputs.count is None and not all(map(imagenet.is_synset, data.used_names)) and len(data.names) < 1000:
         match.findings.append(
             codes.IMAGENET_NAMES_ASSUMED(
@@ -67,7 +77,7 @@ def match_classes(data: DataClasses, outputs: Outputs, label_map: Mapping[str, L
     return match
 
 
-def _match_names(names: Mapping[int, str], used: Collection[int], outputs: Outputs) -> dict[int, int]:
+def _match_names(names: Mapping[int, str], used: Collection[int], outputs: ModelClasses) -> dict[int, int]:
     listed = list(names.values())
     if listed == outputs.names:
         return {label: index for index, label in enumerate(names)}
@@ -91,7 +101,7 @@ def _match_names(names: Mapping[int, str], used: Collection[int], outputs: Outpu
 
 
 def _is_imagenet(data: DataClasses, count: int | None) -> bool:
-    """Whether the names are meant as ImageNet's, where nothing names the model's classes."""
+    """Tell whether the data's class names are meant as ImageNet's, for a model that has no class names."""
     if count not in (None, 1000, 1001):
         return False
     if count is not None and count not in (len(data.names), len(data.used)):
@@ -104,7 +114,8 @@ def _is_imagenet(data: DataClasses, count: int | None) -> bool:
     return known > len(names) * (0.5 if len(names) >= 100 else 0.8)
 
 
-def _own_order(data: DataClasses, count: int | None) -> Match:
+def _own_order(data: DataClasses, count: int | None) -> ClassMatch:
+    """Take the model's classes to be the data's, in the data's order. Their numbers must agree."""
     labels = [label for label in data.names if count in (None, len(data.names)) or label in data.used]
     names = [data.names[label] for label in labels]
     if count not in (None, len(labels)) and len(data.used) == 1:
@@ -127,17 +138,12 @@ def _own_order(data: DataClasses, count: int | None) -> Match:
         warning += f" Classes without images {'keep their' if len(names) > len(data.used) else 'have no'} place: "
         warning += f"{some(empty)}."
     by_name = {label: index for index, label in enumerate(labels)}
-    return Match(
-        "the data's own class order",
-        "assumption",
-        by_name,
-        own_names=names,
-        findings=[codes.CLASS_ORDER_ASSUMED(warning)],
-    )
+    findings = [codes.CLASS_ORDER_ASSUMED(warning)]
+    return ClassMatch("the data's own class order", "assumption", by_name, own_names=names, findings=findings)
 
 
-def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs) -> Match:
-    """Numbers are class indices, unless they are the names of the model's classes."""
+def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: ModelClasses) -> ClassMatch:
+    """Match labels that are numbers. They are class indices, unless the model's classes have them as names."""
     model_numbers = [whole_number(name) for name in outputs.names or ()]
     named = {number: index for index, number in enumerate(model_numbers) if number is not None}
     used = [number for label, number in numbers.items() if label in data.used]
@@ -148,9 +154,9 @@ def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs)
                 "which differ. Map each label to its output index with --label-map."
             )
         by_name = {label: named[number] for label, number in numbers.items() if number in named}
-        return Match(f"by name, to {outputs.origin}", outputs.matched_by, by_name)
+        return ClassMatch(f"by name, to {outputs.origin}", outputs.matched_by, by_name)
 
-    match = Match("the data's class numbers", "assumption", by_number=numbers)
+    match = ClassMatch("the data's class numbers", "assumption", by_number=numbers)
     if data.named and outputs.names is None and sorted(numbers.values()) != list(numbers.values()):
         match.findings.append(
             codes.CLASS_ORDER_ASSUMED(
@@ -162,7 +168,7 @@ def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: Outputs)
     return match
 
 
-def _through_map(data: DataClasses, outputs: Outputs, label_map: Mapping[str, Label]) -> Match:
+def _through_map(data: DataClasses, outputs: ModelClasses, label_map: Mapping[str, Label]) -> ClassMatch:
     folded = {imagenet.name_key(key): target for key, target in label_map.items() if whole_number(key) is None}
     if data.named and not any(
         imagenet.name_key(name) in folded or str(whole_number(name)) in label_map for name in data.names.values()
@@ -187,10 +193,10 @@ def _through_map(data: DataClasses, outputs: Outputs, label_map: Mapping[str, La
     }
     names = {label: name for label, name in names.items() if label not in exact}
     _need_names([name for label, name in names.items() if label in data.used], outputs)
-    return Match("through --label-map", "user", _match_names(names, data.used, outputs), numbers, exact)
+    return ClassMatch("through --label-map", "user", _match_names(names, data.used, outputs), numbers, exact)
 
 
-def _need_names(names: Sequence[str], outputs: Outputs) -> None:
+def _need_names(names: Sequence[str], outputs: ModelClasses) -> None:
     if names and outputs.names is None and outputs.imagenet_start is None:
         raise EvalError(
             f"Nothing names the model's classes, so {some(names)} cannot be found among them. "

@@ -1,4 +1,4 @@
-"""What is known of the model's outputs, and which of them a class name means."""
+"""`ModelClasses` holds what is known of the model's classes, and looks class names up among them."""
 
 import re
 from collections import defaultdict
@@ -18,14 +18,19 @@ _PLACEHOLDER = re.compile(r"LABEL_[0-9]+")
 MatchedBy = Literal["name", "user", "assumption"]
 
 
-class Outputs:
-    """Class indices here count within `names`. The offset that leads from those to the outputs is added later."""
+class ModelClasses:
+    """The number and the names of the model's classes, from `--labels` or from the model.
+
+    Its class indices are positions in `names`. The offset that leads from those to the outputs is added later.
+    """
 
     def __init__(
         self, options: LabelOptions, count: int | None, model_names: Sequence[str] | None, named_by: str
     ) -> None:
         self.names: list[str] | None = None
         self.origin = "ImageNet's classes"
+        """The source of the names, as messages word it."""
+        self.matched_by: MatchedBy = "name" if options.labels is None else "user"
         self.findings: list[Finding] = []
         if options.labels is not None:
             self.names, self.origin = read_class_names(options.labels), "--labels"
@@ -46,21 +51,16 @@ class Outputs:
                 )
         self.count = len(self.names) + max(options.label_offset or 0, 0) if self.names and count is None else count
 
-    @property
-    def matched_by(self) -> MatchedBy:
-        """What decides a mapping that is made by these names."""
-        return "user" if self.origin == "--labels" else "name"
-
     @cached_property
     def imagenet_start(self) -> int | None:
-        """Where among the names the 1,000 ImageNet classes begin, in their usual order, if they do."""
+        """The position in `names` at which ImageNet's 1,000 classes begin in their usual order, or None."""
         if self.names is None:
             return 0 if self.count in (None, 1000, 1001) else None
         starts = (0, 1) if len(self.names) <= 1001 else ()
         return next((at for at in starts if imagenet.in_canonical_order(self.names[at : at + 1000])), None)
 
     def matches(self, name: str, meanings: Sequence[int]) -> list[int]:
-        """The classes that the name may mean. `meanings` are the ImageNet classes that it may mean."""
+        """Return the model's classes that a name may mean. `meanings` are the ImageNet classes that it may mean."""
         # Before the model's own names, among which "maillot" would seem to have one meaning.
         if self.imagenet_start is not None and meanings:
             return [self.imagenet_start + index for index in meanings]
@@ -69,13 +69,14 @@ class Outputs:
         return exact or alike or sorted({at for index in meanings for at in self._by_imagenet_class.get(index, [])})
 
     def explain(self, name: str, matches: Sequence[int]) -> str:
-        """Why the name has not exactly one match."""
+        """Return a sentence that says why a name has no match, or has several."""
         if matches:
             return f"The class {name!r} may mean {' or '.join(map(self._describe, matches))}."
         known = self.names or [imagenet.short_name(index) for index in range(imagenet.CLASS_COUNT)]
         return f"The class {name[:130]!r} is not in {self.origin} ({some(known)}).{suggest(name, known)}"
 
     def readable_names(self) -> list[str] | None:
+        """Return the class names to show in reports, or None if the classes have no names."""
         if self.names is None:
             return None if self.imagenet_start is None else [imagenet.short_name(index) for index in range(1000)]
         return [_readable(name) for name in self.names]
@@ -106,6 +107,6 @@ def _fits(names: int, outputs: int | None, offset: int | None) -> bool:
 
 
 def _readable(name: str) -> str:
-    """The first lemma for a synset or a lemma list of ImageNet, and any other name as it is."""
+    """Return the first lemma for a synset or a lemma list of ImageNet, and any other name as it is."""
     meanings = imagenet.candidates(name)
     return imagenet.short_name(meanings[0]) if meanings and ("," in name or imagenet.is_synset(name)) else name

@@ -1,1 +1,1 @@
-"""One reader for each format. `formats.py` says which takes a path, and `base.py` what a reader is."""
+"""One reader for each format of data. `formats.py` lists them, and chooses the one for a path."""

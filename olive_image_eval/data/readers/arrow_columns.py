@@ -1,4 +1,4 @@
-"""The columns of an Arrow table, which Parquet and `datasets` both use."""
+"""Finds and collects the columns of an Arrow table, for Parquet files and for the `datasets` library."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,24 +7,33 @@ from typing import Any
 
 import pyarrow as pa
 
-from olive_image_eval.data.columns import check_label_column, index_table, is_label_name, is_path_name, only_column
-from olive_image_eval.data.source import Index, find_column, listed, plain_name
+from olive_image_eval.data.columns import (
+    check_label_column,
+    index_table,
+    is_label_name,
+    is_path_name,
+    require_one_column,
+)
+from olive_image_eval.data.source import Index, column_list, find_column, plain_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 
 @dataclass(frozen=True)
 class ArrowColumns:
+    """The roles of an Arrow table's columns."""
+
     image: str
     file_name: str | None
-    """A column that names images which carry no path themselves."""
+    """A column of file names, which gives the ids of images that carry no path themselves."""
     others: list[str]
-    """Those that may hold labels or slices. Further images, embeddings and the like are never loaded."""
+    """The columns that may hold labels or slices. Further images, embeddings and the like are never loaded."""
     class_names: dict[str, list[str]]
-    """Of each ClassLabel column."""
+    """The names of the classes, for each column of the type ClassLabel."""
 
     @classmethod
     def find(cls, where: str, schema: Any, options: SourceOptions) -> "ArrowColumns":
+        """Find the image column and the columns that are worth loading, from the table's schema."""
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         paths = [field.name for field in schema if _is_text(field.type) and is_path_name(field.name)]
         image = _find_image_column(where, schema, options.image_column, paths)
@@ -33,15 +42,15 @@ class ArrowColumns:
             field.name
             for field in schema
             if field.name != image
-            and (_is_light(field.type) or is_label_name(field.name) or plain_name(field.name) == wanted)
+            and (_is_small(field.type) or is_label_name(field.name) or plain_name(field.name) == wanted)
         ]
         class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
         check_label_column(where, others, options.label_column, list(class_names))
         return cls(image, next((name for name in paths if name != image), None), others, class_names)
 
 
-class ArrowIndex:
-    """Collects the names and the light columns of a table, batch by batch, without touching the images."""
+class ArrowIndexBuilder:
+    """Collects the images' names and the small columns of a table, batch by batch, without loading any image."""
 
     def __init__(self, where: str, columns: ArrowColumns) -> None:
         self._where, self._columns = where, columns
@@ -49,18 +58,20 @@ class ArrowIndex:
         self._cells: dict[str, list[Any]] = {name: [] for name in columns.others}
 
     def add_batch(self, batch: Any) -> None:
+        """Add the rows of an Arrow table or record batch."""
         image = self._columns.image
         self._names += image_paths(batch[image]) if image in batch.schema.names else [None] * batch.num_rows
         for name, cells in self._cells.items():
             cells += batch[name].to_pylist()
 
     def add_row(self, path: str | None, row: Mapping[str, object]) -> None:
+        """Add one row of a stream, with its image's path if it has one."""
         self._names.append(path)
         for name, cells in self._cells.items():
             cells.append(row.get(name))
 
     def finish(self, options: SourceOptions, rows: int | None = None) -> Index:
-        """The index of the first `rows` rows, or of all. The classes are those of all."""
+        """Return the index of the first `rows` rows, or of all. The classes always come from all rows."""
         spare = self._cells.get(self._columns.file_name or "", self._names)
         names = [path or name for path, name in zip(self._names, spare, strict=True)]
         index = index_table(self._where, names, self._cells, options.label_column, self._columns.class_names)
@@ -71,6 +82,7 @@ class ArrowIndex:
 
 
 def image_paths(column: Any) -> list[str | None]:
+    """Return the path of each image in an image column, or None for an image that has none."""
     if hasattr(column, "chunks"):
         return [path for chunk in column.chunks for path in image_paths(chunk)]
     paths = image_part(column, "path")
@@ -78,14 +90,14 @@ def image_paths(column: Any) -> list[str | None]:
 
 
 def image_part(array: Any, part: str) -> Any | None:
-    """The array of the `bytes` or the `path` of an image column, if it has that part."""
+    """Return the array of an image column's `bytes` or `path`, or None if the column lacks that part."""
     if _fields(array.type):
         return array.field(part) if part in _fields(array.type) else None
     return array if _is_text(array.type) == (part == "path") else None
 
 
 def image_location(value: Any) -> bytes | str | None:
-    """The content, or else the path, in one cell of an image column."""
+    """Return the content of one cell of an image column or, if it has no content, its path."""
     if isinstance(value, dict):
         value = value.get("path") if value.get("bytes") is None else value["bytes"]
     return value if isinstance(value, bytes) else (value or "").replace("\\", "/") or None
@@ -100,12 +112,12 @@ def _find_image_column(where: str, schema: Any, wanted: str | None, paths: Seque
         return column
     candidates = [field.name for field in schema if _is_image(field.type)] or paths
     if not candidates:
-        raise EvalError(f"{where} has no column of images among: {listed(schema.names)}. Give --image-column.")
-    return only_column(where, candidates, "image_column")
+        raise EvalError(f"{where} has no column of images among: {column_list(schema.names)}. Give --image-column.")
+    return require_one_column(where, candidates, "image_column")
 
 
 def _fields(kind: Any) -> set[str]:
-    return {field.name for field in kind} if str(kind).startswith("struct<") else set()
+    return {field.name for field in kind} if pa.types.is_struct(kind) else set()
 
 
 def _is_image(kind: Any) -> bool:
@@ -117,7 +129,7 @@ def _is_text(kind: Any) -> bool:
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    """The names of a ClassLabel, or of a list of them, as `datasets` writes its features."""
+    """Return the names of a ClassLabel, or of a list of ClassLabels, in the features that `datasets` writes."""
     if isinstance(feature, list) and feature:
         return _class_names(feature[0])
     if not isinstance(feature, dict):
@@ -125,8 +137,8 @@ def _class_names(feature: Any) -> list[str] | None:
     return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
 
 
-def _is_light(kind: Any) -> bool:
-    """A plain value, or a list of whole numbers or words."""
+def _is_small(kind: Any) -> bool:
+    """Tell whether a column's type is small enough to load. It must be a scalar, or a list of integers or words."""
     if kind.num_fields and hasattr(kind, "value_type"):
-        return _is_light(kind.value_type) and not (kind.value_type.num_fields or pa.types.is_floating(kind.value_type))
+        return _is_small(kind.value_type) and not (kind.value_type.num_fields or pa.types.is_floating(kind.value_type))
     return not (kind.num_fields or _is_image(kind) or isinstance(kind, pa.BaseExtensionType))

@@ -1,4 +1,4 @@
-"""What the readers of RecordIO and SequenceFiles share: reads that are checked, and errors with a byte offset."""
+"""Checked reads of binary files for the readers of RecordIO and SequenceFiles, with errors that give a byte offset."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from olive_image_eval.errors import EvalError
 
 
 class Cursor:
-    """Reads a binary file without trusting it: no length that it states is allocated before it is checked."""
+    """Reads a binary file that may be damaged. Every length is checked before memory is allocated for it."""
 
     def __init__(self, stream: BinaryIO, path: Path, origin: int | None = None) -> None:
         self._stream, self.path, self._origin = stream, path, origin
@@ -22,33 +22,39 @@ class Cursor:
 
     @property
     def offset(self) -> int:
+        """The position of the next byte to be read."""
         return self._stream.tell()
 
     def start_record(self, offset: int | None = None) -> bool:
-        """Marks the place that errors will name, and tells whether anything is left to read there."""
+        """Note that a record starts here or at `offset`, for later errors. Tell whether any bytes are left."""
         self.record = self.offset if offset is None else self._stream.seek(offset)
         return self.record < self.size
 
     def read(self, length: int) -> bytes:
+        """Read exactly `length` bytes."""
         self._check(length)
         return self._stream.read(length)
 
     def skip(self, length: int) -> None:
+        """Move on by `length` bytes, which must exist."""
         self._check(length)
         self._stream.seek(length, os.SEEK_CUR)
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
+        """Read the values of a `struct` format."""
         return struct.unpack(layout, self.read(struct.calcsize(layout)))
 
     def within(self, content: bytes) -> "Cursor":
-        """A cursor on something unpacked from the current record, whose errors name that record."""
+        """Return a cursor on bytes that were unpacked from the current record. Its errors name that record."""
         return Cursor(io.BytesIO(content), self.path, self.record)
 
     def check_limit(self, length: int) -> None:
+        """Raise an error if a record of this length is over the size limit."""
         if length > MAX_IMAGE_BYTES:
             raise self.damaged(f"a record is past the limit of {MAX_IMAGE_BYTES >> 20} MB")
 
     def damaged(self, problem: str) -> EvalError:
+        """Return the error for a damaged file, with the offset of the current record."""
         offset = self.record if self._origin is None else self._origin
         return EvalError(f"{self.path} is cut or corrupt at byte {offset}: {problem}. Copy or pack it again.")
 
@@ -60,6 +66,7 @@ class Cursor:
 
 @contextmanager
 def open_container(path: Path) -> Iterator[Cursor]:
+    """Open a file and yield a cursor on it."""
     try:
         with path.open("rb") as stream:
             yield Cursor(stream, path)
@@ -68,6 +75,7 @@ def open_container(path: Path) -> Iterator[Cursor]:
 
 
 def starts_with(path: Path, magic: bytes) -> bool:
+    """Tell whether a path is a readable file that starts with these bytes."""
     try:
         if not path.is_file():  # Opening a named pipe would wait for ever.
             return False

@@ -1,4 +1,4 @@
-"""A folder of images, on disk or in an archive: class folders, split folders above them, or a list among them."""
+"""Reads a folder of images, on disk or in an archive. It may hold class folders, split folders or a list of labels."""
 
 import re
 from collections.abc import Sequence
@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from olive_image_eval.codes import IMAGES_LEFT_OUT, IMAGES_WITHOUT_LABELS
 from olive_image_eval.data import codes
 from olive_image_eval.data.columns import is_label_name
-from olive_image_eval.data.entries import portable
-from olive_image_eval.data.files import FileSource, is_image_name
-from olive_image_eval.data.readers.base import Given, allow
+from olive_image_eval.data.entries import portable_name
+from olive_image_eval.data.files import images_at, is_image_name
+from olive_image_eval.data.readers.base import DataPath, refuse_other_options
 from olive_image_eval.data.readers.lists import in_folder
 from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES, Listing
-from olive_image_eval.data.readers.tree import ArchiveFolder, DiskFolder, Folder
-from olive_image_eval.data.source import Entry, Index, Source
+from olive_image_eval.data.readers.tree import ArchiveFolder, Folder
+from olive_image_eval.data.readers.zip import zip_folder
+from olive_image_eval.data.source import Entry, Index, IndexedSource, Source
 from olive_image_eval.data.splits import choose_split, is_split_name
 from olive_image_eval.data.subset import Subset
 from olive_image_eval.errors import EvalError
@@ -25,11 +26,24 @@ _NO_CLASS = re.compile(
 )
 
 
-def read(given: Given, options: SourceOptions) -> Source:
-    return read_folder(DiskFolder(given.folder), options)
+def read(given: DataPath, options: SourceOptions) -> Source:
+    """Open a folder on disk."""
+    return read_folder(Folder(given.folder), options)
+
+
+def read_zip(given: DataPath, options: SourceOptions) -> Source:
+    """Open the folder that a zip holds, without unpacking it."""
+    return read_folder(zip_folder(given.path), options)
+
+
+def read_single_images(given: DataPath, options: SourceOptions) -> Source:
+    """Open image files that were named one by one or by a pattern. They have no labels."""
+    index = Index([Entry(portable_name(name), ()) for name in given.names])
+    return IndexedSource(given.description, index, images_at(given.names, given.folder))
 
 
 def read_folder(root: Folder, options: SourceOptions, description: str | None = None) -> Source:
+    """Open one split of a folder. The labels come from a list in it, or else from its class folders."""
     description = description or str(root)
     splits = _split_folders(root, options.split)
     split = choose_split(str(root), splits, options.split) if splits else None
@@ -44,7 +58,7 @@ def read_folder(root: Folder, options: SourceOptions, description: str | None = 
             source = read_folder(folder / holders[0], inner, description)
             others = [path for path in others if not path.startswith(f"{holders[0]}/")]
         else:
-            allow(options, "a folder of images without a list", "split")
+            refuse_other_options(options, "a folder of images without a list", "split")
             if options.split is not None and split is None:
                 choose_split(str(root), [], options.split)
             source = _from_folders(description, folder, images, others)
@@ -54,7 +68,7 @@ def read_folder(root: Folder, options: SourceOptions, description: str | None = 
 
 
 def _files(folder: Folder) -> tuple[list[str], list[str]]:
-    """The images, in their order, and the other files."""
+    """Return the paths of the images, in the order of the entries, and the paths of the other files."""
     images: list[str] = []
     others: list[str] = []
     for path in folder.walk():
@@ -63,14 +77,14 @@ def _files(folder: Folder) -> tuple[list[str], list[str]]:
         example = f" It holds other files, such as {others[0]}." if others else ""
         raise EvalError(f"{folder} holds no images (.jpg, .png, .webp and the like).{example} Check --data.")
     # Folder by folder, as torchvision orders them: the slash must sort before every letter.
-    images.sort(key=lambda path: portable(path).replace("/", "\0"))
+    images.sort(key=lambda path: portable_name(path).replace("/", "\0"))
     return images, others
 
 
 def _from_list(
     root: Folder, split: str | None, images: Sequence[str], holders: Sequence[str], options: SourceOptions
 ) -> tuple[Source | None, list[Finding]]:
-    """The source that a list in the folder gives, or else what stood in the way of one."""
+    """Return the source that a list in the folder gives. If no list can be used, return findings that say why."""
     folder = root / split if split else root
     classes = len(holders) > 1 and not any(map(_NO_CLASS.fullmatch, holders))
     asked = options.image_column is not None or not (options.label_column is None or options.without_labels)
@@ -105,7 +119,7 @@ def _from_list(
 
 
 def _with_columns(source: Source, listing: Listing, folder: Folder) -> Source:
-    """Class folders give the labels, and the list only further columns."""
+    """Add the columns of a list to a source whose labels come from class folders."""
     rows = {path: row for row, path in enumerate(in_folder.path_within(listing, folder))}
     if listing.split is not None and len(rows) < len(source.entries):
         source = Subset(source, [at for at, entry in enumerate(source.entries) if entry.id in rows])
@@ -120,12 +134,12 @@ def _with_columns(source: Source, listing: Listing, folder: Folder) -> Source:
 
 def _from_folders(description: str, folder: Folder, images: Sequence[str], others: Sequence[str]) -> Source:
     # Empty folders stay among the classes, or those after them would shift.
-    classes = sorted(folder.children()[0], key=portable) if any("/" in path for path in images) else []
+    classes = sorted(folder.children()[0], key=portable_name) if any("/" in path for path in images) else []
     outputs = _output_folders(others) - {path.partition("/")[0] for path in images}
     classes = [name for name in classes if name not in outputs]
     labels = {name: (index,) for index, name in enumerate(classes)}
-    entries = [Entry(portable(path), labels.get(path.partition("/")[0], ())) for path in images]
-    index = Index(entries, [portable(name) for name in classes] or None)
+    entries = [Entry(portable_name(path), labels.get(path.partition("/")[0], ())) for path in images]
+    index = Index(entries, [portable_name(name) for name in classes] or None)
     loose = [entry.id for entry in entries if not entry.labels]
     if classes and loose:
         index.findings.append(
@@ -133,11 +147,11 @@ def _from_folders(description: str, folder: Folder, images: Sequence[str], other
                 f"Images beside the class folders of {folder} have no label: {len(loose)}, such as {loose[0]}."
             )
         )
-    return FileSource(description, index, [folder.locate(path) for path in images], folder.path)
+    return IndexedSource(description, index, images_at([folder.locate(path) for path in images], folder.path))
 
 
 def _output_folders(others: Sequence[str]) -> set[str]:
-    """Ours, such as that of `--data . --out report`."""
+    """Return the subfolders that hold a report of ours, as after `--data . --out report`."""
     return {path.partition("/")[0] for path in others if path.endswith("/report.json")}
 
 
@@ -153,7 +167,10 @@ def _split_folders(root: Folder, wanted: str | None) -> list[str]:
 
 
 def _is_wrapper(folder: Folder, images: Sequence[str], options: SourceOptions) -> bool:
-    """Whether the only folder with images is no class: by its name, by a list in it, or as the top of an archive."""
+    """Tell whether the only subfolder with images merely wraps the data, as opposed to being a class.
+
+    That shows in its name, in a list inside it, or in its being the top folder of an archive.
+    """
     name, inside = images[0].partition("/")[0], [path.partition("/")[2] for path in images]
     if isinstance(folder, ArchiveFolder) and (folder.path == folder.archive.path or all("/" in p for p in inside)):
         return True
@@ -162,7 +179,7 @@ def _is_wrapper(folder: Folder, images: Sequence[str], options: SourceOptions) -
 
 def _unread_files(folder: Folder, others: Sequence[str], holders: Sequence[str]) -> list[Finding]:
     outputs = _output_folders(others) - set(holders)
-    others = [portable(path) for path in others if path.partition("/")[0] not in outputs]
+    others = [portable_name(path) for path in others if path.partition("/")[0] not in outputs]
     unread = [path for path in others if not path.lower().endswith(_NOTES)]
     if not unread:
         return []

@@ -1,4 +1,4 @@
-"""NumPy's .npz with arrays of images and labels, as MedMNIST and Keras ship them. Pickles are never loaded."""
+"""Reads NumPy's .npz files of images and labels, as MedMNIST and Keras ship them. Pickles are never loaded."""
 
 import math
 import re
@@ -7,6 +7,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches
-from olive_image_eval.data.columns import index_table, is_label_name, is_path_name, only_column
-from olive_image_eval.data.files import MAX_TEXT_BYTES, Scratch
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.columns import index_table, is_label_name, is_path_name, require_one_column
+from olive_image_eval.data.files import MAX_TEXT_BYTES, TemporaryFolder
+from olive_image_eval.data.readers.base import DataPath
 from olive_image_eval.data.readers.zip import open_zip
-from olive_image_eval.data.source import MAX_IMAGE_BYTES, ImageData, Index, IndexedSource, Source, find_column, listed
+from olive_image_eval.data.source import (
+    MAX_IMAGE_BYTES,
+    ImageData,
+    Index,
+    IndexedSource,
+    Source,
+    column_list,
+    find_column,
+)
 from olive_image_eval.data.splits import choose_split, split_in_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -40,35 +49,25 @@ class StoredArray(NamedTuple):
         return math.prod(self.shape) * max(self.dtype.itemsize, 1)
 
 
-class ArraySource(IndexedSource):
-    """Images that are the rows of one array, which was unpacked into an .npy file."""
-
-    def __init__(self, description: str, index: Index, file: Path) -> None:
-        super().__init__(description, index)
-        self._file = file
-
-    def read(self, positions: Sequence[int]) -> Iterator[ImageData]:
-        """Yield the pixels of the images at these positions, as uint8 in height x width x channels."""
-        # The file is mapped anew for each batch, or every image that was read would stay in memory.
-        for batch in batches(positions, 256):
-            images = np.load(self._file, mmap_mode="r")
-            yield from (_rgb(images[position]) for position in batch)
-
-
-def read(given: Given, options: SourceOptions) -> Source:
+def read(given: DataPath, options: SourceOptions) -> Source:
     """Open the images and the labels of one split of an .npz file."""
-    where, scratch = given.description, Scratch()
+    where, temporary = given.description, TemporaryFolder()
     with open_npz(where, given.path) as (archive, stored):
         split, arrays = _of_split(where, stored, options.split)
         images = _images(where, arrays, options.image_column)
         index = _index(where, archive, arrays, images, options.label_column)
-        file = scratch.new_file()
+        file = temporary.new_file()
         with archive.open(images.key + ".npy") as packed, file.open("wb") as unpacked:
             shutil.copyfileobj(packed, unpacked)
         _check_range(where, images, np.load(file, mmap_mode="r"))
-    source = ArraySource(where, index, file)
-    source.split, source.scratch = split, scratch
-    return source
+    return IndexedSource(where, index, partial(_read_rows, file), split, temporary)
+
+
+def _read_rows(file: Path, positions: Sequence[int]) -> Iterator[ImageData]:
+    # The file is mapped anew for each batch, or every image that was read would stay in memory.
+    for batch in batches(positions, 256):
+        images = np.load(file, mmap_mode="r")
+        yield from (_rgb(images[position]) for position in batch)
 
 
 @contextmanager
@@ -125,12 +124,11 @@ def _images(where: str, arrays: dict[str, StoredArray], wanted: str | None) -> S
     if wanted is not None:
         candidates = [find_column(where, list(arrays), split_in_name(wanted)[1], "--image-column")]
     if not candidates:
-        held = listed([f"{array.key} {array.shape}" for array in arrays.values()]) or "nothing"
-        pickled = " Arrays of objects are pickles, which are not loaded." * any(
-            a.dtype.hasobject for a in arrays.values()
-        )
+        held = column_list([f"{array.key} {array.shape}" for array in arrays.values()]) or "nothing"
+        has_objects = any(array.dtype.hasobject for array in arrays.values())
+        pickled = " Arrays of objects are pickles, which are not loaded." if has_objects else ""
         raise EvalError(f"{where} has no array of images x height x width, only: {held}.{pickled} Save one as uint8.")
-    images = arrays[only_column(where, candidates, "image_column")]
+    images = arrays[require_one_column(where, candidates, "image_column")]
     shape = images.shape
     if not (len(shape) == 3 or (len(shape) == 4 and {shape[1], shape[3]} & {*_CHANNELS})) or 0 in shape:
         raise EvalError(f"{images.key} in {where} has the shape {shape}, not that of pictures with 1, 3 or 4 channels.")

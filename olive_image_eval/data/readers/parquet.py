@@ -1,4 +1,4 @@
-"""Parquet files, read in place with pyarrow."""
+"""Reads Parquet files in place, with pyarrow."""
 
 import bisect
 import threading
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from olive_image_eval.data.files import Location, Scratch, read_image
-from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.files import Location, TemporaryFolder, read_image
+from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndexBuilder, image_location
+from olive_image_eval.data.readers.base import DataPath
 from olive_image_eval.data.source import IndexedSource, Source
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions
@@ -25,58 +25,50 @@ class _RowGroup(NamedTuple):
     start: int
 
 
-def read(given: Given, options: SourceOptions) -> Source:
+def read(given: DataPath, options: SourceOptions) -> Source:
+    """Open one split of a set of Parquet files. Of the images, only the names are read."""
     split, files = given.shards(options.split)
-    source = ParquetSource(given.description, files, options)
-    source.split = split
-    return source
+    with _opened(files[0]) as first:
+        columns = ArrowColumns.find(given.description, first.schema_arrow, options)
+    index, groups, rows = ArrowIndexBuilder(given.description, columns), [], 0
+    for path in files:
+        with _opened(path) as file:
+            if ArrowColumns.find(str(path), file.schema_arrow, options) != columns:
+                raise EvalError(f"{path} has other columns or classes than {files[0]}. Give --data one dataset.")
+            index.add_batch(file.read(_columns_to_index(file.schema_arrow, columns), use_threads=False))
+            for number in range(file.num_row_groups):
+                groups.append(_RowGroup(path.absolute(), number, rows))
+                rows += file.metadata.row_group(number).num_rows
+    return IndexedSource(given.description, index.finish(options), _RowGroupReader(columns.image, groups), split)
 
 
-class ParquetSource(IndexedSource):
-    """A row group can only be read front to back. That is done in place, and one that is returned to, as a shuffled
-    order does, is copied to a temporary file. So memory stays bounded, and no group is unpacked more than twice.
+class _RowGroupReader:
+    """Reads images by position from row groups, which can only be read from front to back.
+
+    It remembers its place between calls, because callers read batch by batch. A group that is asked for a second time,
+    as in a shuffled order, is copied to a temporary file. So memory stays bounded, and no group is unpacked more than
+    twice.
     """
 
-    def __init__(self, description: str, files: Sequence[Path], options: SourceOptions) -> None:
-        with _opened(files[0]) as first:
-            columns = ArrowColumns.find(description, first.schema_arrow, options)
-        index = ArrowIndex(description, columns)
-        self._groups: list[_RowGroup] = []
-        rows = 0
-        for path in files:
-            with _opened(path) as file:
-                if ArrowColumns.find(str(path), file.schema_arrow, options) != columns:
-                    raise EvalError(f"{path} has other columns or classes than {files[0]}. Give --data one dataset.")
-                index.add_batch(file.read(_light_columns(file.schema_arrow, columns), use_threads=False))
-                for number in range(file.num_row_groups):
-                    self._groups.append(_RowGroup(path.absolute(), number, rows))
-                    rows += file.metadata.row_group(number).num_rows
-        super().__init__(description, index.finish(options))
-        self._reader = _Reader(columns.image)
-
-    def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
-        for position in positions:
-            group = self._groups[bisect.bisect_right(self._groups, position, key=lambda group: group.start) - 1]
-            yield read_image(self._reader.locate(group, position - group.start), group.file.parent)
-
-
-class _Reader:
-    """Remembers its place between calls, because callers read batch by batch or image by image."""
-
-    def __init__(self, column: str) -> None:
-        self._column = column
+    def __init__(self, column: str, groups: Sequence[_RowGroup]) -> None:
+        self._column, self._groups = column, groups
         self._lock = threading.Lock()
         self._visited: set[_RowGroup] = set()
         self._copies: dict[_RowGroup, list[Location]] = {}
-        self._scratch: Scratch | None = None
+        self._scratch: TemporaryFolder | None = None
         self._group: _RowGroup | None = None
         self._row = -1
         self._rest: Iterator[Any] = iter(())
 
-    def __reduce__(self) -> tuple[type["_Reader"], tuple[str]]:
-        return _Reader, (self._column,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _RowGroupReader, (self._column, self._groups)
 
-    def locate(self, group: _RowGroup, row: int) -> Location:
+    def __call__(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
+        for position in positions:
+            group = self._groups[bisect.bisect_right(self._groups, position, key=lambda group: group.start) - 1]
+            yield read_image(self._locate(group, position - group.start), group.file.parent)
+
+    def _locate(self, group: _RowGroup, row: int) -> Location:
         with self._lock:
             if group not in self._visited:
                 self._visited.add(group)
@@ -91,7 +83,7 @@ class _Reader:
     def _keep(self, location: Location) -> Location:
         if not isinstance(location, bytes):
             return location
-        self._scratch = self._scratch or Scratch()
+        self._scratch = self._scratch or TemporaryFolder()
         return self._scratch.keep(location)
 
     def _cells(self, group: _RowGroup) -> Iterator[Any]:
@@ -100,8 +92,8 @@ class _Reader:
                 yield from batch[self._column]
 
 
-def _light_columns(schema: Any, columns: ArrowColumns) -> list[str]:
-    """What the index needs: everything but the images' bytes."""
+def _columns_to_index(schema: Any, columns: ArrowColumns) -> list[str]:
+    """Return the columns that the index needs, which is all but the images' bytes."""
     kind = schema.field(columns.image).type
     if pa.types.is_struct(kind):
         return [*columns.others, f"{columns.image}.path"]

@@ -1,4 +1,4 @@
-"""WebDataset: files of a tar that share a name up to its first dot are one sample; the rest names their fields."""
+"""Reads WebDataset tars. Files whose names agree up to the first dot are the fields of one sample."""
 
 import json
 from collections import defaultdict
@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.codes import IMAGES_WITHOUT_LABELS
-from olive_image_eval.data.columns import is_label_name, only_column
+from olive_image_eval.data.columns import is_label_name, require_one_column
 from olive_image_eval.data.entries import make_entries
-from olive_image_eval.data.files import Extent, FileSource, Location, is_image_name, read_extent
+from olive_image_eval.data.files import ByteRange, Location, is_image_name, read_range
 from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES
-from olive_image_eval.data.source import Source, find_column
+from olive_image_eval.data.source import Index, find_column
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 _MAX_FIELD_BYTES = 2**20
 
-Members = Sequence[tuple[str, Extent | None]]
+Members = Sequence[tuple[str, ByteRange | None]]
 
 
 def holds_samples(members: Members, options: SourceOptions) -> bool:
-    """Whether images have fields beside them, or nothing else could label them: neither folders nor a list."""
+    """Tell whether a tar is a WebDataset. It is if images have label files, or if it has neither folders nor a list."""
     files = [(key, field) for key, field, _ in _fields(members)]
     images = {key for key, field in files if is_image_name("." + field)}
     telling = ("json", options.image_column, options.label_column)
@@ -31,7 +31,10 @@ def holds_samples(members: Members, options: SourceOptions) -> bool:
     return not any("/" in key or (key not in images and f".{field}".endswith(LIST_SUFFIXES)) for key, field in files)
 
 
-def read_samples(description: str, tars: Iterable[tuple[Path, Members]], options: SourceOptions) -> Source:
+def read_samples(
+    description: str, tars: Iterable[tuple[Path, Members]], options: SourceOptions
+) -> tuple[Index, list[Location]]:
+    """Return the index of the samples in some tars, and the location of each sample's image."""
     names, cells, locations = list[str](), list[object](), list[Location]()
     further: dict[str, dict[int, object]] = defaultdict(dict)
     for path, members in tars:
@@ -59,10 +62,10 @@ def read_samples(description: str, tars: Iterable[tuple[Path, Members]], options
                 "Name another field with --label-column or, if several tars hold class folders, unpack them."
             )
         )
-    return FileSource(description, index, locations, Path())
+    return index, locations
 
 
-def _fields(members: Members) -> Iterator[tuple[str, str, Extent]]:
+def _fields(members: Members) -> Iterator[tuple[str, str, ByteRange]]:
     for name, extent in members:
         if extent is not None:
             *folders, file = (part for part in name.split("/") if part not in (".", ".."))
@@ -70,7 +73,7 @@ def _fields(members: Members) -> Iterator[tuple[str, str, Extent]]:
             yield "/".join([*folders, stem]), field, extent
 
 
-def _samples(path: Path, members: Members) -> Iterator[tuple[str, dict[str, Extent]]]:
+def _samples(path: Path, members: Members) -> Iterator[tuple[str, dict[str, ByteRange]]]:
     seen: set[str] = set()
     for key, group in groupby(_fields(members), lambda member: member[0]):
         fields = [(field, extent) for _, field, extent in group]
@@ -86,13 +89,13 @@ def _image(where: str, fields: Iterable[str], wanted: str | None) -> str | None:
         return None
     if wanted is not None:
         return find_column(where, images, wanted, "--image-column")
-    return only_column(where, images, "image_column")
+    return require_one_column(where, images, "image_column")
 
 
-def _notes(where: str, fields: dict[str, Extent], options: SourceOptions) -> dict[str, Any]:
-    """The object in the field `json`. It may be faulty unless it must give the label."""
+def _notes(where: str, fields: dict[str, ByteRange], options: SourceOptions) -> dict[str, Any]:
+    """Return the object in a sample's field `json`. Invalid JSON is an error only if the label has to come from it."""
     try:
-        notes = json.loads(read_extent(fields["json"])) if _is_small(fields.get("json")) else {}
+        notes = json.loads(read_range(fields["json"])) if _is_small(fields.get("json")) else {}
     except (ValueError, RecursionError) as error:
         if options.without_labels or _label_fields(fields, options.label_column):
             return {}
@@ -100,21 +103,21 @@ def _notes(where: str, fields: dict[str, Extent], options: SourceOptions) -> dic
     return notes if isinstance(notes, dict) else {}
 
 
-def _label(where: str, fields: dict[str, Extent], notes: dict[str, Any], wanted: str | None) -> object:
-    """The content of a field such as `cls`, or of a key such as `label` in the field `json`."""
+def _label(where: str, fields: dict[str, ByteRange], notes: dict[str, Any], wanted: str | None) -> object:
+    """Return the content of a field such as `cls`, or else of a key such as `label` in the field `json`."""
     if named := _label_fields(fields, wanted):
         try:
-            return read_extent(fields[only_column(where, named, "label_column")]).decode("utf-8-sig")
+            return read_range(fields[require_one_column(where, named, "label_column")]).decode("utf-8-sig")
         except ValueError as error:
             raise EvalError(f"The label of {where} is not UTF-8 text or JSON ({error}).") from None
     keys = [key for key in notes if key == wanted or (not wanted and is_label_name(key))]
-    return notes[only_column(where, keys, "label_column")] if keys else None
+    return notes[require_one_column(where, keys, "label_column")] if keys else None
 
 
-def _label_fields(fields: dict[str, Extent], wanted: str | None) -> list[str]:
+def _label_fields(fields: dict[str, ByteRange], wanted: str | None) -> list[str]:
     texts = [name for name, extent in fields.items() if _is_small(extent) and not is_image_name("." + name)]
     return [name for name in texts if name == wanted or (not wanted and is_label_name(name.partition(".")[0]))]
 
 
-def _is_small(extent: Extent | None) -> bool:
+def _is_small(extent: ByteRange | None) -> bool:
     return extent is not None and 0 < extent.size <= _MAX_FIELD_BYTES

@@ -1,4 +1,4 @@
-"""A zip, read in place as the folder that it holds."""
+"""Opens zip files within the size limits, and lists their members."""
 
 import io
 import stat
@@ -7,23 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from olive_image_eval.data.files import UNZIP_ERRORS, Zipped
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.files import UNZIP_ERRORS, ZipMember
 from olive_image_eval.data.readers.tree import Archive, ArchiveFolder, Folder, check_expansion
-from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
-from olive_image_eval.options.data import SourceOptions
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 
 
-def read(given: Given, options: SourceOptions) -> Source:
-    from olive_image_eval.data.readers.folders import read_folder  # It reads lists, which may name a zip in turn.
-
-    return read_folder(zip_folder(given.path), options)
-
-
 def zip_folder(path: Path) -> Folder:
+    """Return the top folder of a zip, whose files can then be read in place."""
     with open_zip(str(path), path) as archive:
         infos = archive.infolist()
     del archive
@@ -32,7 +24,7 @@ def zip_folder(path: Path) -> Folder:
 
 @contextmanager
 def open_zip(where: str, content: Path | bytes) -> Iterator[zipfile.ZipFile]:
-    """A zip within the limits, as .xlsx and .npz files are too."""
+    """Open a zip, an .xlsx or an .npz file. Refuse one that is encrypted or expands past the limit."""
     try:
         with zipfile.ZipFile(content if isinstance(content, Path) else io.BytesIO(content)) as archive:
             size = content.stat().st_size if isinstance(content, Path) else len(content)
@@ -46,8 +38,8 @@ def open_zip(where: str, content: Path | bytes) -> Iterator[zipfile.ZipFile]:
         raise EvalError(f"Cannot read {where} as a whole zip file ({error}). Copy or download it again.") from None
 
 
-def _members(path: Path, infos: list[zipfile.ZipInfo]) -> Iterator[tuple[str, Zipped | None]]:
-    """Empties `infos` as it goes: each takes several times the memory of what is kept of it."""
+def _members(path: Path, infos: list[zipfile.ZipInfo]) -> Iterator[tuple[str, ZipMember | None]]:
+    """Yield each member's name and location. `infos` is emptied on the way, because its items take much memory."""
     file = str(path.absolute())
     while infos:
         info = infos.pop()
@@ -57,5 +49,5 @@ def _members(path: Path, infos: list[zipfile.ZipInfo]) -> Iterator[tuple[str, Zi
                 name = name.encode("cp437").decode()
         if stat.S_ISLNK(info.external_attr >> 16):
             raise EvalError(f"{name} in {path} is a link. Pack the files themselves.")
-        place = Zipped(file, info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC)
+        place = ZipMember(file, info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC)
         yield name, None if name.endswith(("/", "\\")) else place

@@ -7,12 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.preprocess.binding import why_invalid
 from olive_image_eval.preprocess.grammar import Call
-from olive_image_eval.preprocess.model_config.files import names_a_model, read_json
+from olive_image_eval.preprocess.model_config.files import read_json
 from olive_image_eval.preprocess.model_config.timm import timm_ops
 from olive_image_eval.preprocess.model_config.transformers import transformers_ops
-
-__all__ = ["ModelConfig", "names_a_model", "read_model_config"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def _reason(error: ValueError) -> str:
         return str(error)
     problem = error.errors()[0]
     name = problem["loc"][0] if problem["loc"] else "a setting"
-    return f"{name} is {problem['input']!r:.80} ({problem['msg'].removeprefix('Value error, ').lower()})"
+    return f"{name} is {problem['input']!r:.80} ({why_invalid(error)})"
 
 
 def _class_names(config: dict[str, Any]) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""What `timm.data.create_transform` does for evaluation, from the `pretrained_cfg` of a config.json."""
+"""Translates the `pretrained_cfg` of timm's config.json into the ops of timm's evaluation transform."""
 
 import math
 from typing import Annotated, Any, Literal

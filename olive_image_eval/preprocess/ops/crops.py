@@ -18,7 +18,7 @@ def central_crop(
     rounding: Literal["down", "torchvision"] = "down",
     fill: PerChannel | None = None,
 ) -> Callable[[Picture], Array]:
-    """Without a size, the largest square. A smaller picture is invalid, or padded with `fill`.
+    """Crop the centre, by default to the largest square. A smaller picture is invalid, or is padded with `fill`.
     `rounding='torchvision'` rounds a half-pixel offset to even.
 
     Args:
@@ -42,7 +42,7 @@ def central_crop(
 
 
 def central_crop_longer() -> Callable[[Picture], Array]:
-    """The largest square, at Scenic's offset."""
+    """Crop to the largest square, with the offset that Scenic uses."""
 
     def apply(picture: Picture) -> Array:
         side = min(size_of(picture))
@@ -53,7 +53,7 @@ def central_crop_longer() -> Callable[[Picture], Array]:
 
 
 def pad(pad_size: Margins) -> Callable[[Array], Array]:
-    """Zeros on every side.
+    """Add zeros on every side.
 
     Args:
         pad_size: Pixels on each side: a number, or `(rows, columns)`.
@@ -63,24 +63,24 @@ def pad(pad_size: Margins) -> Callable[[Array], Array]:
 
 
 def mirror() -> Callable[[Array], Array]:
-    """Flips left to right."""
+    """Flip the image from left to right."""
     return lambda image: image[:, ::-1]
 
 
 def flip_lr() -> Callable[[Array, "np.random.Generator"], Array]:
-    """Random: mirrors half of the images."""
+    """Flip a random half of the images from left to right."""
     return lambda image, rng: image[:, ::-1] if rng.random() < 0.5 else image
 
 
 def flip_ud() -> Callable[[Array, "np.random.Generator"], Array]:
-    """Random: flips half upside down."""
+    """Flip a random half of the images upside down."""
     return lambda image, rng: image[::-1] if rng.random() < 0.5 else image
 
 
 def select_channels(
     channels: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1, max_length=64)],
 ) -> Callable[[Array], Array]:
-    """`select_channels([2, 1, 0])` turns RGB into BGR.
+    """Keep these channels, in this order. `select_channels([2, 1, 0])` turns RGB into BGR.
 
     Args:
         channels: The channels to keep, in their order in the result.
@@ -95,7 +95,7 @@ def select_channels(
 
 
 def replicate(num_replicas: Annotated[int, Field(ge=1, le=64)] = 2) -> Callable[[Array], Array]:
-    """Copies along a new first axis.
+    """Stack copies of the image along a new first axis.
 
     Args:
         num_replicas: How many copies.

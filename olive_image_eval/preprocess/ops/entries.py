@@ -15,15 +15,15 @@ Sample = dict[str, Any]
 SampleOp = Callable[[Sample], Sample]
 
 
-class Gathered(NamedTuple):
-    """What `to_sample` stores: Analytics Zoo's Sample. Without targets it is unlabelled."""
+class InputsAndTargets(NamedTuple):
+    """The inputs and targets that `to_sample` gathers, like Analytics Zoo's Sample. Unlabelled ones have no targets."""
 
     inputs: list[Array]
     targets: list[Array]
 
 
 def keep(*keys: str) -> SampleOp:
-    """Keeps only these entries of the sample.
+    """Keep only these entries of the sample.
 
     Args:
         keys: Their names. An absent one is no error.
@@ -32,7 +32,7 @@ def keep(*keys: str) -> SampleOp:
 
 
 def drop(*keys: str) -> SampleOp:
-    """Removes these entries, if present.
+    """Remove these entries, if they are present.
 
     Args:
         keys: Their names.
@@ -41,7 +41,7 @@ def drop(*keys: str) -> SampleOp:
 
 
 def delete_field(key: str) -> SampleOp:
-    """`drop(key)`.
+    """Remove one entry, as `drop(key)` does.
 
     Args:
         key: The entry's name.
@@ -50,7 +50,7 @@ def delete_field(key: str) -> SampleOp:
 
 
 def copy(inkey: str, outkey: str) -> SampleOp:
-    """Duplicates an entry.
+    """Duplicate an entry.
 
     Args:
         inkey: The entry to copy.
@@ -67,7 +67,7 @@ def onehot(
     on: Number = 1.0,
     off: Number = 0.0,
 ) -> SampleOp:
-    """One-hot for a label. For a list, multi-hot, or a row each with `multi=False`.
+    """Turn a label into a one-hot vector. A list gives a multi-hot vector or, with `multi=False`, a row for each label.
 
     Args:
         depth: The number of classes.
@@ -98,7 +98,7 @@ def to_sample(
     target_keys: tuple[str, ...] | None = ("label",),
     sample_key: str = "sample",
 ) -> SampleOp:
-    """Gathers `inputs` and `targets`. The inputs feed the model's inputs, in order.
+    """Gather entries as `inputs` and `targets`. The inputs feed the model's inputs, in order.
 
     Args:
         input_keys: The entries that are inputs.
@@ -115,7 +115,7 @@ def to_sample(
                 targets.append(_tensor(sample, key))
             elif first_without.setdefault(key, this_call) is this_call:  # Atomic, and a lock could not be pickled.
                 warnings.warn(f"to_sample: samples without the target {key!r} are left unlabelled.", stacklevel=2)
-        return {**sample, sample_key: Gathered(inputs, targets)}
+        return {**sample, sample_key: InputsAndTargets(inputs, targets)}
 
     return apply
 

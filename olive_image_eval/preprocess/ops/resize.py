@@ -1,4 +1,4 @@
-"""Ops that resize. Each has a rule for the new size; `backend` chooses whose pixels come out."""
+"""Ops that resize. Each has its own rule for the new size, and `backend` names the library to reproduce."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -27,14 +27,14 @@ def resize(
     resize_size: Sides | None = None,
     backend: Backend = "tensorflow",
 ) -> Resize:
-    """To the size given.
+    """Resize to the size given.
 
     Args:
         size: A number, or `(height, width)`.
         method: The filter, among those of the back end.
         antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: off.
         resize_size: Another name for `size`.
-        backend: Whose pixels come out.
+        backend: The library whose pixels are reproduced.
     """
     target = size or resize_size
     if target is None or (size and resize_size):
@@ -45,13 +45,13 @@ def resize(
 def resize_small(
     smaller_size: Side, method: str | None = None, antialias: bool | None = None, *, backend: Backend = "tensorflow"
 ) -> Resize:
-    """The shorter side as given, the other in proportion.
+    """Resize the shorter side to the size given, and the other side in proportion.
 
     Args:
         smaller_size: The shorter side, in pixels.
         method: The filter, among those of the back end. Default: area for TensorFlow and Java, else bilinear.
         antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: off.
-        backend: Whose pixels come out.
+        backend: The library whose pixels are reproduced.
     """
     return _resize_to(lambda old: _scaled(old, smaller_size, min(old), backend), method, antialias, backend)
 
@@ -59,13 +59,13 @@ def resize_small(
 def resize_long(
     longer_size: Side, method: str | None = None, antialias: bool | None = None, *, backend: Backend = "tensorflow"
 ) -> Resize:
-    """The longer side as given, with antialiasing.
+    """Resize the longer side to the size given, and the other side in proportion, with antialiasing.
 
     Args:
         longer_size: The longer side, in pixels.
         method: The filter, among those of the back end. Default: area for TensorFlow and Java, else bilinear.
         antialias: Widen the filter when shrinking. Only TensorFlow has the choice. Default: on.
-        backend: Whose pixels come out.
+        backend: The library whose pixels are reproduced.
     """
     if antialias is None and backend == "tensorflow":
         antialias = True
@@ -75,13 +75,13 @@ def resize_long(
 def resize_keep_ratio(
     size: Sides, method: str = "bilinear", fit: Literal["cover", "inside"] = "cover", *, backend: Backend = "pillow"
 ) -> Resize:
-    """Just covers the box or, with `fit='inside'`, fits in it (timm's rule).
+    """Resize in proportion until the picture just covers the box or, with `fit='inside'`, fits in it, as timm does.
 
     Args:
         size: The box. A number, or `(height, width)`.
         method: The filter, among those of the back end.
         fit: `cover` or `inside`.
-        backend: Whose pixels come out.
+        backend: The library whose pixels are reproduced.
     """
 
     def new_size(old: Size) -> Size:
@@ -92,7 +92,8 @@ def resize_keep_ratio(
 
 
 def enlarge(size: Sides, method: str = "bilinear") -> Resize:
-    """Grows only a picture smaller than `size`: its height, then its width (MXNet's rule; always OpenCV).
+    """Enlarge a picture that is smaller than `size`, first for its height and then for its width, as MXNet does with
+    OpenCV.
 
     Args:
         size: A number, or `(height, width)`.

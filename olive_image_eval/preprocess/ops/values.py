@@ -22,7 +22,7 @@ Spread = Annotated[Number, Field(ge=0)]
 def value_range(
     vmin: Number = -1, vmax: Number = 1, in_min: Number = 0, in_max: Number = 255.0, clip_values: bool = False
 ) -> Change:
-    """Maps one range onto the other.
+    """Map the range from `in_min` to `in_max` onto the range from `vmin` to `vmax`.
 
     Args:
         vmin: What `in_min` becomes.
@@ -43,7 +43,7 @@ def value_range(
 
 
 def standardize(mean: PerChannel, std: PerChannelDivisor) -> Change:
-    """`(x - mean) / std`.
+    """Compute `(x - mean) / std`.
 
     Args:
         mean: A number, or one per channel.
@@ -53,7 +53,7 @@ def standardize(mean: PerChannel, std: PerChannelDivisor) -> Change:
 
 
 def vgg_value_range(mean: PerChannel | None = None, std: PerChannelDivisor | None = None) -> Change:
-    """`standardize`, by default with ImageNet's figures times 255.
+    """Apply `standardize`, by default with ImageNet's mean and std times 255.
 
     Args:
         mean: A number, or one per channel.
@@ -63,7 +63,7 @@ def vgg_value_range(mean: PerChannel | None = None, std: PerChannelDivisor | Non
 
 
 def clip_value_range(mean: PerChannel | None = None, std: PerChannelDivisor | None = None) -> Change:
-    """`standardize`, by default with CLIP's figures times 255.
+    """Apply `standardize`, by default with CLIP's mean and std times 255.
 
     Args:
         mean: A number, or one per channel.
@@ -78,7 +78,7 @@ def normalize(
     in_max: Divisor = 255,
     precision: Literal["float32", "float64"] = "float32",
 ) -> Change:
-    """`(x / in_max - mean) / std`, as torchvision's ToTensor and Normalize.
+    """Compute `(x / in_max - mean) / std`, as torchvision's ToTensor and Normalize do.
 
     Args:
         mean: A number, or one per channel.
@@ -92,7 +92,7 @@ def normalize(
 
 
 def subtract_mean(mean_file: Path) -> Change:
-    """Subtracts an image of the same shape: an MXNet array, or text with one number per line (`.gz` too).
+    """Subtract a mean image of the same shape, from an MXNet array or a text file with one number per line (`.gz` too).
 
     Args:
         mean_file: The path of that image.
@@ -110,7 +110,8 @@ def mxnet_values(
     max_random_illumination: Spread = 0,
     dtype: Literal["float32", "int8"] = "float32",
 ) -> Callable[..., Array]:
-    """`((x - mean) * contrast + illumination) * scale / std`. With `dtype='int8'`, `x - round(mean)`, saturated.
+    """Compute `((x - mean) * contrast + illumination) * scale / std` or, with `dtype='int8'`, a saturated `x -
+    round(mean)`.
 
     Args:
         mean: A number, or one per channel.
@@ -149,7 +150,7 @@ def mxnet_values(
 
 
 def _per_value(formula: Change) -> Change:
-    """Applies a formula of one value and its channel. For 8-bit images it is worked out once, as a table."""
+    """Return an op for a formula of one value and its channel. For 8-bit images, it looks the results up in a table."""
     table = formula(np.arange(256, dtype=np.float32)[:, None]).astype(np.float32).T.copy()
 
     def apply(image: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Resizing with the very pixels of another library, one module per library."""
+"""Resizing that reproduces the pixels of another library, with one module for each library."""

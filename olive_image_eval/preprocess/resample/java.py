@@ -12,6 +12,7 @@ METHODS = ("area",)
 
 
 def resample(source: Array | Image.Image, size: Size, method: str, window: Window) -> Array:
+    """Return a window of the picture as Java would resize it to `size`."""
     image = as_array(source)
     if image.dtype != np.uint8:
         raise EvalError(f"Java resizes uint8 images, not {image.dtype}. Resize before changing the values.")
@@ -23,7 +24,7 @@ def resample(source: Array | Image.Image, size: Size, method: str, window: Windo
 
 
 def _overlaps(source: int, target: int, wanted: range) -> Taps:
-    """On a line of source x target units, where both kinds of pixel have whole lengths."""
+    """Return how much of each source pixel a resized pixel covers, in units in which both have whole lengths."""
     start = np.array(wanted, np.int64)[:, None] * source
     pixels = start // target + np.arange(source // target + 2)
     return Taps(

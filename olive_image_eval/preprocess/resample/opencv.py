@@ -10,17 +10,19 @@ from olive_image_eval.preprocess.geometry import Size
 from olive_image_eval.preprocess.picture import MAX_OUTPUT_SIDE, Array, Window, as_array
 
 FILTERS = ("nearest", "bilinear", "bicubic", "area", "lanczos4")
-"""In the order of OpenCV's flags, which are MXNet's `inter_method` too."""
+"""The filters in the order of OpenCV's flags, which are also the values of MXNet's `inter_method`."""
 METHODS = (*FILTERS, "auto", "random")
 
 
 def automatic_method(source: Size, target: Size) -> str:
+    """Return the filter that MXNet's `auto` picks: bicubic to enlarge, area to shrink, and bilinear otherwise."""
     if source[0] < target[0] and source[1] < target[1]:
         return "bicubic"
     return "area" if source[0] > target[0] and source[1] > target[1] else "bilinear"
 
 
 def resample(source: Array | Image.Image, size: Size, method: str, window: Window) -> Array:
+    """Return a window of the picture as OpenCV resizes it to `size`."""
     with needing("OpenCV's resizing"):
         import cv2
 

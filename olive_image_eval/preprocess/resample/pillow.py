@@ -21,7 +21,10 @@ _WEIGHT_BITS = 22
 
 
 def resample(source: Array | Image.Image, size: Size, method: str, window: Window) -> Array:
-    """Pillow's own `box` argument would be simpler, but it is rounded to float32, which changes some pixels."""
+    """Return a window of the picture as Pillow resizes it to `size`.
+
+    Pillow's own `box` argument would be simpler, but it is rounded to float32, which changes some pixels.
+    """
     image = source if isinstance(source, Image.Image) else _as_image(source)
     (height, width), (rows, columns) = size, window
     enlarges = height >= image.height and width >= image.width
@@ -56,13 +59,15 @@ def _enlarge_window(image: Image.Image, size: Size, method: str, window: Window)
 
 
 def _nearest(source: int, target: int, wanted: range) -> Array:
-    """Asked of Pillow itself, because its rounding errors add up along the row."""
+    """Return the source index of each wanted pixel. Pillow is asked, because its rounding errors add up along a row."""
     indices = Image.fromarray(np.arange(source, dtype=np.int32)[None]).resize((target, 1), Image.Resampling.NEAREST)
     return np.asarray(indices.crop((wanted.start, 0, wanted.stop, 1))).ravel()
 
 
 def _filter_window(pixels: Array, size: Size, method: str, window: Window) -> Array:
-    """Pillow's fixed-point arithmetic on the window alone: along the rows, back to 8 bits, then down the columns."""
+    """Repeat Pillow's fixed-point arithmetic on the window alone. It filters across, rounds to 8 bits, and filters
+    down.
+    """
     pixels, down = needed_part(pixels, _taps(method, pixels.shape[0], size[0], window.rows), axis=0)
     across = _taps(method, pixels.shape[1], size[1], window.columns)
     for axis, taps in ((1, across), (0, down)):

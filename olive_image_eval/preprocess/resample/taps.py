@@ -9,7 +9,7 @@ from olive_image_eval.preprocess.picture import Array
 
 
 class Taps(NamedTuple):
-    """One row for each resulting pixel. Indices may point past the edge, and then mean the edge."""
+    """The source pixels and their weights, in a row for each resized pixel. An index past the edge means the edge."""
 
     indices: Array
     weights: Array
@@ -20,7 +20,7 @@ def _triangle(x: Array) -> Array:
 
 
 def _cubic(x: Array) -> Array:
-    """Keys' kernel with a = -0.5."""
+    """Return the values of Keys' cubic kernel with a = -0.5."""
     x = np.abs(x)
     return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, np.where(x < 2, (((x - 5) * x + 8) * x - 4) * -0.5, 0))
 
@@ -36,7 +36,7 @@ KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 
 
 def kernel_taps(method: str, source: int, target: int, wanted: range, antialias: bool = True) -> Taps:
-    """A filter centred on each resulting pixel, cut off at the edges. Antialiasing widens it when shrinking."""
+    """Return the taps of a filter that is centred on each wanted pixel. Antialiasing widens it when shrinking."""
     radius, kernel = KERNELS[method]
     scale = source / target
     width = max(scale, 1) if antialias else 1
@@ -46,19 +46,20 @@ def kernel_taps(method: str, source: int, target: int, wanted: range, antialias:
 
 
 def normalised(indices: Array, weights: Array, source: int) -> Taps:
+    """Return taps whose weights are zero outside the picture, and add up to 1 inside it."""
     inside = weights * ((indices >= 0) & (indices < source))
     return Taps(indices, inside / inside.sum(axis=1, keepdims=True))
 
 
 def needed_part(image: Array, taps: Taps, axis: int) -> tuple[Array, Taps]:
-    """The image without the rows or columns that the taps never touch, and the taps moved to match."""
+    """Return the image without the rows or columns that the taps never touch, and the taps shifted to match."""
     first = max(int(taps.indices.min()), 0)
     span = slice(first, int(taps.indices.max()) + 1)
     return image[span] if axis == 0 else image[:, span], Taps(taps.indices - first, taps.weights)
 
 
 def weighted_sum(image: Array, taps: Taps, axis: int) -> Array:
-    """Adds tap by tap in the type of the weights, which rounds as the libraries' own loops do."""
+    """Apply the taps along an axis. They are added one by one, which rounds as the libraries' own loops do."""
     shape = (-1, 1, 1) if axis == 0 else (-1, 1)
     terms = (
         image.take(indices, axis, mode="clip") * weights.reshape(shape)

@@ -13,6 +13,7 @@ _CUBIC_TABLE_STEPS = 1024
 
 
 def resample(source: Array | Image.Image, size: Size, method: str, window: Window, antialias: bool) -> Array:
+    """Return a window of the picture as TensorFlow would resize it to `size`."""
     image = as_array(source)
     down, across = (image.shape[0], size[0], window.rows), (image.shape[1], size[1], window.columns)
     if method == "nearest":
@@ -64,7 +65,10 @@ def _bilinear(image: Array, rows: Array, columns: Array) -> Array:
 
 
 def _area_taps(source: int, target: int, wanted: range) -> Taps:
-    """Each pixel's overlap with the span, unnormalised. Truncation makes even the last bit visible in flat areas."""
+    """Return how much of each source pixel a resized pixel covers.
+
+    The weights are not normalised here, as in TensorFlow. Truncation would show even the last bit's difference.
+    """
     scale = _scale(source, target)
     positions = np.array(wanted, np.float32)[:, None]
     start, end = positions * scale, (positions + 1) * scale

@@ -1,1 +1,1 @@
-"""What the `datasets` library gives: Hub datasets, its objects, and `save_to_disk` folders."""
+"""Readers for Hub datasets, for objects of the `datasets` library, and for its `save_to_disk` folders."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from datasets.packaged_modules.cache.cache import Cache
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, http_backoff  # type: ignore[attr-defined]
 
+from olive_image_eval.atomic import replacing
 from olive_image_eval.data import codes
 from olive_image_eval.data.readers.huggingface.live import open_stream
 from olive_image_eval.data.readers.huggingface.saved import open_arrow
@@ -43,12 +43,12 @@ def open_hub(dataset: HubId, options: SourceOptions) -> Source:
     except HubUnreachableError as error:
         split, files = _recall(note, error)
         source = open_arrow(name, files, options, rows)
-        source.findings.append(
-            codes.HUB_NOT_REACHED(f"The Hub was not reached, so {name} was read as it was last downloaded.")
-        )
+        message = f"The Hub was not reached, so {name} was read as it was last downloaded."
+        source.findings.append(codes.HUB_NOT_REACHED(message))
     else:
-        with _explained(dataset):
+        with _explained(dataset, " If it has several configurations, choose one with --config-name."):
             builder = _builder(name, options.config_name, commit)
+        with _explained(dataset):
             split = _keep_one_split(name, builder, wanted)
             if options.streaming:
                 stream = builder.as_streaming_dataset(split)
@@ -126,23 +126,23 @@ def _download(builder: Any, split: str) -> list[Path]:
 
 
 @contextmanager
-def _explained(dataset: HubId) -> Iterator[None]:
+def _explained(dataset: HubId, cure: str = "") -> Iterator[None]:
+    """Turn any failure of `datasets` in the block into an `EvalError` that gives the Hub's answer or the reason."""
     try:
         yield
     except EvalError:
         raise
     except Exception as error:  # `datasets` raises ValueError, OSError and RuntimeError alike for a faulty dataset.
-        reason = str(error.__cause__ or error).strip().partition("\nExample of usage")[0].replace("\n", " ")
-        cure = " Choose one with --config-name." if re.search("BuilderConfig|Config name", reason) else ""
+        # Further lines hold advice on calling the library from Python.
+        reason = " ".join(str(error.__cause__ or error).strip().splitlines()[:2])
         fault = EvalError(f"Cannot load the Hub dataset {dataset.repo}: {reason.rstrip('.')}.{cure}")
         raise answer_behind(error, dataset) or fault from error
 
 
 def _remember(note: Path, split: str, files: list[Path]) -> None:
     note.parent.mkdir(parents=True, exist_ok=True)
-    partial = note.with_suffix(f".{os.getpid()}")
-    partial.write_text(json.dumps({"split": split, "files": list(map(str, files))}), encoding="utf-8")
-    partial.replace(note)
+    with replacing(note) as file:
+        file.write_text(json.dumps({"split": split, "files": list(map(str, files))}), encoding="utf-8")
 
 
 def _recall(note: Path, cause: HubUnreachableError) -> tuple[str, list[Path]]:

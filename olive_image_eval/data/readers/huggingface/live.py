@@ -3,6 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ import datasets
 import PIL.Image
 
 from olive_image_eval.data import codes
-from olive_image_eval.data.files import FileSource, Location, Scratch, read_image
-from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndex, image_location
+from olive_image_eval.data.files import Location, TemporaryFolder, images_at, read_image
+from olive_image_eval.data.readers.arrow_columns import ArrowColumns, ArrowIndexBuilder, image_location
 from olive_image_eval.data.source import MAX_IMAGE_BYTES, IndexedSource, Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError, InvalidImageError
@@ -31,36 +32,28 @@ def open_live(data: Any, options: SourceOptions) -> Source:
     else:
         raise EvalError(f"The data is a {type(data).__name__}. Give a path, a Hub id or a `datasets` dataset.")
     description = f"dataset {data.info.dataset_name}" if data.info.dataset_name else "the dataset"
-    opener = DatasetSource if isinstance(data, datasets.Dataset) else open_stream
+    opener = _open_dataset if isinstance(data, datasets.Dataset) else open_stream
     source = opener(description, data, options)
     source.split = split
     return source
 
 
-class DatasetSource(IndexedSource):
-    """The images of a `datasets.Dataset`, read from its Arrow table when they are needed."""
+def _open_dataset(description: str, dataset: Any, options: SourceOptions) -> Source:
+    columns = ArrowColumns.find(description, dataset.features.arrow_schema, options)
+    # The Arrow format gives the stored bytes, where any other would decode them.
+    rows = dataset.with_format("arrow", columns=[columns.image, *columns.others])
+    index = ArrowIndexBuilder(description, columns)
+    for batch in rows.iter(1000):
+        index.add_batch(batch)
+    source = IndexedSource(description, index.finish(options), partial(_read_rows, rows, columns.image, Path.cwd()))
+    if dataset.format["type"] == "custom":
+        message = f"The transform set on {description} is not applied: use --preprocess instead."
+        source.findings.append(codes.TRANSFORM_NOT_APPLIED(message))
+    return source
 
-    def __init__(self, description: str, dataset: Any, options: SourceOptions) -> None:
-        columns = ArrowColumns.find(description, dataset.features.arrow_schema, options)
-        # The Arrow format gives the stored bytes, where any other would decode them.
-        self._rows = dataset.with_format("arrow", columns=[columns.image, *columns.others])
-        self._image_column = columns.image
-        self._base = Path.cwd()
-        index = ArrowIndex(description, columns)
-        for batch in self._rows.iter(1000):
-            index.add_batch(batch)
-        super().__init__(description, index.finish(options))
-        if dataset.format["type"] == "custom":
-            self.findings.append(
-                codes.TRANSFORM_NOT_APPLIED(
-                    f"The transform set on {description} is not applied: use --preprocess instead."
-                )
-            )
 
-    def read(self, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
-        """Yield the undecoded bytes of the image at each position, or the error that says why there are none."""
-        for position in positions:
-            yield read_image(image_location(self._rows[position][self._image_column][0].as_py()), self._base)
+def _read_rows(rows: Any, column: str, base: Path, positions: Sequence[int]) -> Iterator[bytes | InvalidImageError]:
+    return (read_image(image_location(rows[position][column][0].as_py()), base) for position in positions)
 
 
 def open_stream(description: str, stream: Any, options: SourceOptions) -> Source:
@@ -73,8 +66,8 @@ def open_stream(description: str, stream: Any, options: SourceOptions) -> Source
     features = features or datasets.Dataset.from_list([first]).features
     columns = ArrowColumns.find(description, features.arrow_schema, options)
 
-    scratch = Scratch()
-    index, locations = ArrowIndex(description, columns), list[Location]()
+    temporary = TemporaryFolder()
+    index, locations = ArrowIndexBuilder(description, columns), list[Location]()
     for row in itertools.chain([first], rows):
         image = row.get(columns.image)
         path = image.get("path") if isinstance(image, dict) else image if isinstance(image, str) else None
@@ -82,10 +75,8 @@ def open_stream(description: str, stream: Any, options: SourceOptions) -> Source
         location = _encoded(image) if isinstance(image, PIL.Image.Image) else image_location(image)
         if isinstance(location, str) and location.startswith(("hf://", "zip://")):
             location = _fetch(location)
-        locations.append(scratch.keep(location) if isinstance(location, bytes) else location)
-    source = FileSource(description, index.finish(options), locations, Path())
-    source.scratch = scratch
-    return source
+        locations.append(temporary.keep(location) if isinstance(location, bytes) else location)
+    return IndexedSource(description, index.finish(options), images_at(locations), temporary=temporary)
 
 
 def _rows(description: str, stream: Any) -> Iterator[dict[Any, Any]]:

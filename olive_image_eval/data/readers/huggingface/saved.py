@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from olive_image_eval.data.files import Extent, FileSource, Location, read_text
+from olive_image_eval.data.files import ByteRange, Location, images_at, read_text
 from olive_image_eval.data.readers.arrow_columns import (
     ArrowColumns,
-    ArrowIndex,
+    ArrowIndexBuilder,
     image_location,
     image_part,
     image_paths,
 )
-from olive_image_eval.data.readers.base import Given
-from olive_image_eval.data.source import Index, Source
+from olive_image_eval.data.readers.base import DataPath
+from olive_image_eval.data.source import Index, IndexedSource, Source
 from olive_image_eval.data.splits import choose_split
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
 
-def read(given: Given, options: SourceOptions) -> Source:
+def read(given: DataPath, options: SourceOptions) -> Source:
     """Open one split of a folder that `save_to_disk` wrote."""
     root = given.path
     folder, split = root, None
@@ -51,13 +51,13 @@ def open_arrow(description: str, files: Sequence[Path], options: SourceOptions, 
                 content = file.read_buffer()
                 batches = pa.ipc.open_stream(content)
                 columns = ArrowColumns.find(description, batches.schema, options)
-                index = index or ArrowIndex(description, columns)
+                index = index or ArrowIndexBuilder(description, columns)
                 for batch in batches:
                     index.add_batch(batch)
                     locations += _locations(batch[columns.image], str(path.absolute()), content)
         except (pa.ArrowException, OSError) as error:
             raise EvalError(f"{path} is not a whole Arrow file ({error}). Save or download it again.") from None
-    return FileSource(description, index.finish(options, rows) if index else Index([]), locations[:rows], Path())
+    return IndexedSource(description, index.finish(options, rows) if index else Index([]), images_at(locations[:rows]))
 
 
 def _locations(images: Any, file: str, content: Any) -> Iterator[Location]:
@@ -73,4 +73,4 @@ def _locations(images: Any, file: str, content: Any) -> Iterator[Location]:
         raise EvalError(f"{file} is compressed. Save the dataset with `save_to_disk`, or as Parquet.")
     for row, path in enumerate(paths, contents.offset):
         size = bounds[row + 1] - bounds[row]
-        yield Extent(file, start + bounds[row], size) if size else image_location(path)
+        yield ByteRange(file, start + bounds[row], size) if size else image_location(path)

@@ -1,1 +1,1 @@
-"""Lists of images: each format gives rows, and `listing.py` makes a source of them."""
+"""Reads lists of images. Each file format gives rows, and `listing.py` turns the rows into a source."""

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from olive_image_eval.data import codes
-from olive_image_eval.data.entries import portable
+from olive_image_eval.data.entries import portable_name
 from olive_image_eval.data.files import is_image_name, user_path
-from olive_image_eval.data.readers.tree import DiskFolder, Folder
+from olive_image_eval.data.readers.tree import Folder
 from olive_image_eval.data.readers.zip import zip_folder
 from olive_image_eval.errors import EvalError
 from olive_image_eval.findings import Finding
@@ -19,9 +19,9 @@ from olive_image_eval.findings import Finding
 T = TypeVar("T")
 
 _DEPTH = 4
-"""ImageNet's own list lies that far above its images: ILSVRC/Data/CLS-LOC/val."""
+"""How many levels below a list are searched. ImageNet's own list needs four: ILSVRC/Data/CLS-LOC/val."""
 _MOST_SUBFOLDERS = 50
-"""A folder with more holds classes, and the search does not enter them."""
+"""A folder with more subfolders than this is taken to hold class folders, which the search does not enter."""
 _MOST_FOLDERS = 500
 _SAMPLE = 40
 _FOLDER_OF_LISTS = re.compile(
@@ -31,10 +31,12 @@ _FOLDER_OF_LISTS = re.compile(
 
 
 class NoImagesError(EvalError):
-    """The file names no images that can be found, so in a folder of images it may be some other file."""
+    """A file names no images that can be found. If it merely lies in a folder of images, it may be no list at all."""
 
 
 class ImageFinder:
+    """Looks up the files that one list names. `folder` holds the list, and `image_root` is `--image-root`."""
+
     def __init__(self, folder: Folder, list_name: str, image_root: str | None) -> None:
         self._list_name, self._where = list_name, folder.path / list_name
         self._given = image_root is not None
@@ -42,13 +44,13 @@ class ImageFinder:
         self._stems: dict[tuple[Folder, str], dict[str, list[str]]] = {}
 
     def knows(self, name: str) -> bool:
-        """Whether an id without an extension means an image in any of the places."""
+        """Tell whether a name, which may lack its extension, is an image in any of the folders that are searched."""
         if self._given:
             return bool(self._anywhere_below(name))
         return any(self._files(folder, name) for folder in (self._start, *self._below, *self._around))
 
     def resolve(self, names: Sequence[str], split: str | None) -> tuple[Folder, list[str], list[Finding]]:
-        """The folder, each name's file in it, and what to tell the user. A name without a file stays as it is."""
+        """Return the folder of the images, each name's file in it, and any findings. A name without a file is kept."""
         root = self._start if self._given else self._holder(names, split)
         # A million paths that are right as they stand need no look at the disk.
         as_listed = not self._given or self._holds(root, names)
@@ -79,7 +81,7 @@ class ImageFinder:
         return holders[0] if holders else self._start
 
     def _holds(self, folder: Folder, names: Sequence[str]) -> bool:
-        sample = spread(names)
+        sample = evenly_spaced(names)
         return sum(bool(self._files(folder, name)) for name in sample) > len(sample) / 2
 
     def _file(self, root: Folder, name: str) -> str:
@@ -100,7 +102,7 @@ class ImageFinder:
         return [posixpath.join(below, file) for file in _lookup(self._stems[folder, below], stem)]
 
     def _anywhere_below(self, name: str) -> list[str]:
-        """The files under `--image-root` whose path ends as the name does, or with whose path the name ends."""
+        """Return the files under `--image-root` whose path ends with the name, or with whose path the name ends."""
         folder, _, file = name.rpartition("/")
         found = _lookup(self._all_below, posixpath.splitext(file)[0] if is_image_name(file) else file)
         found = [path for path in found if not is_image_name(file) or posixpath.basename(path) == file]
@@ -117,21 +119,24 @@ class ImageFinder:
 
     @cached_property
     def _around(self) -> list[Folder]:
-        """The folder above. Its other folders count only from one like `annotations`: any may be another dataset."""
+        """The parent folder and, for a list in a folder such as `annotations`, the parent's other folders.
+
+        Beside any other folder, those may well belong to another dataset.
+        """
         above = self._start.parent()
         of_lists = _FOLDER_OF_LISTS.fullmatch(self._start.path.absolute().name)
         return [above, *(_descendants(above, 2) if of_lists else ())]
 
 
-def spread(items: Sequence[T]) -> Sequence[T]:
-    """A few items from all over."""
+def evenly_spaced(items: Sequence[T]) -> Sequence[T]:
+    """Return at most 40 items, evenly spaced."""
     return items[:: len(items) // _SAMPLE + 1]
 
 
 def _open_root(name: str) -> Folder:
     path = user_path(name)
     if os.path.isdir(path):  # noqa: PTH112 - pathlib raises on a name that is too long.
-        return DiskFolder(path)
+        return Folder(path)
     if path.suffix.lower() == ".zip":
         return zip_folder(path)
     raise EvalError(f"--image-root: there is no folder {path.absolute()}. Give the folder, or the zip, of the images.")
@@ -160,15 +165,15 @@ def _children(folder: Folder) -> tuple[list[str], list[str]]:
 def _by_stem(paths: Sequence[str]) -> dict[str, list[str]]:
     stems = defaultdict(list)
     for path in filter(is_image_name, paths):
-        stems[_unpadded(portable(posixpath.splitext(posixpath.basename(path))[0]))].append(path)
+        stems[_unpadded(portable_name(posixpath.splitext(posixpath.basename(path))[0]))].append(path)
     return stems
 
 
 def _lookup(stems: dict[str, list[str]], stem: str) -> list[str]:
-    alike = stems.get(_unpadded(portable(stem)), [])
+    alike = stems.get(_unpadded(portable_name(stem)), [])
     return [path for path in alike if posixpath.splitext(posixpath.basename(path))[0] == stem] or alike
 
 
 def _unpadded(stem: str) -> str:
-    """A spreadsheet turns the id 0042 into 42."""
+    """Strip the leading zeros of a number, because a spreadsheet turns the id 0042 into 42."""
     return stem.lstrip("0") or "0" if stem.isdigit() else stem

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Sequence
 
 from olive_image_eval.codes import IMAGES_LEFT_OUT
-from olive_image_eval.data.entries import portable
+from olive_image_eval.data.entries import portable_name
 from olive_image_eval.data.readers.lists.image_root import NoImagesError
 from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES, Listing, read_listing
 from olive_image_eval.data.readers.tree import Folder
@@ -19,7 +19,7 @@ _NOT_LABELS = ("submission", "readme", "license", "predictions")
 
 
 def candidates(root: Folder, split: str | None, images: Sequence[str], wanted: str | None) -> list[str]:
-    """The files that may be lists: in the split's folder, in the root, and in their subfolders that hold no images."""
+    """Return the files that may be lists, in the split's folder, the root, and their subfolders without images."""
     busy = {path.partition("/")[0] for path in images}
     paths = []
     for folder in dict.fromkeys((split or "", "")):
@@ -39,18 +39,19 @@ def candidates(root: Folder, split: str | None, images: Sequence[str], wanted: s
 
 
 def is_metadata(path: str) -> bool:
+    """Tell whether a file is the `metadata.jsonl` or `metadata.csv` of a Hugging Face image folder."""
     return posixpath.basename(path).lower() in METADATA
 
 
 def split_of(path: str) -> str:
-    """The split that a list is named after, as `trainLabels.csv` is, if any."""
+    """Return the split that a list is named after, as `trainLabels.csv` is, or an empty text."""
     return split_in_name(_stem(path))[0]
 
 
 def find_listing(
     root: Folder, paths: Sequence[str], folder: Folder, images: Sequence[str], options: SourceOptions
 ) -> Listing | None:
-    """The one list among `paths` that says something of the images in `folder`, cut to those."""
+    """Return the one list among `paths` that describes images in `folder`, without its rows for other folders."""
     here = {_full(folder, image) for image in images}
     found = []
     for path in paths:
@@ -86,13 +87,13 @@ def find_listing(
 
 
 def path_within(listing: Listing, folder: Folder) -> list[str]:
-    """Each row's file, from `folder`."""
+    """Return the path of each row's file, relative to `folder`."""
     start = len(_full(folder, "")) + 1
     return [_full(listing.root, file)[start:].replace(os.sep, "/") for file in listing.files]
 
 
 def _full(folder: Folder, name: str) -> str:
-    return portable(os.path.abspath(os.path.join(folder.path, name)))  # noqa: PTH100, PTH118 - pathlib keeps `..`.
+    return portable_name(os.path.abspath(os.path.join(folder.path, name)))  # noqa: PTH100, PTH118 - pathlib keeps `..`.
 
 
 def _stem(path: str) -> str:

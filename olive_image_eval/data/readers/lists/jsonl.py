@@ -1,4 +1,4 @@
-"""JSON Lines: an object for each image, as in the `metadata.jsonl` of a Hugging Face image folder."""
+"""Reads JSON Lines with an object for each image, as in the `metadata.jsonl` of a Hugging Face image folder."""
 
 import json
 
@@ -9,6 +9,7 @@ from olive_image_eval.errors import EvalError
 
 
 def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
+    """Return the file as one unnamed sheet, whose header holds the keys of the objects."""
     columns: dict[str, None] = {}
     records = {}
     for number, line in enumerate(decode_text(where, content).split("\n"), 1):
@@ -30,7 +31,7 @@ def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
 
 
 def _flat(record: dict[str, object]) -> dict[str, str]:
-    """The values as a CSV would hold them. Nested objects, such as boxes, are left out unless named as the label."""
+    """Return an object's values as a CSV would hold them. A nested object is left out, unless it is the label."""
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in record.items()

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from olive_image_eval.data.columns import is_label_name, is_path_name, only_column
+from olive_image_eval.data.columns import is_label_name, is_path_name, require_one_column
 from olive_image_eval.data.files import is_image_name
-from olive_image_eval.data.readers.lists.image_root import ImageFinder, NoImagesError, spread
+from olive_image_eval.data.readers.lists.image_root import ImageFinder, NoImagesError, evenly_spaced
 from olive_image_eval.data.readers.lists.text import NAMES_IMAGE, names_image
 from olive_image_eval.data.source import find_column, plain_name
 from olive_image_eval.data.table import Row
@@ -18,17 +18,22 @@ _ID = re.compile(r"((image|img|file)_?)?(id|name)(_code)?")
 
 
 class Layout(NamedTuple):
+    """The columns of a list and its rows of images, without titles and headers."""
+
     columns: list[str]
-    """Without a header, the numbers from 1."""
+    """The names of the columns. Without a header, they are the numbers from 1."""
     headed: bool
     rows: list[Row]
     image: int
+    """The position of the column that names the images."""
 
     def name(self, row: Row) -> str:
+        """Return the path or id of a row's image, with forward slashes."""
         return _slashed(row.cell(self.image))
 
 
 def find_layout(where: str, rows: list[Row], finder: ImageFinder, wanted: str | None) -> Layout:
+    """Find the header, the rows of images and the image column. `wanted` is the value of `--image-column`."""
     first = next((at for at, row in enumerate(rows) if names_image(row)), None)
     if first is None:
         first, candidates = _find_ids(where, rows, finder)
@@ -52,14 +57,19 @@ def find_layout(where: str, rows: list[Row], finder: ImageFinder, wanted: str | 
         image = columns.index(find_column(where, columns, wanted, "--image-column"))
     elif found := {columns[at]: at for at in candidates if at < len(columns)}:
         ids = [] if names_image(body[0]) else [n for n in found if is_path_name(n) or _ID.fullmatch(plain_name(n))]
-        image = found[only_column(where, ids or [n for n in found if not is_label_name(n)] or [*found], "image_column")]
+        image = found[
+            require_one_column(where, ids or [n for n in found if not is_label_name(n)] or [*found], "image_column")
+        ]
     _check_rows(where, header, body, image)
     return Layout(columns, header is not None, body, image)
 
 
 def _find_ids(where: str, rows: Sequence[Row], finder: ImageFinder) -> tuple[int, list[int]]:
-    """The first row and the columns of ids that lack an extension, which only the files can tell from other cells."""
-    sample = spread(rows)
+    """Return the first row of images and the columns that may name them, in a list of ids without extensions.
+
+    Only a look at the files can tell such ids from other cells.
+    """
+    sample = evenly_spaced(rows)
     candidates = []
     for column in range(max((len(row.cells) for row in sample), default=0)):
         cells = [row.cell(column) for row in sample if row.cell(column)]

@@ -1,36 +1,30 @@
-"""A list of images and their labels, in any of its formats, as a source."""
+"""Turns a list of images and their labels, in any of its file formats, into a source."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import compress
 from pathlib import PurePath
 
 from olive_image_eval.codes import IMAGES_LEFT_OUT
 from olive_image_eval.data import codes
 from olive_image_eval.data.columns import index_table, is_label_name
-from olive_image_eval.data.files import FileSource
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.files import images_at
+from olive_image_eval.data.readers.base import DataPath
+from olive_image_eval.data.readers.lists import jsonl, text, xlsx
 from olive_image_eval.data.readers.lists.image_root import ImageFinder
 from olive_image_eval.data.readers.lists.layout import Layout, find_layout
 from olive_image_eval.data.readers.lists.text import names_image
-from olive_image_eval.data.readers.tree import DiskFolder, Folder
-from olive_image_eval.data.source import Index, Source
+from olive_image_eval.data.readers.tree import Folder
+from olive_image_eval.data.source import Index, IndexedSource, Source
 from olive_image_eval.data.splits import choose_split, is_split_name
 from olive_image_eval.data.table import Row
 from olive_image_eval.errors import EvalError
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.data import SourceOptions
 
-_FORMATS = {
-    ".csv": "text",
-    ".txt": "text",
-    ".jsonl": "jsonl",
-    ".xlsx": "xlsx",
-    **dict.fromkeys((".tsv", ".lst", ".list"), "text"),
-}
-"""For each suffix, the module beside this one whose `read_sheets(where, content)` gives the rows."""
+_FORMATS = {".csv": text, ".txt": text, ".jsonl": jsonl, ".xlsx": xlsx, ".tsv": text, ".lst": text, ".list": text}
+"""For each suffix, the module whose `read_sheets(where, content)` gives the rows of each sheet."""
 LIST_SUFFIXES = tuple(_FORMATS)
 
 
@@ -46,11 +40,12 @@ class Listing:
     findings: list[Finding]
 
     def only(self, keep: Sequence[bool]) -> "Listing":
+        """Return the listing with only the rows for which `keep` is true."""
         layout = self.layout._replace(rows=list(compress(self.layout.rows, keep)))
         return replace(self, layout=layout, files=list(compress(self.files, keep)))
 
     def columns(self) -> dict[str, list[str]]:
-        """The cells of each column but that of the images."""
+        """Return the cells of each column, except the column that names the images."""
         names, rows, image = self.layout.columns, self.layout.rows, self.layout.image
         if self.where.lower().endswith(".lst") and image >= 2 and not self.layout.headed:
             # MXNet's list: an index, the labels, and the path.
@@ -59,6 +54,7 @@ class Listing:
         return {name: [row.cell(at) for row in rows] for at, name in enumerate(names) if name and at != image}
 
     def source(self, label_column: str | None) -> Source:
+        """Return the listed images as a source. `label_column` is the value of `--label-column`."""
         self._refuse_twin_columns(label_column)
         index = index_table(self.where, self.files, self.columns(), label_column, headed=self.layout.headed)
         first = self._first_rows(index)
@@ -75,19 +71,18 @@ class Listing:
                     f"The column is_valid of {self.where} is not read, so its training rows are judged too."
                 )
             )
-        source = FileSource(self.where, index, [self.root.locate(file) for file in self.files], self.root.path)
-        source.split = self.split
-        return source
+        read_images = images_at([self.root.locate(file) for file in self.files], self.root.path)
+        return IndexedSource(self.where, index, read_images, self.split)
 
     def _refuse_twin_columns(self, label_column: str | None) -> None:
-        """Of two columns with one name, only the last would be seen."""
+        """Refuse two columns of the same name that may hold the labels, because only the last would be seen."""
         for name, count in Counter(self.layout.columns).items():
             evident = label_column is None and any(map(is_label_name, self.layout.columns))
             if name and count > 1 and (name == label_column or is_label_name(name) or not (evident or label_column)):
                 raise EvalError(f"{self.where} has two columns called {name!r}. Rename or remove one.")
 
     def _first_rows(self, index: Index) -> set[int]:
-        """Where each file is first named. Its other rows must agree."""
+        """Return the rows that name a file for the first time. A later row with other labels is an error."""
         first: dict[str, int] = {}
         for row, file in enumerate(self.files):
             earlier = first.setdefault(file, row)
@@ -101,17 +96,18 @@ class Listing:
         return set(first.values())
 
 
-def read(given: Given, options: SourceOptions) -> Source:
-    listing = read_listing(DiskFolder(given.folder), given.names[0], options)
+def read(given: DataPath, options: SourceOptions) -> Source:
+    """Open a list that was given to `--data`."""
+    listing = read_listing(Folder(given.folder), given.names[0], options)
     if options.split is not None and listing.split is None:
         choose_split(listing.where, [], options.split)
     return listing.source(options.label_column)
 
 
 def read_listing(folder: Folder, name: str, options: SourceOptions) -> Listing:
-    """The rows of `--split` where the list has splits, and else all of them."""
+    """Read a list and find its images. If the list has splits, only the rows of `--split` are kept."""
     where = str(folder.path / name)
-    module = import_module(f"{__package__}.{_FORMATS[PurePath(name).suffix.lower()]}")
+    module = _FORMATS[PurePath(name).suffix.lower()]
     rows, sheet = _sheet(where, module.read_sheets(where, folder.read_list(name)), options.split)
     finder = ImageFinder(folder, name, options.image_root)
     layout = find_layout(where, rows, finder, options.image_column)
@@ -121,7 +117,7 @@ def read_listing(folder: Folder, name: str, options: SourceOptions) -> Listing:
 
 
 def _sheet(where: str, sheets: dict[str, list[Row]], wanted: str | None) -> tuple[list[Row], str | None]:
-    """The sheet that lists images. Several such are splits."""
+    """Return the rows of the sheet that lists images. Several such sheets are splits, and its name is returned too."""
     filled = {name.lower(): rows for name, rows in sheets.items() if rows}
     lists = {name: rows for name, rows in filled.items() if any(map(names_image, rows))} or filled
     if len(lists) < 2 and (wanted or "").lower() not in set(lists) - {""}:

@@ -1,4 +1,4 @@
-"""CSV, TSV and `path label` lists."""
+"""Reads lists that are plain text: CSV, TSV, and lines of a path and a label."""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
+    """Return the file's rows as one unnamed sheet, without comment lines."""
     text = decode_text(where, content)
     rows, delimiter = read_table(where, text, is_data=names_image, split_at_spaces=_path_and_rest)
     for row in rows:
@@ -27,6 +28,7 @@ def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
 
 
 def names_image(row: Row) -> bool:
+    """Tell whether any cell of a row ends in the suffix of an image format."""
     return any(map(is_image_name, row.cells))
 
 
@@ -38,7 +40,7 @@ def _path_and_rest(line: str) -> list[str]:
 
 
 def _with_columns(rows: list[Row]) -> list[Row]:
-    """The rows with the words after the path as columns, unless those are one name or a set of labels."""
+    """Split the words after each path into columns, unless they are one class name or a set of labels."""
     body = [row for row in rows if names_image(row)] or rows
     rests = [row.cell(1).split() for row in body]
     header = rows[rows.index(body[0]) - 1] if body and body[0] is not rows[0] else None
@@ -58,7 +60,10 @@ def _heads(header: Row | None, rests: Sequence[list[str]]) -> bool:
 
 
 def _are_numbers_in_columns(rests: Sequence[list[str]]) -> bool:
-    """Sets of labels hardly have one size in every row, unless it is two, and never hold a label twice."""
+    """Tell whether the numbers after the paths are columns, given that every row has equally many.
+
+    Sets of labels rarely have the same size in every row, unless it is two, and they never hold a label twice.
+    """
     body = rests[1:] or rests
     if not all(_NUMBER.fullmatch(word) for rest in body for word in rest[1:]):
         return False
@@ -70,6 +75,6 @@ def _are_numbers_in_columns(rests: Sequence[list[str]]) -> bool:
 
 
 def _are_numbered_names(rests: Sequence[list[str]]) -> bool:
-    """As `3 cat`. Traffic signs may be called `30 limit`, so only a count from 0 or 1 is a numbering."""
+    """Tell whether the labels look like `3 cat`. The numbers must include 0 or 1, since `30 limit` may be a name."""
     numbers = [whole_number(rest[0]) if rest[1:] and not _NUMBER.fullmatch(rest[1]) else None for rest in rests]
     return None not in numbers and not {0, 1}.isdisjoint(numbers)

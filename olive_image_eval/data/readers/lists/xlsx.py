@@ -1,10 +1,8 @@
-"""Excel workbooks, through openpyxl."""
+"""Reads Excel workbooks, with openpyxl."""
 
 import io
 import warnings
 from typing import Any
-
-import openpyxl
 
 from olive_image_eval.data.readers.zip import open_zip
 from olive_image_eval.data.table import Row
@@ -12,6 +10,7 @@ from olive_image_eval.errors import EvalError
 
 
 def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
+    """Return the rows of each visible sheet by the sheet's name. A formula gives its stored result."""
     with open_zip(where, content):
         sheets = _values(where, content, formulas=True)
     formulas = [
@@ -33,10 +32,12 @@ def read_sheets(where: str, content: bytes) -> dict[str, list[Row]]:
 
 
 def _values(where: str, content: bytes, *, formulas: bool) -> dict[str, dict[int, tuple[Any, ...]]]:
-    """The rows that are not empty, by their numbers, of each visible sheet."""
+    """Return the rows of each visible sheet by their numbers, without the empty rows."""
+    import openpyxl  # It is slow to import, and most lists are text.
+
     sheets = {}
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of styles and other features that openpyxl would not save.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles that it could not save again.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=not formulas)
             for sheet in book.worksheets:
                 if sheet.sheet_state == "visible":

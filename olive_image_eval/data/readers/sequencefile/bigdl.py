@@ -1,8 +1,9 @@
-"""BigDL's images in Hadoop SequenceFiles: a label from 1 as the key, and raw BGR pixels as the value."""
+"""Reads BigDL's images from Hadoop SequenceFiles. A key holds a label that counts from 1, and a value BGR pixels."""
 
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,10 @@ from numpy.typing import NDArray
 from olive_image_eval.data import codes
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import is_image_name, walk
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.readers.base import DataPath
 from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
-from olive_image_eval.data.readers.sequencefile.hadoop import MAGIC, Place, SequenceFile
-from olive_image_eval.data.source import Index, IndexedSource, Source
+from olive_image_eval.data.readers.sequencefile.hadoop import MAGIC, SequenceFile, ValuePlace
+from olive_image_eval.data.source import IndexedSource, Source
 from olive_image_eval.data.splits import choose_shards
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -25,27 +26,20 @@ _KEY = re.compile(rb"(?:(?P<name>.*)\n)?(?P<label>-?\d{1,9})", re.DOTALL)
 
 class _Record(NamedTuple):
     path: Path
-    place: Place
+    place: ValuePlace
     name: str
     label: int
 
 
-class SequenceFileSource(IndexedSource):
-    def __init__(self, description: str, index: Index, records: list[_Record]) -> None:
-        super().__init__(description, index)
-        self._records = records
-
-    def read(self, positions: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
-        for path, records in itertools.groupby((self._records[p] for p in positions), lambda record: record.path):
-            with open_container(path) as cursor:
-                file = SequenceFile(cursor)
-                for record in records:
-                    value = file.value(record.place)
-                    yield _pixels(cursor.within(value))
+def _read_images(records: Sequence[_Record], positions: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
+    for path, in_file in itertools.groupby((records[position] for position in positions), lambda record: record.path):
+        with open_container(path) as cursor:
+            file = SequenceFile(cursor)
+            yield from (_pixels(cursor.within(file.value(record.place))) for record in in_file)
 
 
 def holds_sequencefiles(path: Path) -> bool:
-    """Looks at few files, since the folder may as well hold a million pictures."""
+    """Tell whether a path is a SequenceFile or a folder of them. Only the first 50 files of a folder are checked."""
     files = [path / name for name in itertools.islice(_files_in(path), 50)] if path.is_dir() else [path]
     pictures = sum(is_image_name(file.name) for file in files)
     found = sum(
@@ -54,7 +48,8 @@ def holds_sequencefiles(path: Path) -> bool:
     return found >= max(pictures, 1)
 
 
-def read(given: Given, options: SourceOptions) -> Source:
+def read(given: DataPath, options: SourceOptions) -> Source:
+    """Open a SequenceFile, or one split of a folder of them."""
     path = given.path
     folder, shards = (path, list(_files_in(path))) if path.is_dir() else (path.parent, [path.name])
     split, shards = choose_shards(str(path), shards, options.split) if shards else (None, [])
@@ -63,20 +58,18 @@ def read(given: Given, options: SourceOptions) -> Source:
         raise EvalError(f"{path} holds no records.")
     classes = [record.label - 1 if record.label > 0 else None for record in records]
     index = make_entries(str(path), [record.name for record in records], classes)
-    source = SequenceFileSource(str(path), index, records)
-    source.split = split
     if zeros := sum(record.label == 0 for record in records):
-        source.findings.append(
+        index.findings.append(
             codes.LABELS_MAY_COUNT_FROM_ZERO(
                 f"{zeros} record(s) of {path} have the label 0 and count as unlabelled, since BigDL's labels start at "
                 "1. If these files count from 0, every label is off by one."
             )
         )
-    return source
+    return IndexedSource(str(path), index, partial(_read_images, records), split)
 
 
 def _files_in(folder: Path) -> Iterator[str]:
-    """Whatever their extension, but for Hadoop's own, such as _SUCCESS."""
+    """Yield every file below the folder, except Hadoop's own, such as _SUCCESS."""
     return (name for name in walk(folder) if "/_" not in f"/{name}")
 
 

@@ -1,4 +1,4 @@
-"""Hadoop's SequenceFile of Text keys and Text values, in its three compression modes."""
+"""Parses Hadoop's SequenceFiles of Text keys and Text values, in all three compression modes."""
 
 import io
 import zlib
@@ -18,14 +18,18 @@ _SYNC_FOLLOWS = -1
 _INFLATE_STEP = 2**22
 
 
-class Place(NamedTuple):
+class ValuePlace(NamedTuple):
+    """Where a record's value lies in a SequenceFile."""
+
     offset: int
-    """Of the record or, in a block-compressed file, of its block."""
+    """The byte at which the record starts or, in a block-compressed file, its block."""
     within: int
     """Where the value starts among the inflated values of its block."""
 
 
 class SequenceFile:
+    """An open SequenceFile whose header has been read and checked."""
+
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
         self._inflated_block: tuple[int, Cursor] | None = None
@@ -44,8 +48,8 @@ class SequenceFile:
             _text(cursor)
         self._sync = cursor.read(16)
 
-    def keys(self) -> Iterator[tuple[bytes, Place]]:
-        """From the header to the end of the file, without inflating any value."""
+    def keys(self) -> Iterator[tuple[bytes, ValuePlace]]:
+        """Yield each record's key and the place of its value, without decompressing any value."""
         cursor = self.cursor
         while cursor.start_record():
             (length,) = cursor.unpack(">i")
@@ -59,9 +63,10 @@ class SequenceFile:
                 (key_length,) = cursor.unpack(">i")
                 key = _whole_text(cursor.within(cursor.read(key_length)))
                 cursor.skip(length - key_length)
-                yield key, Place(cursor.record, 0)
+                yield key, ValuePlace(cursor.record, 0)
 
-    def value(self, place: Place) -> bytes:
+    def value(self, place: ValuePlace) -> bytes:
+        """Read and decompress the value at a place that `keys` gave."""
         cursor = self.cursor
         cursor.start_record(place.offset)
         if self._in_blocks:
@@ -77,7 +82,7 @@ class SequenceFile:
         if self.cursor.read(len(self._sync)) != self._sync:
             raise self.cursor.damaged("the sync marker is not the header's")
 
-    def _block_keys(self) -> Iterator[tuple[bytes, Place]]:
+    def _block_keys(self) -> Iterator[tuple[bytes, ValuePlace]]:
         cursor = self.cursor
         count = _vint(cursor)
         if count > MAX_BLOCK_RECORDS:
@@ -86,7 +91,7 @@ class SequenceFile:
         cursor.skip(_vint(cursor))
         within = 0
         for _ in range(count):
-            yield _whole_text(cursor.within(keys.read(_vint(key_lengths)))), Place(cursor.record, within)
+            yield _whole_text(cursor.within(keys.read(_vint(key_lengths)))), ValuePlace(cursor.record, within)
             within += _vint(value_lengths)
             cursor.check_limit(within)
         if keys.offset < keys.size:
@@ -104,7 +109,7 @@ class SequenceFile:
         return self._inflated_block[1]
 
     def _inflate(self, stored: bytes) -> Cursor:
-        """In steps, so that a few bytes that inflate to gigabytes are stopped at the limit."""
+        """Decompress in steps, so that a few bytes that would grow to gigabytes are stopped at the limit."""
         inflater, inflated = zlib.decompressobj(), io.BytesIO()
         try:
             while not inflater.eof and (piece := inflater.decompress(stored, _INFLATE_STEP)):

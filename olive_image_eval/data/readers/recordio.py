@@ -1,20 +1,21 @@
-"""MXNet's RecordIO: .rec files, with their .idx and .lst."""
+"""Reads MXNet's RecordIO format: .rec files, with their .idx and .lst files."""
 
 import itertools
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from olive_image_eval.codes import IMAGES_LEFT_OUT
-from olive_image_eval.data.entries import make_entries
-from olive_image_eval.data.files import list_folder
-from olive_image_eval.data.readers.base import Given
+from olive_image_eval.data.entries import make_entries, whole_number
+from olive_image_eval.data.files import list_folder, read_text
+from olive_image_eval.data.readers.base import DataPath
 from olive_image_eval.data.readers.container import Cursor, open_container, starts_with
-from olive_image_eval.data.readers.recordio.lists import read_idx, read_lst
-from olive_image_eval.data.source import Index, IndexedSource, Source
+from olive_image_eval.data.source import IndexedSource, Source
 from olive_image_eval.data.splits import choose_shards
+from olive_image_eval.data.table import read_table
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 
@@ -28,36 +29,34 @@ _LONGEST_HEADER = struct.calcsize(_HEADER) + 4 * MAX_LABELS
 
 
 class Record(NamedTuple):
+    """The place of one record in a .rec file, with the id and the labels in its header."""
+
     path: Path
     offset: int
     id: int
     labels: tuple[float, ...]
 
 
-class RecordIOSource(IndexedSource):
-    def __init__(self, description: str, index: Index, records: list[Record]) -> None:
-        super().__init__(description, index)
-        self._records = records
-
-    def read(self, positions: Sequence[int]) -> Iterator[bytes]:
-        for path, records in itertools.groupby((self._records[p] for p in positions), lambda record: record.path):
-            with open_container(path) as cursor:
-                for record in records:
-                    cursor.start_record(record.offset)
-                    payload = cursor.within(_payload(cursor))
-                    _header(payload)
-                    yield payload.read(payload.size - payload.offset)
+def _read_images(records: Sequence[Record], positions: Sequence[int]) -> Iterator[bytes]:
+    for path, in_file in itertools.groupby((records[position] for position in positions), lambda record: record.path):
+        with open_container(path) as cursor:
+            for record in in_file:
+                cursor.start_record(record.offset)
+                payload = cursor.within(_payload(cursor))
+                _header(payload)
+                yield payload.read(payload.size - payload.offset)
 
 
 def holds_recordio(path: Path) -> bool:
+    """Tell whether a path is a RecordIO file or a folder with .rec files."""
     return any(
         _rec_files(part) if os.path.isdir(part) else part.suffix.lower() == ".rec" or starts_with(part, MAGIC)  # noqa: PTH112
         for part in _joined(str(path))
     )
 
 
-def read(given: Given, options: SourceOptions) -> Source:
-    """Reads a .rec file, a folder of them, or several of either joined by `;`."""
+def read(given: DataPath, options: SourceOptions) -> Source:
+    """Open a .rec file, a folder of them, or several of either joined by `;`."""
     spec = given.description
     files, split = [], None
     for path in _joined(spec):
@@ -78,23 +77,25 @@ def read(given: Given, options: SourceOptions) -> Source:
         records, listed = _relabelled(records, Path(options.path_imglist), options.label_width)
         names = listed if len(set(listed)) == len(listed) else names
     index = make_entries(spec, names, [_classes(record, options) for record in records])
-    source = RecordIOSource(spec, index, records)
-    source.split = split if len(_joined(spec)) == 1 else options.split
     if len(records) < in_files:
-        source.findings.append(
-            IMAGES_LEFT_OUT(f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}.")
-        )
-    return source
+        message = f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}."
+        index.findings.append(IMAGES_LEFT_OUT(message))
+    split = split if len(_joined(spec)) == 1 else options.split
+    return IndexedSource(spec, index, partial(_read_images, records), split)
 
 
 def scan(path: Path) -> Iterator[Record]:
+    """Yield every record of a file, without reading its image."""
     with open_container(path) as cursor:
         while cursor.start_record():
             yield Record(path, cursor.record, *_header(cursor.within(_payload(cursor, keep=_LONGEST_HEADER))))
 
 
 def _payload(cursor: Cursor, keep: int | None = None) -> bytes:
-    """The record at the cursor, or its first bytes. The writer cut it at each magic number, and left those out."""
+    """Read the record at the cursor, or its first `keep` bytes.
+
+    The writer cuts a record wherever it holds the magic number, and leaves that number out. It is put back here.
+    """
     payload, total, expected = bytearray(), 0, (_WHOLE, _FIRST)
     while True:
         magic, word = cursor.unpack("<4sI")
@@ -120,7 +121,7 @@ def _header(payload: Cursor) -> tuple[int, tuple[float, ...]]:
 
 
 def _classes(record: Record, options: SourceOptions) -> tuple[int, ...]:
-    """Negative labels fill up a row, or mark an image as unlabelled."""
+    """Return a record's classes. Negative labels pad a row or mark the image as unlabelled, and are left out."""
     where = f"Record {record.id} in {options.path_imglist or f'{record.path} (byte {record.offset})'}"
     width = len(record.labels)
     if width != (options.label_width or 1):
@@ -148,10 +149,10 @@ def _joined(spec: str) -> list[Path]:
 
 
 def _indexed(records: list[Record], files: list[Path], idx: Path) -> list[Record]:
-    """Several files count as one, end to end."""
+    """Return the records that an .idx file lists. Its offsets run through all the files as if they were one."""
     starts = dict(zip(files, itertools.accumulate((file.stat().st_size for file in files), initial=0), strict=False))
     at_offset = {starts[record.path] + record.offset: record for record in records}
-    offsets = sorted(set(read_idx(idx)))
+    offsets = sorted(set(_read_idx(idx)))
     for offset in offsets:
         if offset not in at_offset:
             raise EvalError(
@@ -162,9 +163,45 @@ def _indexed(records: list[Record], files: list[Path], idx: Path) -> list[Record
 
 
 def _relabelled(records: list[Record], lst: Path, width: int | None) -> tuple[list[Record], list[str]]:
-    rows = read_lst(lst, width)
+    rows = _read_lst(lst, width)
     for record in records:
         if record.id not in rows:
             raise EvalError(f"{lst} has no line for record {record.id} of {record.path}. Give the list that packed it.")
-    relabelled = [record._replace(labels=rows[record.id].labels) for record in records]
-    return relabelled, [rows[record.id].path for record in records]
+    relabelled = [record._replace(labels=rows[record.id][0]) for record in records]
+    return relabelled, [rows[record.id][1] for record in records]
+
+
+def _read_idx(path: Path) -> Iterator[int]:
+    """Yield the byte offset of each record in an .idx file."""
+    for where, cells in _rows(path):
+        offset = whole_number(cells[-1])
+        if len(cells) != 2 or offset is None:
+            raise EvalError(f"{where} must hold an id and a byte offset, not {cells!r:.100}.")
+        yield offset
+
+
+def _read_lst(path: Path, width: int | None) -> dict[int, tuple[tuple[float, ...], str]]:
+    """Return the labels and the path of each record id in a .lst file. A `width` limits the number of labels."""
+    rows: dict[int, tuple[tuple[float, ...], str]] = {}
+    for where, cells in _rows(path):
+        record_id = whole_number(cells[0])
+        try:
+            labels = tuple(map(float, cells[1:-1][:width]))
+        except ValueError:
+            labels = ()
+        if record_id is None or len(labels) < (width or 1):
+            raise EvalError(
+                f"{where} must hold an id, {width or 1} label(s) such as 88 or 88.0, and a path, not {cells!r:.100}."
+            )
+        if rows.setdefault(record_id, (labels, cells[-1]))[0] != labels:
+            raise EvalError(f"{where} gives id {record_id} other labels than an earlier line. Keep one of them.")
+    return rows
+
+
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield each row's place and cells. im2rec writes tabs, but a spreadsheet may change them and add a header."""
+    rows, _ = read_table(str(path), read_text(path), delimiters="\t;,")
+    started = list(itertools.dropwhile(lambda row: not row.cells[0][:1].isdigit(), rows))
+    yield from ((f"{path}, line {row.line},", row.cells) for row in started)
+    if not started:
+        raise EvalError(f"{path} has no line that starts with a record's id. Give the file that im2rec used or wrote.")

@@ -1,6 +1,6 @@
-"""The table of ops in the docs, from their signatures and docstrings.
+"""Writes the table of ops in the docs from their signatures and docstrings.
 
-python -m olive_image_eval.preprocess.reference docs/preprocessing.md
+python -m tests.preprocess.ops_table docs/preprocessing.md
 """
 
 import inspect

@@ -1,1 +1,0 @@
-"""MXNet RecordIO, and the .idx and .lst files beside it."""

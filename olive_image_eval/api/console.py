@@ -1,4 +1,4 @@
-"""What a person sees of a run: progress on a terminal, the summary, and errors."""
+"""Prints what a person sees of a run: its progress, its report and its errors."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from olive_image_eval.text import printable
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Shown on a terminal only, so that CI logs stay quiet."""
+    """Yield a function that takes the work done and the total. It draws a bar on a terminal, and nothing in CI."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -30,6 +30,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def announce(report: Report, folder: Path | None, *, as_json: bool = False) -> None:
+    """Print a report as text or as JSON, and add it to the job summary of GitHub Actions if there is one."""
     if as_json:
         _print(report.model_dump_json(indent=1, ensure_ascii=True))
     else:
@@ -45,13 +46,13 @@ def _print(text: str) -> None:
     try:
         print(text, flush=True)
     except OSError as error:
-        # Or Python would try the same text again when it exits.
+        # Otherwise Python would try to write the same text again when it exits, and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise EvalError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def announce_error(message: str, *, as_json: bool = False) -> int:
-    """Returns the exit code."""
+    """Print an error that ended a run, add it to the job summary, and return the exit code."""
     report = error_report(message)
     print(f"Error: {printable(report.summary)}", file=sys.stderr, flush=True)
     if as_json:

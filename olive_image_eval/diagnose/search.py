@@ -27,6 +27,7 @@ from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.quantization import Scheme
+from olive_image_eval.text import summary_with_code
 
 _BYTE_TYPES = ("int8", "uint8")
 
@@ -177,7 +178,7 @@ class RepairSearch:
             )
         report, distance = self._judge(model, self._images, self._options)
         if report.verdict == "error" or report.run is None:
-            raise EvalError(report.summary)
+            raise EvalError(summary_with_code(report))
         self._run, (result,) = report.run, report.candidates
         return RepairTrial(
             settings=settings,

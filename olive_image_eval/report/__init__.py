@@ -1,1 +1,1 @@
-"""Formatting only: terminal, Markdown, JUnit, HTML and CSV."""
+"""Renders a report. `sections.py` says what is shown, and each format's module only adds its markup."""

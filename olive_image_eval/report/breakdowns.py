@@ -1,4 +1,6 @@
-"""The small tables that every format shows alike: classes, slices, predictions and trials, each worst or best first."""
+"""The tables of slices and of `tune`'s trials, which every task has."""
+
+from collections.abc import Iterator
 
 from olive_image_eval.facts import TuneTrial
 from olive_image_eval.gate.result import Report, SliceFigures
@@ -7,29 +9,15 @@ from olive_image_eval.tasks.view import Table, before_and_after, table_by_model
 from olive_image_eval.text import MISSING, percent, points, quantity, span
 
 
-def brief(report: Report) -> list[Table]:
-    """Return the tables for the terminal and Markdown. Beside a doubt about the set-up, their figures would mislead."""
-    has_figures = report.reference and report.verdict != "error"
-    tables = [*view_of(report).tables(report, brief=True), *slices(report)] if has_figures else []
-    return [table for table in (*tables, trials(report)) if table]
-
-
-def in_full(report: Report) -> list[Table]:
-    """Return the tables for the page, which has sections of its own for classes and trials."""
-    tables = [*view_of(report).tables(report, brief=False), *slices(report)] if report.reference else []
-    return [table for table in tables if table]
-
-
-def slices(report: Report) -> list[Table]:
-    """A table for each column that was sliced by."""
+def slices(report: Report) -> Iterator[Table | None]:
+    """Yield a table for each column of `--slice-by`, with the slices that lost the most first."""
     before = {(each.column, each.value): each for each in report.reference.slices} if report.reference else {}
     found = sorted(((model, each) for model in report.gated() for each in model.slices), key=lambda x: _harm(x[1]))
-    measure, tables = view_of(report).slice_title, []
+    title = view_of(report).slice_title
     for column in dict.fromkeys(column for column, _ in before):
-        rows = [(m, _slice(before[column, each.value], each, measure)) for m, each in found if each.column == column]
+        rows = [(m, _slice(before[column, each.value], each, title)) for m, each in found if each.column == column]
         heading = list(rows[0][1]) if rows else []
-        tables.append(table_by_model(report, f"Slices by {column}", heading, [(m, list(r.values())) for m, r in rows]))
-    return [table for table in tables if table]
+        yield table_by_model(report, f"Slices by {column}", heading, [(m, list(r.values())) for m, r in rows])
 
 
 def _harm(each: SliceFigures) -> tuple[bool, float, float]:
@@ -48,7 +36,7 @@ def _slice(before: SliceFigures, after: SliceFigures, measure: str) -> dict[str,
 
 
 def trials(report: Report) -> Table | None:
-    """The one that `tune` picked, then those that it judged, then the rest."""
+    """Return the table of `tune`'s trials, without the columns that no trial has a figure for."""
     if not report.trials:
         return None
     ordered = ordered_trials(report)
@@ -72,4 +60,5 @@ def trials(report: Report) -> Table | None:
 
 
 def ordered_trials(report: Report) -> list[TuneTrial]:
+    """Return the trial that `tune` picked, then those that it judged, and then the rest."""
     return sorted(report.trials, key=lambda trial: (trial.name != report.picked, not trial.judged))

@@ -14,7 +14,8 @@ from olive_image_eval.gate.result import Report
 
 HISTOGRAM_BINS = 80
 MEDIANS_SHOWN = 2
-"""Where the axis ends at the latest, so that stalled runs do not flatten the picture. They join the last bin."""
+"""The latency axis ends at this multiple of the median at the latest, so that stalled runs do not flatten the
+histogram. They are counted in its last bin."""
 
 POINTS, PERCENT = (100, ""), (100, "%")
 _NARROWEST_VALUES = 1e-4
@@ -22,6 +23,8 @@ _NARROWEST_VALUES = 1e-4
 
 @dataclass(frozen=True)
 class Axis:
+    """A linear axis from `low` to `high`. Its labels are the values multiplied by `scale`, followed by `unit`."""
+
     low: float
     high: float
     scale: float
@@ -29,26 +32,30 @@ class Axis:
 
     @classmethod
     def around(cls, values: list[float], scale: float, unit: str, *, margin: float = 0.12) -> "Axis":
-        """With a margin on both sides, except that an axis of positive values does not go below 0."""
+        """Return an axis that holds the values with a margin on both sides. For positive values it stays above 0."""
         low, high = min(values), max(values)
         room = (high - low or abs(high) or 1) * margin
         return cls(low - room if low < 0 else max(0, low - room), high + room, scale, unit)
 
     def share(self, value: float) -> float:
+        """Return where a value lies on the axis, from 0 at its low end to 1 at its high end."""
         return (value - self.low) / (self.high - self.low)
 
     def x(self, value: float) -> str:
+        """Return the SVG position of a value on a horizontal axis."""
         return f"{self.share(value):.2%}"
 
     def y(self, value: float) -> str:
+        """Return the SVG position of a value on a vertical axis."""
         return f"{1 - self.share(value):.2%}"
 
     def label(self, value: float) -> str:
+        """Return a value as the axis labels it."""
         return f"{value * self.scale:z,.6g}{self.unit}"
 
     @property
     def ticks(self) -> list[float]:
-        """Two to five round values."""
+        """The two to five round values that get a label."""
         least = (self.high - self.low) / 4.9
         power = 10.0 ** math.floor(math.log10(least))
         step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
@@ -75,11 +82,13 @@ def path(points: Sequence[tuple[float, float]]) -> str:
 
 @dataclass(frozen=True)
 class Histograms:
+    """A histogram for each model, all on one axis."""
+
     axis: Axis
     outlines: dict[int, str]
-    """By model: an SVG path in a box of 1 by 1."""
+    """For the number of each model, an SVG path in a box of 1 by 1."""
     beyond: int
-    """Runs that are slower than the axis shows."""
+    """The number of timed runs that were slower than the axis shows."""
 
 
 def value_histograms(values: dict[int, Numbers]) -> Histograms:
@@ -87,11 +96,12 @@ def value_histograms(values: dict[int, Numbers]) -> Histograms:
     width = max(_NARROWEST_VALUES, 1 - min(float(each.min()) for each in values.values()))
     axis = Axis(1 - 1.05 * width, 1, 1, "")
     counts = {number: np.histogram(each, HISTOGRAM_BINS, (axis.low, axis.high))[0] for number, each in values.items()}
-    return Histograms(axis, {number: outline(np.sqrt(each)) for number, each in counts.items()}, beyond=0)
+    return Histograms(axis, {number: _outline(np.sqrt(each)) for number, each in counts.items()}, beyond=0)
 
 
 def latency_histograms(report: Report) -> Histograms | None:
-    models = report.run.models if report.run and report.reference else []
+    """Return a histogram of each model's single latencies, or None if no model was timed."""
+    models = report.run.models if report.run else []
     runs = {number: np.concatenate(model.timing.blocks_ms) for number, model in enumerate(models) if model.timing}
     if not runs:
         return None
@@ -102,12 +112,12 @@ def latency_histograms(report: Report) -> Histograms | None:
         number: np.histogram(np.minimum(times, axis.high), HISTOGRAM_BINS, (axis.low, axis.high))[0]
         for number, times in runs.items()
     }
-    outlines = {number: outline(each) for number, each in counts.items()}
+    outlines = {number: _outline(each) for number, each in counts.items()}
     return Histograms(axis, outlines, beyond=sum(int((times > axis.high).sum()) for times in runs.values()))
 
 
-def outline(counts: NDArray[Any]) -> str:
-    """Of a histogram, as an SVG path in a box of 1 by 1."""
+def _outline(counts: NDArray[Any]) -> str:
+    """Return the outline of a histogram, as an SVG path in a box of 1 by 1."""
     heights = (counts / counts.max()).tolist()
     steps = "".join(f"V{1 - height:.3f}H{(n + 1) / len(heights):.4f}" for n, height in enumerate(heights))
     return f"M0 1{steps}V1Z"

@@ -1,4 +1,4 @@
-"""The page's table of classes, bounded in size."""
+"""The page's table of classes, which is cut short so that the page stays small."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,18 @@ CLASS_CELLS = 10_000
 
 @dataclass(frozen=True)
 class ClassRow:
+    """One class, with the number of its images and each model's figures."""
+
     label: int
     images: int
     cells: list[tuple[ClassFigures | None, ClassChange | None]]
-    """By model, the reference first. A class that only an early stop's probes have seen has no figures."""
+    """A pair for each model, the reference first. A class that only an early stop's probes saw has no figures."""
 
 
 @dataclass(frozen=True)
 class ClassTable:
+    """The rows to show, and how many classes were judged, changed, and lost more than chance explains."""
+
     rows: list[ClassRow]
     judged: int
     changed: int
@@ -25,7 +29,7 @@ class ClassTable:
 
 
 def class_table(report: Report) -> ClassTable | None:
-    """Worst first: the classes that changed, by net loss, and then the others, by recall."""
+    """Return the classes that changed, by net loss, and then the others, by recall. It is None without classes."""
     figures = [{each.label: each for each in model.classes} for model in report.models()]
     of_candidates = [model.changes.classes if model.changes else [] for model in report.candidates]
     changes = [change for each in of_candidates for change in each]

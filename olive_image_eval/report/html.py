@@ -1,4 +1,4 @@
-"""The report as one page that loads nothing, and can be read without its script."""
+"""Renders a report as one HTML page, which loads nothing and can be read without its script."""
 
 import hashlib
 import re
@@ -11,9 +11,8 @@ from markupsafe import Markup, escape
 from olive_image_eval import text
 from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
-from olive_image_eval.report import breakdowns, charts, measures, overview, provenance, scatter
-from olive_image_eval.report.classes import class_table
-from olive_image_eval.report.gallery import gallery
+from olive_image_eval.report import charts, measures, overview, provenance, scatter
+from olive_image_eval.report.sections import sections
 
 TEMPLATES = Path(__file__).with_name("templates")
 LONGEST_TEXT = 4000
@@ -24,16 +23,16 @@ _FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z\d-]{,28}")
 
 def render_html(report: Report, records: Records | None) -> str:
     """Return the page of a report. Without records it has no gallery, and no chart of single images."""
-    view = overview.view_of(report) if report.reference else None
+    view, shown = overview.view_of(report) if report.reference else None, sections(report, records, full=True)
     return render_page(
         "report",
         report=report,
         view=view,
         models=report.models(),
         class_name=lambda label: text.shorten(view.class_name(label) if view else "", LONGEST_CLASS_NAME),
-        classes=class_table(report),
-        task_charts=list(view.charts(report, records)) if view else [],
-        gallery=gallery(records) if records else None,
+        summary=text.summary_with_code(report),
+        sections=shown,
+        gallery=next((section.body for section in shown if section.kind == "gallery"), None),
     )
 
 
@@ -51,17 +50,18 @@ def render_page(name: str, folder: Path = TEMPLATES, **values: object) -> str:
 
 
 def _as_shown(value: object) -> object:
-    """Every value passes through here, and is then escaped unless it is markup of our own."""
+    """Shorten a text and spell its hidden characters out. Jinja calls this on every value, and then escapes it."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return text.visible(text.shorten(str(value), LONGEST_TEXT)) if is_text else value
 
 
 def _unbroken_flags(words: str) -> Markup:
-    """A browser would break a line between the dashes of a flag and its name. Nothing is cut: a command must run."""
+    """Escape a text, and keep a browser from breaking a line inside a flag. A command must run, so nothing is cut."""
     return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text.visible(words)))))
 
 
 def _prose(sentence: str) -> Markup:
+    """Escape a sentence, and set what stands between backticks as code."""
     return Markup(_CODE.sub(r"<code>\1</code>", str(_unbroken_flags(text.shorten(sentence, LONGEST_TEXT)))))
 
 
@@ -74,7 +74,6 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
 )
 _ENVIRONMENT.globals |= {
-    "breakdowns": breakdowns,
     "charts": charts,
     "measures": measures,
     "overview": overview,

@@ -1,23 +1,25 @@
-"""The summary for a pull request. Users' text goes into code spans, where no host looks for links or mentions."""
+"""Renders a report as Markdown, for a pull request.
+
+Users' text goes into code spans, where no host looks for markup, links or mentions.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from olive_image_eval.gate.result import Report
-from olive_image_eval.report import breakdowns, measures, overview
+from olive_image_eval.report.measures import Comparison
+from olive_image_eval.report.sections import ListItem, Section, sections
 from olive_image_eval.tasks.view import Table
-from olive_image_eval.text import MISSING, percent, printable, shorten
+from olive_image_eval.text import MISSING, printable, shorten, summary_with_code
 
 MOST_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 LONGEST_TEXT = 2000
 LONGEST_NAME = 80
-LAYERS_SHOWN = 5
-WARNINGS_SHOWN = 20
 ROWS_SHOWN = 30
 _MARKS = {"pass": "\N{WHITE HEAVY CHECK MARK}", "inconclusive": "\N{BLACK QUESTION MARK ORNAMENT}"}
-_MARKS |= dict.fromkeys(("fail", "error"), "\N{CROSS MARK}")
+_MARKS |= dict.fromkeys(("fail", "error"), "\N{CROSS MARK}") | {"allowed": "\N{WARNING SIGN}"}
 _TOKEN = re.compile(
     r"(?P<start>\(?)(?:`(?P<code>[^`]+)`|(?P<name>'[^']+'))(?P<stop>\)?[.,;:]?)(?!\S)"
     r"|(?P<word>\S+?)(?P<end>[.,;:]?)(?!\S)"
@@ -27,34 +29,57 @@ _PLAIN_WORD = re.compile(r"\(?(-?\d[\d,.]*[%x]?|(?!.*gh-\d)(--)?[^\W_]+(['-][^\W
 
 
 def render_markdown(report: Report) -> str:
-    """The sections come in order of need, so that a report that is too long loses the least by its end."""
+    """Return the verdict and the brief sections. If that is too long for a comment, the longest lines are left out."""
     mark = _MARKS.get(report.verdict or "", "")
-    of_gate, of_run, more = overview.warnings(report, WARNINGS_SHOWN)
-    blocks = [
-        " ".join(filter(None, ["##", mark, "Image evaluation:", overview.verdict_word(report)])),
-        _prose(report.summary),
-        *_checks(report),
-        *_comparison(report),
-        *_next_steps(report),
-        *(block for breakdown in breakdowns.brief(report) for block in _breakdown(breakdown)),
-        *_layers(report),
-    ]
-    never_cut = ["### Warnings", *_bullets(of_gate)] if report.warnings else []
-    last = [*_bullets(of_run), *([f"{more:,} more are in `report.html`."] if more else [])]
-    # The room goes first to the verdict and the gate's warnings, wherever they stand.
-    shown = _within_limit([*blocks[:2], *never_cut, *blocks[2:], *last])
-    end = [] if shown == len(blocks + never_cut + last) else ["The rest is in `report.html`."]
-    never_cut = never_cut[: shown - 2]
-    blocks = blocks[: shown - len(never_cut)]
-    return "\n\n".join([*[*blocks, *never_cut, *last][:shown], *end]) + "\n"
+    title = " ".join(filter(None, ["##", mark, "Image evaluation:", report.verdict or "no verdict"]))
+    head = f"{title}\n\n{_prose(summary_with_code(report))}"
+    lines = [(section.kind, line) for section in sections(report) for line in _section(section)]
+    # The room goes to the doubts first, since nobody may overlook one that was allowed.
+    ranked = sorted((kind != "doubts", len(line.encode()) + 1, at) for at, (kind, line) in enumerate(lines))
+    fitting = sum(len(head.encode()) + total <= MOST_BYTES for total in accumulate(size for _, size, _ in ranked))
+    kept = [lines[at][1] for at in sorted(at for *_, at in ranked[:fitting])]
+    end = ["\nThe rest is in `report.html`."] if len(kept) < len(lines) else []
+    return "\n".join([head, *kept, *end]) + "\n"
 
 
-def _within_limit(blocks: list[str]) -> int:
-    """How many of the blocks fit."""
-    return sum(size <= MOST_BYTES for size in accumulate(len(block.encode()) + 2 for block in blocks))
+def _section(section: Section) -> Iterator[str]:
+    """Yield the lines of a section. Those that cannot stand without each other come as one."""
+    yield f"\n### {_prose(section.title)}\n"
+    note = _prose(section.note)
+    if isinstance(body := section.body, Comparison):
+        rows = ([row.title, *(str(cell or MISSING) for cell in row.cells)] for row in body.rows)
+        yield from _table(["", *map(_name, body.names)], rows)
+    elif isinstance(body, Table):
+        rows = (
+            [*map(_name, row[: body.names]), *map(_prose_or_figure, row[body.names :])]
+            for row in body.rows[:ROWS_SHOWN]
+        )
+        yield from _table(body.heading, rows)
+        note = body.note_for(ROWS_SHOWN)
+    elif isinstance(body, list):
+        yield from map(_bullet, body)
+    if note:
+        yield f"\n{note}"
+
+
+def _bullet(item: ListItem) -> str:
+    tag = f"{_MARKS.get(item.tag, '')} {item.tag}: ".lstrip() if item.tag else ""
+    lines = [f"- {tag}{_prose(item.text)}", *(f"  - {_prose(detail)}" for detail in item.details)]
+    if item.command:
+        lines += [f"  {_fence(item.command, 3)}sh", f"  {printable(item.command)}", f"  {_fence(item.command, 3)}"]
+    return "\n".join(lines)
+
+
+def _table(heading: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    def line(cells: list[str]) -> str:
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+    yield f"{line(heading)}\n{line([':--'] * len(heading))}"
+    yield from map(line, rows)
 
 
 def _fence(text: str, least: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
@@ -68,7 +93,7 @@ def _name(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Our sentences quote users' text anywhere in them, so any word that is not plainly a word becomes code."""
+    """Return a sentence in which all but plain words are code spans, since users' text can be anywhere in it."""
 
     def keep_or_quote(token: re.Match[str]) -> str:
         if quoted := token["code"] or token["name"]:
@@ -78,61 +103,5 @@ def _prose(text: str) -> str:
     return _TOKEN.sub(keep_or_quote, shorten(printable(text.strip()), LONGEST_TEXT))
 
 
-def _table(heading: list[str], alignment: list[str], rows: Iterable[list[str]]) -> str:
-    lines = ([cell.replace("|", r"\|") for cell in row] for row in [heading, alignment, *rows])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _checks(report: Report) -> Iterator[str]:
-    rows = [
-        [_name(model.name), f"{_MARKS[check.verdict]}&nbsp;{check.verdict}", _prose(check.summary)]
-        for model, checks in overview.checked_models(report)
-        for check in checks
-    ]
-    if rows:
-        yield _table(["Model", "Result", "Check"], [":--"] * 3, rows)
-
-
-def _comparison(report: Report) -> Iterator[str]:
-    if models := report.models():
-        rows = [[row.title, *(str(cell or MISSING) for cell in row.cells)] for row in measures.side_by_side(report)]
-        rows.append(["Placement", *(_prose(overview.placement_note(model.placement)) for model in models)])
-        yield _table(["", *(_name(model.name) for model in models)], [":--"] * (len(models) + 1), rows)
-        notes = overview.sample_note(report), overview.method_note(report), _prose(overview.time_note(report))
-        yield " ".join(filter(None, notes))
-
-
-def _breakdown(breakdown: Table) -> Iterator[str]:
-    names, rows = breakdown.names, breakdown.rows[:ROWS_SHOWN]
-    yield f"### {_prose(breakdown.title)}"
-    cells = ([*map(_name, row[:names]), *map(_prose_or_figure, row[names:])] for row in rows)
-    yield _table(breakdown.heading, [":--"] * len(breakdown.heading), cells)
-    if note := breakdown.note_for(ROWS_SHOWN):
-        yield note
-
-
 def _prose_or_figure(cell: str) -> str:
     return cell if _FIGURES.fullmatch(cell) else _prose(cell)
-
-
-def _next_steps(report: Report) -> Iterator[str]:
-    if report.next_steps:
-        yield "### Next"
-    for sentence, command in ((step.message, step.command) for step in report.advice()):
-        yield _prose(sentence)
-        if command:
-            yield f"{_fence(command, 3)}sh\n{printable(command)}\n{_fence(command, 3)}"
-
-
-def _layers(report: Report) -> Iterator[str]:
-    rows = [
-        [_name(layer.name), _name(layer.op_type), percent(layer.damage, 1), _prose(" ".join(layer.causes))]
-        for layer in report.layers[:LAYERS_SHOWN]
-    ]
-    if rows:
-        yield f"### {overview.layers_title(report)}"
-        yield _table(["Layer", "Operator", "Share of the error", "Cause"], [":--", ":--", "--:", ":--"], rows)
-
-
-def _bullets(warnings: list[str]) -> list[str]:
-    return ["\n".join(f"- {_prose(warning)}" for warning in warnings)] if warnings else []

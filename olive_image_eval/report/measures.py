@@ -1,13 +1,16 @@
 """The figures of each model side by side, made from its metrics."""
 
+from collections import ChainMap
 from dataclasses import dataclass
 
-from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.metric import Metric
 from olive_image_eval.gate.result import CandidateResult, ModelResult, Report
 from olive_image_eval.report.overview import view_of
 from olive_image_eval.tasks.view import View
 from olive_image_eval.text import percent, points, quantity, span
+
+_COSTS = ("latency_ms", "speedup", "size_mb", "quantized_share")
+"""The metrics that end the table, in this order, whichever models have them."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Cell:
     value: str
     spread: str = ""
     shown: str = "summary"
-    """As `Metric.shown`."""
+    """Where reports show it, as in `Metric.shown`."""
 
     def __str__(self) -> str:
         return f"{self.value} ({self.spread})" if self.spread else self.value
@@ -31,43 +34,41 @@ class MeasureRow:
     cells: list[Cell | None]
 
 
-def side_by_side(report: Report, *, detailed: bool = False) -> list[MeasureRow]:
-    """Return a row for each figure that at least one model has."""
-    if not report.reference:
-        return []
+@dataclass(frozen=True)
+class Comparison:
+    """The side-by-side table: the names of the models, and a row for each figure that at least one of them has."""
+
+    names: list[str]
+    rows: list[MeasureRow]
+
+
+def side_by_side(report: Report, *, detailed: bool = False) -> Comparison:
+    """Return the figures of a report's models. Only a `detailed` table has those that are marked as details."""
     # Two accuracies' own ranges overlap even where the paired drop is certain, so a short comparison omits them.
-    columns = [_cells(model, view_of(report), ranges=detailed or not report.candidates) for model in report.models()]
-    cells = {title: cell for column in reversed(columns) for title, cell in column.items()}
-    titles = [title for title, cell in cells.items() if detailed or cell.shown != "detail"]
-    return [MeasureRow(title, [column.get(title) for column in columns]) for title in titles]
+    models, ranges = report.models(), detailed or not report.candidates
+    groups = [[_of_answers(model, view_of(report), ranges=ranges) for model in models]]
+    for name in _COSTS:
+        metrics = (model.metrics.get(name) for model in models)
+        groups.append([{each.title: _cell(each, ranges=False)} if each else {} for each in metrics])
+    rows = [
+        MeasureRow(title, [column.get(title) for column in columns])
+        for columns in groups
+        for title, cell in ChainMap(*columns).items()
+        if detailed or cell.shown != "detail"
+    ]
+    return Comparison([model.name for model in models], rows)
 
 
 def headline(report: Report) -> list[MeasureRow]:
     """Return the few figures that stand beside the verdict of a single candidate."""
-    rows = side_by_side(report) if len(report.candidates) == 1 else []
+    rows = side_by_side(report).rows if len(report.candidates) == 1 else []
     return [row for row in rows if row.cells[1] and row.cells[1].shown == "headline"]
 
 
-def main_measure(report: Report) -> tuple[str, list[Interval | None]]:
-    """Return the title of the metric that charts set against latency and size, and each model's value of it."""
-    for name in view_of(report).main_metrics if report.reference else ():
-        found = [model.metrics.get(name) for model in report.models()]
-        if metric := next(filter(None, found), None):
-            # A metric that the reference lacks compares with the reference, which is exactly like itself.
-            values = [each.interval if each else None for each in found]
-            return metric.full_title or metric.title, [values[0] or exactly(1), *values[1:]]
-    return "", [None] * len(report.models())
-
-
-def exactly(value: float) -> Interval:
-    """Return an interval that holds only this value."""
-    return Interval(estimate=value, low=value, high=value)
-
-
-def _cells(model: ModelResult, view: View, *, ranges: bool) -> dict[str, Cell]:
+def _of_answers(model: ModelResult, view: View, *, ranges: bool) -> dict[str, Cell]:
+    """Return the cells that are about a model's answers, by their titles."""
     cells: dict[str, Cell] = {}
-    costs = {"latency_ms", "speedup", "size_mb", "quantized_share"}
-    for metric in (each for each in model.metrics.values() if each.name not in costs):
+    for metric in (each for each in model.metrics.values() if each.name not in _COSTS):
         cells[metric.title + ", points" * (metric.unit == "points")] = _cell(metric, ranges=ranges)
         if metric.name == "drop" and isinstance(model, CandidateResult) and model.lost is not None:
             # While labels are missing, the estimate is no single figure.
@@ -79,7 +80,7 @@ def _cells(model: ModelResult, view: View, *, ranges: bool) -> dict[str, Cell]:
         cells[remark.title] = Cell(remark.text, remark.spread, "summary" if remark.in_brief else "detail")
     if model.non_finite:
         cells["NaN or infinite scores"] = Cell(f"{model.non_finite:,}", shown="detail")
-    return cells | {each.title: _cell(each, ranges=False) for each in model.metrics.values() if each.name in costs}
+    return cells
 
 
 def _cell(metric: Metric, *, ranges: bool) -> Cell:

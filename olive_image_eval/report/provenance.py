@@ -1,4 +1,4 @@
-"""What it takes to repeat a run, as groups of titled lines. `report.json` holds all of it."""
+"""The page's account of what it takes to repeat a run. `report.json` holds all of it."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -15,11 +15,12 @@ Lines = dict[str, str | None]
 
 
 def when(time: str) -> str:
+    """Return an ISO time as the page shows it, to the minute."""
     return datetime.fromisoformat(time).strftime("%Y-%m-%d %H:%M %Z").strip()
 
 
 def limits(report: Report) -> list[str]:
-    """The limits in force with their values, those that hold by default too."""
+    """Return each limit that was in force as a flag with its value, including those that hold by default."""
     if not report.run:
         return []
     checks = [check for model in report.gated() for check in model.checks if check.name in Limits.model_fields]
@@ -47,6 +48,7 @@ def _limit(value: object, unit: Unit | None) -> str:
 
 
 def provenance(run: RunFacts) -> list[tuple[str, Lines]]:
+    """Return the facts of the data, of each model and of the run, as titled groups of named lines."""
     data, labels, preprocess, environment = run.data, run.labels, run.preprocess, run.environment
     inputs = {
         "Source": data.source,

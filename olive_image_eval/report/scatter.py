@@ -1,4 +1,4 @@
-"""Charts of what a model keeps against what it costs: for the models of a run, and for the trials of `tune`."""
+"""Scatter plots of quality against latency and size, for the models of a run and for the trials of `tune`."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.result import Report
-from olive_image_eval.report import measures
 from olive_image_eval.report.breakdowns import ordered_trials
 from olive_image_eval.report.charts import PERCENT, POINTS, Axis
+from olive_image_eval.report.overview import view_of
 
 HEIGHT = 210
 _APART = 21
-"""Pixels between the centres of two badges that do not cover each other."""
+"""The pixels between the centres of two badges that just do not cover each other."""
 _WIDTHS = range(260, 961, 35)
 _ASIDE = sorted(
     ((across * _APART, down * _APART) for across in range(-4, 5) for down in range(-3, 4)),
@@ -32,17 +32,21 @@ class _Subject:
 
 @dataclass(frozen=True)
 class Dot:
+    """One model or trial in a plot. Its badge shows `key`, and `tone` is the CSS class that colors it."""
+
     key: str
     name: str
     tone: str
     x: float
     y: Interval
     aside: tuple[int, int]
-    """Pixels from its place to its badge, which gives way to earlier ones."""
+    """How many pixels its badge is moved across and down, so that it covers no earlier badge."""
 
 
 @dataclass(frozen=True)
 class Scatter:
+    """One plot, with a line across it at the `limit` if there is one."""
+
     title: str
     x: Axis
     y: Axis
@@ -52,7 +56,8 @@ class Scatter:
 
 
 def trade_offs(report: Report) -> list[Scatter]:
-    title, qualities = measures.main_measure(report)
+    """Return the plots of the models' main metric against latency and size, where there is enough to plot."""
+    title, qualities = _main_metric(report)
     subjects = [
         _Subject(
             str(number or "R"),
@@ -71,6 +76,7 @@ def trade_offs(report: Report) -> list[Scatter]:
 
 
 def trials(report: Report) -> list[Scatter]:
+    """Return the plots of the trials' drop, or of their changed answers, against their latency and their size."""
     # Calibration images may have no labels, and every trial that was measured belongs on the chart.
     by_drop = all(trial.drop is not None or trial.agreement is None for trial in report.trials)
     subjects = []
@@ -78,13 +84,26 @@ def trials(report: Report) -> list[Scatter]:
         loss = trial.drop if by_drop else None if trial.agreement is None else 1 - trial.agreement
         tone = "pass" if trial.name == report.picked else "m1" if trial.judged else "m0 hollow"
         if loss is not None:
-            subjects.append(
-                _Subject(str(number), trial.name, tone, measures.exactly(loss), trial.latency_ms, trial.size_mb)
-            )
+            subjects.append(_Subject(str(number), trial.name, tone, _exactly(loss), trial.latency_ms, trial.size_mb))
     if not by_drop:
         return _against_costs("Changed answers", subjects, PERCENT, None)
     limits = (check.limit for model in report.candidates for check in model.checks if check.name == "max_drop")
     return _against_costs("Drop in points", subjects, POINTS, next(limits, None))
+
+
+def _main_metric(report: Report) -> tuple[str, list[Interval | None]]:
+    """Return the title of the metric that stands for a model's quality, and each model's value of it."""
+    for name in view_of(report).main_metrics:
+        found = [model.metrics.get(name) for model in report.models()]
+        if metric := next(filter(None, found), None):
+            # A metric that the reference lacks compares with the reference, which is exactly like itself.
+            values = [each.interval if each else None for each in found]
+            return metric.full_title or metric.title, [values[0] or _exactly(1), *values[1:]]
+    return "", [None] * len(report.models())
+
+
+def _exactly(value: float) -> Interval:
+    return Interval(estimate=value, low=value, high=value)
 
 
 def _against_costs(
@@ -112,7 +131,10 @@ def _against_costs(
 
 
 def _give_way(places: list[tuple[float, float]]) -> list[tuple[int, int]]:
-    """For each place, as a share of the width and pixels from the top, the shortest step to free room at any width."""
+    """Return for each badge the shortest move that keeps it off the earlier ones, at any width of the page.
+
+    A place is given as a share of the plot's width, and pixels from its top.
+    """
     taken: list[tuple[float, int, float]] = []
 
     def is_free(share: float, across: int, top: float) -> bool:

@@ -1,154 +1,95 @@
-"""The summary for a terminal or a CI log: 80 columns, and ASCII apart from users' text."""
+"""Renders a report for a terminal or a CI log: in 80 columns, and in ASCII apart from users' text."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
-from rich.cells import cell_len, chop_cells
+from rich import table as rich_table
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from olive_image_eval.gate.result import Report
-from olive_image_eval.report import breakdowns, measures, overview
-from olive_image_eval.tasks.view import Table as TextTable
-from olive_image_eval.text import MISSING, percent, printable, shorten
+from olive_image_eval.report.measures import Comparison
+from olive_image_eval.report.sections import ListItem, Section, sections
+from olive_image_eval.tasks.view import Table
+from olive_image_eval.text import MISSING, printable, shorten, summary_with_code
 
 WIDTH = 80
 NAME_WIDTH = 24
 LONGEST_NAME = 40
-LAYERS_SHOWN = 5
-WARNINGS_SHOWN = 20
 ROWS_SHOWN = 12
 _CANDIDATES_PER_TABLE = 2
-_BOLD = "1"
-_STYLES = {"pass": "1;32", "inconclusive": "1;33", "fail": "1;31", "error": "1;31"}
-
-Line = tuple[str, str, str]
-"""A lead, its ANSI style, and the plain rest of the line."""
+_LAST = ("layers", "doubts", "warnings", "next")
+"""A terminal shows the end of the output, so the sections to act on go there."""
+_COLORS = {"pass": ";32", "inconclusive": ";33", "allowed": ";33", "fail": ";31", "error": ";31"}
+_CONSOLE = Console(width=WIDTH - 2, height=1)
 
 
 def render_terminal(report: Report, *, color: bool) -> str:
-    verdict = overview.verdict_word(report)
-    sections = [
-        _labelled(f"{verdict.upper()}  ", report.summary, _STYLES.get(verdict, _BOLD)),
-        _comparison(report),
-        _titled("Checks", _checks(report)),
-        *(
-            _titled(printable(shorten(table.title, WIDTH // 2)), _breakdown(table))
-            for table in breakdowns.brief(report)
-        ),
-        _titled("Placement", _placement(report)),
-        _titled("Layers by share of the output error", _layers(report)),
-        _titled("Warnings", _warnings(report)),
-        _titled("Next", _next_steps(report)),
-    ]
-    blocks = ("\n".join(_paint(line, color) for line in section) for section in sections)
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    """Return the verdict and the brief sections as text, with ANSI colors if `color` is set."""
+    verdict = report.verdict or "no verdict"
+    ordered = sorted(sections(report), key=lambda each: _LAST.index(each.kind) if each.kind in _LAST else -1)
+    blocks = [_wrapped(summary_with_code(report), f"{verdict.upper()}  ", verdict), *map(_section, ordered)]
+    text = "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks) + "\n"
+    # Every escape character in it is ours, since those of users' text are spelled out.
+    return text if color else re.sub(r"\x1b\[[\d;]+m", "", text)
 
 
-def _paint(line: Line, color: bool) -> str:
-    lead, style, rest = line
-    return (f"\x1b[{style}m{lead}\x1b[0m{rest}" if color and style else lead + rest).rstrip()
+def _section(section: Section) -> Iterator[str]:
+    if isinstance(body := section.body, Comparison):
+        yield from _comparison(body)
+    else:
+        yield from map(_bold, _wrapped(section.title, ""))
+    if isinstance(body, Table):
+        rows = [[shorten(name, LONGEST_NAME) for name in row[: body.names]] + row[body.names :] for row in body.rows]
+        yield from _table(body.heading, rows[:ROWS_SHOWN])
+    elif isinstance(body, list):
+        yield from _list(body)
+    if note := body.note_for(ROWS_SHOWN) if isinstance(body, Table) else section.note:
+        yield from _wrapped(note, "  ")
 
 
-def _titled(title: str, lines: Iterator[Line]) -> Iterator[Line]:
-    if body := list(lines):
-        yield title, _BOLD, ""
-        yield from body
+def _bold(text: str, verdict: str = "") -> str:
+    return f"\x1b[1{_COLORS.get(verdict, '')}m{text}\x1b[0m"
 
 
-def _labelled(label: str, text: str, style: str = "") -> Iterator[Line]:
-    first, *others = _wrap(text, WIDTH - len(label))
-    yield label, style, first
-    yield from ((" " * len(label), "", line) for line in others)
+def _lines(text: str, width: int) -> list[str]:
+    """Wrap a text. Any part of it may come to start a line, so each line is made safe for a CI log."""
+    return [printable(line.plain.rstrip()) for line in Text(printable(text)).wrap(_CONSOLE, width)]
 
 
-def _wrap(text: str, width: int) -> list[str]:
-    """By columns rather than characters. Any word may come to start a line, so each is made safe for that."""
-    lines: list[str] = []
-    for word in printable(text).split():
-        for piece in _chop(word, width):
-            if lines and cell_len(lines[-1]) + 1 + cell_len(piece) <= width:
-                lines[-1] += f" {piece}"
-            else:
-                lines.append(piece)
-    return lines or [""]
+def _wrapped(text: str, label: str, verdict: str = "") -> Iterator[str]:
+    """Yield the lines of a text that stands to the right of a label. The label takes the color of a `verdict`."""
+    first, *others = _lines(text, WIDTH - len(label))
+    yield (_bold(label, verdict) if verdict in _COLORS else label) + first
+    yield from (" " * len(label) + line for line in others)
 
 
-def _chop(word: str, width: int) -> list[str]:
-    growth = len(r"\x3a") - 1 if "::" in word else 0
-    return [printable(piece) for piece in chop_cells(word, width - growth)]
+def _list(items: list[ListItem]) -> Iterator[str]:
+    width = max(len(item.tag) for item in items)
+    for item in items:
+        label = f"  {item.tag:<{width}}  " if width else "  - "
+        yield from _wrapped(item.text, label, item.tag)
+        for detail in item.details:
+            yield from _wrapped(detail, " " * len(label))
+        if item.command:
+            yield f"    {printable(item.command)}"
 
 
-def _comparison(report: Report) -> Iterator[Line]:
-    models, rows = report.models(), measures.side_by_side(report)
-    if not models:
-        return
-    for first in range(1, max(2, len(models)), _CANDIDATES_PER_TABLE):
-        shown = [0, *range(len(models))[first : first + _CANDIDATES_PER_TABLE]]
-        table = Table("", box=None, pad_edge=False)
-        for model in shown:
-            table.add_column(Text("\n".join(_wrap(models[model].name, NAME_WIDTH))), overflow="fold")
-        for row in rows:
-            table.add_row(f"  {row.title}", *(str(row.cells[model] or MISSING) for model in shown))
-        yield from _lines(table)
-        yield "", "", ""
-    yield from _labelled("  ", f"{overview.sample_note(report)} {overview.method_note(report)}")
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    """Yield the side-by-side table. Many candidates continue in further tables, each beside the reference."""
+    names = comparison.names
+    for first in range(1, max(2, len(names)), _CANDIDATES_PER_TABLE):
+        shown = [0, *range(len(names))[first : first + _CANDIDATES_PER_TABLE]]
+        rows = ([row.title, *(str(row.cells[model] or MISSING) for model in shown)] for row in comparison.rows)
+        yield from [""] * (first > 1)
+        yield from _table(["", *(names[model] for model in shown)], rows)
 
 
-def _lines(table: Table, indent: str = "") -> Iterator[Line]:
-    for line in Console(width=WIDTH - len(indent)).render_lines(table):
-        yield indent, "", printable("".join(segment.text for segment in line))
-
-
-def _breakdown(breakdown: TextTable) -> Iterator[Line]:
-    table = Table(box=None, pad_edge=False)
-    for title in breakdown.heading:
-        table.add_column(title, overflow="fold")
-    for row in breakdown.rows[:ROWS_SHOWN]:
-        names, figures = row[: breakdown.names], row[breakdown.names :]
-        # Without a colon, no piece of a folded name can start a CI command and so grow past the width.
-        names = [shorten(printable(name), LONGEST_NAME).replace("::", r"\x3a\x3a") for name in names]
-        table.add_row(*(Text(printable(cell)) for cell in names + figures))
-    yield from _lines(table, "  ")
-    if note := breakdown.note_for(ROWS_SHOWN):
-        yield from _labelled("  ", note)
-
-
-def _checks(report: Report) -> Iterator[Line]:
-    checked, several = overview.checked_models(report), len(report.candidates) > 1
-    width = max((len(check.verdict) for _, checks in checked for check in checks), default=0)
-    indent = "    " if several else "  "
-    for model, checks in checked:
-        if several:
-            yield from _labelled("  ", f"{model.name}: {model.verdict}")
-        for check in checks:
-            yield from _labelled(f"{indent}{check.verdict:<{width}}  ", check.summary, _STYLES[check.verdict])
-
-
-def _placement(report: Report) -> Iterator[Line]:
-    for model in report.models():
-        yield from _labelled("  ", f"{model.name}: {overview.placement_note(model.placement)}")
-    if note := overview.time_note(report):
-        yield from _labelled("  ", note)
-
-
-def _layers(report: Report) -> Iterator[Line]:
-    for layer in report.layers[:LAYERS_SHOWN]:
-        yield from _labelled(f"  {percent(layer.damage, 1):>6}  ", f"{layer.name} ({layer.op_type})")
-        for cause in layer.causes:
-            yield from _labelled(" " * 10, cause)
-
-
-def _warnings(report: Report) -> Iterator[Line]:
-    of_gate, of_run, more = overview.warnings(report, WARNINGS_SHOWN)
-    for warning in of_gate + of_run:
-        yield from _labelled("  - ", warning)
-    if more:
-        yield from _labelled("  - ", f"{more:,} more are in report.json.")
-
-
-def _next_steps(report: Report) -> Iterator[Line]:
-    for sentence, command in ((step.message, step.command) for step in report.advice()):
-        yield from _labelled("  - ", sentence)
-        if command:
-            yield "    ", "", printable(command)
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    table = rich_table.Table(box=None, pad_edge=False)
+    for title in heading:
+        table.add_column(Text("\n".join(_lines(title, NAME_WIDTH))), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    for line in _CONSOLE.render_lines(table):
+        yield "  " + printable("".join(segment.text for segment in line))

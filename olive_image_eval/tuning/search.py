@@ -15,6 +15,7 @@ from olive_image_eval.gate.result import Report
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.tune import Goal
 from olive_image_eval.records import Records
+from olive_image_eval.text import summary_with_code
 from olive_image_eval.tuning.budget import Budget
 from olive_image_eval.tuning.job import Job
 from olive_image_eval.tuning.screening import Screen, score_alone
@@ -121,7 +122,7 @@ class TuneSearch:
         facts = records.facts.model_copy(update={"models": records.facts.models * 2})
         itself = gate(replace(records, facts=facts, predictions=records.predictions * 2), options)
         if itself.verdict == "error":
-            raise EvalError(" ".join([itself.summary, *itself.next_steps]))
+            raise EvalError(" ".join([summary_with_code(itself), *itself.next_steps]))
         return records
 
     def _after(self, share: float) -> float:

@@ -15,6 +15,7 @@ from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS
 from olive_image_eval.options.run import CompareOptions
+from olive_image_eval.text import summary_with_code
 from olive_image_eval.workflow.input_model import InputModel
 
 _IMAGES_IN_FIRST_PART = 4
@@ -45,7 +46,7 @@ def rehearse(start: InputModel, data: str, settings: dict[str, Any]) -> None:
         report = gate(measure(models, data, options, None, images=sample), None)
         if report.verdict != "error":
             return
-    raise EvalError(report.summary)
+    raise EvalError(summary_with_code(report))
 
 
 def _for_the_float_model(settings: dict[str, Any], *, has_file: bool) -> CompareOptions:

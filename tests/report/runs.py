@@ -171,6 +171,15 @@ def of_task(name, noises=(0.8,), *, labelled=True):
     return replace(records, labels=labels.astype(np.int32), predictions=predictions)
 
 
+def codes_of(report):
+    return [finding.code for finding in report.findings]
+
+
+def command_of(report, code):
+    """The command that comes with the report's first finding of this code that has one."""
+    return next(finding.command for finding in report.findings if finding.code == code and finding.command)
+
+
 def _tuned():
     report, records = judged(build([(2, 3)]))
     report.picked = "int8"

@@ -4,8 +4,9 @@ import pytest
 from rich.cells import cell_len
 
 from olive_image_eval.gate.result import error_report
+from olive_image_eval.report.sections import sections
 from olive_image_eval.report.terminal import render_terminal
-from tests.report.runs import COMMAND, HOSTILE, SHAPES, hostile, shape
+from tests.report.runs import COMMAND, HOSTILE, SHAPES, build, hostile, judged, shape
 
 
 def shown(name):
@@ -17,7 +18,9 @@ def squeezed(name):
 
 
 def too_wide(text):
-    return [line for line in text.splitlines() if cell_len(line) > 80 and not line.startswith("    olive-image-eval ")]
+    """A colon that would start a CI command is spelled out after the wrapping, and so may stick out."""
+    lines = text.replace(r"\x3a", ":").splitlines()
+    return [line for line in lines if cell_len(line) > 80 and not line.startswith("    olive-image-eval ")]
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -35,6 +38,20 @@ def test_the_models_stand_side_by_side():
     assert "float int8 Top-1 80.00% 78.60%" in text
     assert "Top-1 drop, points - 1.40 (-0.11 to 3.05) Lost / gained - 14 / 7 Agreement - 95.80%" in text
     assert "Size 46.7 MB 11.8 MB" in text
+
+
+def test_a_plain_pass_is_the_verdict_the_check_and_one_table():
+    report = judged(build([(2, 3)], seconds={"decoding": 12.0}))[0]
+    assert [section.kind for section in sections(report)] == ["checks", "models"]
+    assert len(render_terminal(report, color=False).splitlines()) <= 17
+
+
+def test_the_next_step_comes_last():
+    assert shown("collapsed").splitlines()[-1].strip() == COMMAND
+
+
+def test_latency_stays_above_size_where_only_the_reference_was_timed():
+    assert "Median latency 20.1 ms - Size" in squeezed("simulator")
 
 
 def test_many_candidates_continue_in_further_tables():

@@ -22,7 +22,7 @@ install: .venv/installed
 demo: install
 	cd workflows/demo && "$(BIN)/olive" run --config workflow.json
 
-# A worker takes whole files, so it loads Olive once and builds each file's models once.
+# A worker takes whole files, so that it builds each file's models once. tests/selection.py spreads the gate's pairs.
 WORKERS ?= auto
 PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 # Threads of NumPy and torch would only spin against the other workers.

@@ -1,7 +1,7 @@
-"""A pytest plugin that decides which tests run, and in which order.
+"""A pytest plugin that decides which tests run, in which order, and on which worker.
 
-`--logic` leaves out whatever loads Olive, torch, Ray or a browser. A test or a file that imports one skips at that
-import. One that loads it in a subprocess needs the mark `heavy`, or a place in HEAVY.
+`--logic` runs only the quick tests. It leaves out those that have the mark `heavy` or a place in HEAVY. Any other test
+skips at the moment when it imports Olive, torch, Ray or a browser, or starts another Python process.
 """
 
 import importlib.abc
@@ -11,10 +11,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
-TESTS = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
 HEAVY = (
-    "plugin",
+    "plugin/",
     "end_to_end/test_install.py",
     "end_to_end/test_readme.py",
     "end_to_end/test_real_models.py",
@@ -22,7 +23,15 @@ HEAVY = (
     "providers/test_hardware.py",
     "workflow/test_own_models.py",
     "workflow/test_recipe_runs.py",
+    # Simulations of error rates
+    "gate/test_error_rates.py",
+    "gate/test_intervals.py::test_a_model_on_the_limit_rarely_passes_or_fails",
+    "gate/test_intervals.py::test_early_stopping",
+    "tasks/test_levels.py",
 )
+"""The starts of the ids of heavy tests: folders, files or functions."""
+SPREAD = "tests/gate/test_pairs.py"
+"""A file of many tests that share no costly fixture, so each may go to any worker."""
 HEAVY_MODULES = ("olive", "playwright", "ray", "timm", "torch", "torchvision", "transformers")
 
 
@@ -36,28 +45,51 @@ class _SkipAtImport(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         pytest.skip(f"loads {module.__name__}; `make test` runs it", allow_module_level=True)
 
 
+def _skip_at_subprocess(event, arguments):
+    is_in_a_test = event == "subprocess.Popen" and "PYTEST_CURRENT_TEST" in os.environ
+    if is_in_a_test and Path(arguments[0] or "").parent == Path(sys.executable).parent:
+        pytest.skip("starts a Python process; `make test` runs it")
+
+
+class _ByFile(LoadFileScheduling):
+    """Gives a worker whole files, so that it builds each file's models once, and single tests only of SPREAD."""
+
+    def _split_scope(self, nodeid):
+        return nodeid if nodeid.startswith(SPREAD) else super()._split_scope(nodeid)
+
+
 def pytest_addoption(parser):
-    parser.addoption("--logic", action="store_true", help="only the tests that load no Olive, torch, Ray or browser")
+    parser.addoption("--logic", action="store_true", help="only the quick tests, as `make check` runs them")
 
 
 def pytest_configure(config):
     if config.option.logic:
         sys.meta_path.insert(0, _SkipAtImport())
+        sys.addaudithook(_skip_at_subprocess)
 
 
-def _is_heavy(path):
-    return any(path.is_relative_to(TESTS / each) for each in HEAVY)
+def pytest_xdist_make_scheduler(config, log):
+    return _ByFile(config, log) if config.option.dist == "loadfile" else None
+
+
+def _is_heavy(nodeid):
+    return nodeid.removeprefix("tests/").startswith(HEAVY)
 
 
 def pytest_ignore_collect(collection_path, config):
-    return True if config.option.logic and _is_heavy(collection_path) else None
+    is_ours = config.option.logic and collection_path.is_relative_to(ROOT)
+    return True if is_ours and _is_heavy(f"{collection_path.relative_to(ROOT).as_posix()}/") else None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if _is_heavy(item.nodeid):
+            item.add_marker("heavy")
     if config.option.logic:
         items[:] = [item for item in items if not any(map(item.get_closest_marker, ("heavy", "slow")))]
-    # The long files go first, so that no worker is left alone with one at the end.
-    items.sort(key=lambda item: not _is_heavy(item.path))
+    # The long files go first and the single tests last, so that no worker is left alone with much at the end.
+    items.sort(key=lambda item: (item.nodeid.startswith(SPREAD), not _is_heavy(item.nodeid.partition("::")[0])))
 
 
 @pytest.hookimpl(wrapper=True)

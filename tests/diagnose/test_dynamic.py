@@ -14,6 +14,7 @@ from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.saturation import int8_saturates
 from olive_image_eval.store.records_file import read_records
 from tests.diagnose.models import DIGITS, dynamic, quantized, transformer
+from tests.report.runs import command_of
 
 FEW = {**DIGITS, "max_samples": 60, "probe_images": 4, "rule": "point"}
 REPAIR = {**DIGITS, "no_latency": True, "max_drop": "3%", "probe_images": 4}
@@ -79,14 +80,14 @@ def test_saturation_of_a_dynamic_product(tmp_path):
 @pytest.mark.parametrize("models", ["ruined", "unequal"])
 def test_the_repair_command_of_explain_runs_as_printed(models, request, command, tmp_path):
     report = explain(*request.getfixturevalue(models), **REPAIR | {"max_drop": "25%"}, min_agreement=0.9, out=tmp_path)
-    assert command(*shlex.split(report.next_steps[0].splitlines()[1])[1:]).exit_code == 0
+    assert command(*shlex.split(command_of(report, "repair_model"))[1:]).exit_code == 0
     assert json.loads((tmp_path / "repair/report.json").read_text())["limits"] == report.limits
 
 
 def test_a_healthy_model_is_offered_no_repair(healthy):
     report = explain(*healthy, **REPAIR)
     assert report.verdict == "pass"
-    assert not any("olive-image-eval" in step for step in report.next_steps)
+    assert not any(finding.command for finding in report.findings)
 
 
 @pytest.mark.parametrize("form", [QuantFormat.QOperator, QuantFormat.QDQ])

@@ -9,6 +9,7 @@ from PIL import Image
 from olive_image_eval import EvalError, compare, explain, rejudge
 from olive_image_eval.runners.onnx.saturation import int8_saturates
 from tests.diagnose.models import DIGITS, cnn, plant, plant_by_seed, quantized, training_set, transformer
+from tests.report.runs import command_of
 
 FEW = {**DIGITS, "max_samples": 60, "probe_images": 8, "rule": "point"}
 
@@ -139,7 +140,7 @@ def test_a_float_layer_with_other_weights_is_a_mismatch(tmp_path):
 
 def test_the_command_that_a_failing_gate_prints_explains_it(unequal, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    offered = compare(*unequal, **DIGITS, no_latency=True).next_steps[0].splitlines()[1]
+    offered = command_of(compare(*unequal, **DIGITS, no_latency=True), "explain_failure")
     result = command(*shlex.split(offered)[1:])
     assert result.exit_code == 0
     assert "conv2" in result.stdout

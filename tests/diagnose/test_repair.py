@@ -15,6 +15,7 @@ from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.store.records_file import read_records
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn, quantized
+from tests.report.runs import codes_of, command_of
 from tests.workflow.exports import exported
 
 OPTIONS = {**DIGITS, "calibration_split": "train", "no_latency": True, "max_drop": "3%"}
@@ -41,7 +42,7 @@ def test_a_cheap_cure_is_enough(unequal, tmp_path):
     # Whether 7-bit or 8-bit weights come closer depends on whether this CPU saturates.
     assert settings | {"reduce_range": True} == TARGETS["cpu"].passes["quantize"]
     assert outcome["best"]["float_layers"] == []
-    assert settings == json.loads(report.next_steps[2].splitlines()[1])
+    assert settings == json.loads(command_of(report, "search_result"))
     assert outcome["failing"]["top1"] < outcome["repaired"]["top1"] == report.candidates[0].top1
     assert all(
         outcome[model]["latency_ms"] and outcome[model]["size_mb"] for model in ("reference", "failing", "repaired")
@@ -72,7 +73,7 @@ def test_when_nothing_passes_it_says_so_and_keeps_the_best(unequal, command, tmp
     result = command("repair", *unequal, **OPTIONS, min_accuracy="100%", max_samples=300, out=tmp_path)
     outcome = outcome_in(tmp_path)
     assert result.exit_code == 3
-    assert "Nothing kept the limits" in result.stdout
+    assert outcome["best"]["failed"]
     assert outcome["best"]["agreement"] == max(trial["agreement"] for trial in outcome["trials"])
     assert inspect_model(tmp_path / "repaired.onnx").quantized
 
@@ -80,7 +81,7 @@ def test_when_nothing_passes_it_says_so_and_keeps_the_best(unequal, command, tmp
 def test_the_time_budget_ends_the_search(outlier, tmp_path):
     report = repair(*outlier, **OPTIONS, time_budget=1e-9, out=tmp_path)
     assert (report.verdict, len(outcome_in(tmp_path)["trials"])) == ("fail", 1)
-    assert any("--time-budget" in warning for warning in report.warnings)
+    assert "search_note" in codes_of(report)
 
 
 def test_an_old_opset_is_raised_for_a_scale_per_channel(tmp_path):
@@ -89,7 +90,8 @@ def test_an_old_opset_is_raised_for_a_scale_per_channel(tmp_path):
     assert report.verdict == "pass"
     best = outcome_in(tmp_path / "out")["best"]
     assert (best["float_layers"], best["settings"]["per_channel"]) == ([], True)
-    assert any("OnnxOpVersionConversion" in step for step in report.next_steps)
+    passes_before = [each.command for each in report.findings if each.code == "search_result"][-1]
+    assert json.loads(passes_before)["opset"]["type"] == "OnnxOpVersionConversion"
 
 
 def test_a_repair_that_passed_is_moved_aside_by_those_that_do_not(unequal, tmp_path):
@@ -97,7 +99,7 @@ def test_a_repair_that_passed_is_moved_aside_by_those_that_do_not(unequal, tmp_p
     assert repair(*unequal, **options | {"max_drop": "10%"}).exit_code == 0
     passed = (tmp_path / "repaired.onnx").read_bytes()
     reports = [repair(*unequal, **options, max_size_mb=1e-6, calibration_samples=count) for count in (5, 6)]
-    assert [any(".previous" in warning for warning in each.warnings) for each in reports] == [True, False]
+    assert ["earlier_model_moved" in codes_of(each) for each in reports] == [True, False]
     assert (tmp_path / ".previous/repaired.onnx").read_bytes() == passed != (tmp_path / "repaired.onnx").read_bytes()
 
 

@@ -16,6 +16,13 @@ from olive_image_eval.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / "tutorial.md", *sorted(ROOT.glob("examples/*/README.md"))]
+NEXT_STEPS = {
+    "docs": [("explain", 3), ("repair", 0)],
+    "01_first_verdict": [("explain", 3)],
+    "02_slices": [("explain", 3)],
+    "04_label_changes": [("report", 4)],
+}
+"""For each page, the commands that its own commands print, in order, with the exit code that each must give."""
 pytestmark = pytest.mark.heavy
 
 
@@ -52,9 +59,12 @@ def test_the_commands_give_the_exit_codes_that_the_page_says(page, material, tmp
         line for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL) for line in block.splitlines()
     ]
     assert lines
+    followed = []
     for line in lines:
         code, output = run(line)
         assert code == int(line.partition("# exit ")[2] or 0), f"{line}\n{output}"
         for printed in re.findall(r"^ {4}(olive-image-eval .*)", output, re.MULTILINE):
             code, said = run(printed)
-            assert code in (0, 3, 4), f"{printed}\n{said}"
+            print(printed, said, sep="\n")
+            followed.append((printed.split()[1], code))
+    assert followed == NEXT_STEPS.get(page.parent.name, [])

@@ -12,6 +12,7 @@ import pytest
 from olive_image_eval import compare, rejudge
 from olive_image_eval.api.output import read_report
 from tests.data.containers import write_recordio
+from tests.report.runs import command_of
 from tests.scripted import rows
 
 RESNET_18 = "timm/resnet18.a1_in1k"
@@ -69,7 +70,7 @@ def test_a_ruined_resnet18_exits_3_on_the_second_run_too(command, resnet18):
     assert [done.returncode for done in runs] == [3, 3]
     report = read_report(folder / "output" / "report")
     assert report.candidates[0].drop.estimate > 0.2
-    assert report.run.models[1].explain_command in report.next_steps[0]
+    assert report.run.models[1].explain_command in command_of(report, "explain_failure")
 
 
 def as_mini_imagenet(photos, folder):

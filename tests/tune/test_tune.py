@@ -24,6 +24,7 @@ from olive_image_eval.tuning import job, screening
 from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn
+from tests.report.runs import codes_of, command_of
 from tests.workflow.exports import exported
 
 pytestmark = pytest.mark.heavy
@@ -90,7 +91,7 @@ def test_layers_are_not_probed_where_that_would_overrun_the_budget(tmp_path, mon
     report = tune(model, **SMALLEST, max_samples=200, budget="8m", out=tmp_path / "out")
     assert [*outcomes(report)] == [*settings_for("cpu", TARGETS["cpu"].passes, GraphNeeds())]
     assert not any("out of time" in outcome for outcome in outcomes(report).values())
-    assert any("--budget" in warning for warning in report.warnings)
+    assert "search_note" in codes_of(report)
 
 
 @pytest.mark.parametrize(("noise", "code"), [(0, 3), (0.2, 4)])
@@ -106,7 +107,7 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
     first = tune(plain, **FIRST_ONLY, no_cache=True, out=tmp_path)
     assert first.exit_code == 0
     assert set(outcomes(first).values()) == {"published", "not tried: out of time"}, first.warnings
-    assert any("--budget" in warning for warning in first.warnings)
+    assert "search_note" in codes_of(first)
     (made,) = tmp_path.glob("trials/static-*/model.onnx")
     written = made.stat().st_mtime_ns
     (tmp_path / "trials/.unfinished/quantize").mkdir(parents=True)
@@ -122,7 +123,7 @@ def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the
     assert not any((tmp_path / name).exists() for name in ("model.onnx", "workflow.json"))
     assert (tmp_path / ".previous/model.onnx").read_bytes() == made.read_bytes()
     assert (tmp_path / ".previous/workflow.json").exists()
-    assert any(".previous" in warning for warning in second.warnings)
+    assert "earlier_model_moved" in codes_of(second)
 
     tune(plain, **FIRST_ONLY | {"calibration_samples": 41}, out=tmp_path)
     assert len([*tmp_path.glob("trials/static-*")]) == 2
@@ -145,7 +146,7 @@ def test_it_resumes_after_a_kill(plain, tmp_path):
 
 
 def follow(report):
-    command = next(step.partition("\n")[2] for step in report.next_steps if "olive-image-eval tune" in step)
+    command = command_of(report, "search_result")
     return CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code
 
 

@@ -18,6 +18,7 @@ from olive_image_eval.workflow.draft import write_files
 from olive_image_eval.workflow.targets import TARGETS
 from olive_image_eval.workflow.template import draft_workflow
 from tests.diagnose.models import DIGITS, transformer
+from tests.report.runs import codes_of
 from tests.workflow import exports
 from tests.workflow.exports import FORMS, exported
 
@@ -79,7 +80,7 @@ def test_a_workflow_with_preparatory_passes_is_repaired_and_made_again():
     )
     assert [CliRunner().invoke(app, words).exit_code for words in commands] == [3, 0, 0]
     assert [*json.loads(Path("r/repaired_workflow.json").read_text())["passes"]] == [*draft.workflow["passes"]]
-    assert not any("leaves out" in warning for warning in read_report(Path("r")).warnings)
+    assert "search_note" not in codes_of(read_report(Path("r")))
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,9 +1,9 @@
-"""Writing a file in one step, so that a run that is killed never leaves half of it."""
+"""Writes a file in one step, so that a run that is killed never leaves half of it."""
 
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
@@ -17,7 +17,14 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(path)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise EvalError(f"Cannot write {path}: {reason}. Make room there, or choose another folder.") from error
+        raise cannot_write(path, error) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> EvalError:
+    """Return the error for a file that could not be written, moved or removed."""
+    reason = os.strerror(error.errno) if error.errno else error
+    cure = "Close it if another program has it open" if isinstance(error, PermissionError) else "Make room there"
+    return EvalError(f"Cannot write {path}: {reason}. {cure}, or choose another folder.")

@@ -8,7 +8,7 @@ variables:
   PIP_CACHE_DIR: $(Pipeline.Workspace)/.cache/pip
   HF_HOME: $(Pipeline.Workspace)/.cache/huggingface
   OLIVE_IMAGE_EVAL_CACHE: $(Pipeline.Workspace)/.cache/predictions
-  CI: "true" # Unlike GitHub and GitLab, Azure does not set this itself.
+  CI: "true" # Unlike GitHub and GitLab, Azure does not set this itself. It keeps your pictures out of the report.
 
 steps:
   - checkout: self

@@ -1,4 +1,4 @@
-"""`compare` and `evaluate`."""
+"""`compare` and `evaluate`, which judge models that already exist."""
 
 import os
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def _judge(models: list[Named], fewest: int, data: object, folder: Path | None, 
     own = [(folder / name).resolve() for name in ("", RECORDS_FILE, PREVIOUS)] if folder else []
     if any(Path(model).resolve() in own for model in models if isinstance(model, str | os.PathLike)):
         raise EvalError(f"--out {folder} holds the baseline, which would be overwritten. Choose another folder.")
-    with fresh_output(folder):
+    with fresh_output(folder, options):
         parsed = CompareOptions.parse(options)
         if len(models) < fewest:
             raise EvalError("compare needs a candidate. For one model alone, use evaluate.")

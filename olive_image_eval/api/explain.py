@@ -1,6 +1,7 @@
-"""`explain`: the comparison, and each layer's part in the difference."""
+"""`explain`: compares a quantized model with its reference, and finds which layers cause the difference."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def explain(
     The report's verdict and exit code are the gate's, as from `compare`. Without labels and limits it has no verdict.
     """
     folder = as_folder(out)
-    with fresh_output(folder):
+    with fresh_output(folder, options):
         parsed = ExplainOptions.parse(options)
         original, quantized = inspect_model(Path(reference)), inspect_model(Path(candidate))
         layered = split_into_layers(with_constant_inputs(original, parsed), quantized)
@@ -40,12 +41,12 @@ def explain(
         labelled = parsed.real_labels or any(images.source.entries[position].labels for position in images.selection)
         limits = parsed if parsed.asked_for() or labelled else None
         # Speed says nothing of the layers, so only a limit has it measured.
-        untimed = parsed.model_copy(update={} if {*TIMING_LIMITS} & {*parsed.asked_for()} else {"no_latency": True})
+        untimed = parsed if {*TIMING_LIMITS} & {*parsed.asked_for()} else parsed.replace(no_latency=True)
         models = dict(zip(named([reference, candidate]), (original, quantized), strict=True))
         records = measure({**models}, data, untimed, limits, images=images)
         with progress_bar("Probing layers") as progress:
             ranking = rank_layers(layered, original, quantized, images, records.facts, parsed, progress)
-        records.facts.layers = [layer for _, layer in ranking]
+        records = replace(records, facts=records.facts.replace(layers=[layer for _, layer in ranking]))
         report = gate(records, limits)
         if report.verdict is None:
             report.summary = (

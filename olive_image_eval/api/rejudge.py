@@ -1,4 +1,4 @@
-"""`report`: judge and render stored records again."""
+"""`report`: judges stored records again, and writes their reports anew."""
 
 import os
 from collections.abc import Sequence
@@ -10,48 +10,43 @@ from olive_image_eval import codes
 from olive_image_eval.api.command_line import judging_again
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
-from olive_image_eval.api.output import (
-    as_folder,
-    claimed,
-    fresh_output,
-    holds_report,
-    showing_errors,
-    write_reports,
-    write_run,
-)
+from olive_image_eval.api.output import as_folder, fresh_output, store_records, write_reports, write_run
 from olive_image_eval.engine.merge import merge_parts
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
 from olive_image_eval.labelling.new_labels import add_new_labels
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
-from olive_image_eval.store.records_file import RECORDS_FILE, read_records, write_records
+from olive_image_eval.store.folder import OutputFolder
+from olive_image_eval.store.records_file import read_records
 
 
 def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = None, **options: Any) -> Report:
     """Judge a stored run, or all parts of one, without inference. Limits that are not given stay as they were.
 
-    Without `out`, the reports in the folder are replaced and its records keep their own limits.
+    Without `out`, the reports in the folder are replaced and its records keep their own limits. `options` are the
+    flags of `report` in snake_case.
     """
     sources = [Path(folders)] if isinstance(folders, str | os.PathLike) else [Path(each) for each in folders]
     target = as_folder(out)
     if not sources:
         raise EvalError("report needs the output folder of a run.")
     if target and target.resolve() not in [source.resolve() for source in sources]:
-        with fresh_output(target):
+        with fresh_output(target, options):
             report, records, parsed = _judge_stored(sources, options)
             write_run(target, report, records, csv=parsed.csv)
         return report
-    if len(sources) > 1 or sources[0].is_file():
+    folder = sources[0]
+    if len(sources) > 1 or folder.is_file():
         raise EvalError("This needs --out, with a folder that is none of those given.")
-    if not holds_report(sources[0]):
-        read_records(sources[0])  # Refuses a folder that is not ours, before anything is written to it.
-    with claimed(sources[0]), showing_errors(sources[0]):
+    if not OutputFolder(folder).manifest:
+        read_records(folder)  # Refuses a folder that is not ours, before anything is written to it.
+    with fresh_output(folder, options, keep_records=True):
         report, records, parsed = _judge_stored(sources, options)
-        if parsed.no_thumbnails or parsed.new_labels:
-            limits = records.facts.limits | ({"label_changes": True} if parsed.new_labels else {})
-            write_records(replace(records, facts=records.facts.replace(limits=limits)), sources[0] / RECORDS_FILE)
-        write_reports(sources[0], report, records, csv=parsed.csv)
+        if parsed.new_labels:
+            limits = records.facts.limits | {"label_changes": True}
+            store_records(folder, replace(records, facts=records.facts.replace(limits=limits)))
+        write_reports(folder, report, records, csv=parsed.csv)
     return report
 
 
@@ -62,7 +57,7 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
         records = merge_parts(parts)
     stored = records.facts
     parsed = ReportOptions.parse({**records.facts.limits, **records.facts.spellings, **options})
-    if parsed.no_thumbnails:
+    if not parsed.keeps_pictures():
         records = replace(records, thumbnails={})
     add_new_labels(records, parsed.new_labels, same_models=True)
     report, published = gate(records, parsed), any(trial.outcome == "published" for trial in stored.trials)

@@ -32,21 +32,21 @@ from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.quantization import Scheme
-from olive_image_eval.store.model_files import OwnFiles
+from olive_image_eval.store.model_files import ModelFiles
 from olive_image_eval.tasks import task_of
 
 MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
-REPAIR_FILES = OwnFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
+REPAIR_FILES = ModelFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a workflow knows of the failing model."""
+    """How a workflow made the failing model: the settings of its quantization pass, and its calibration images."""
 
     settings: Settings
     calibration: Images | None
     with_settings: Callable[[Settings], dict[str, Any]]
-    """Gives the workflow with another quantization pass."""
+    """Returns a copy of the workflow in which the quantization pass has the given settings."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -57,7 +57,7 @@ def repair(reference: PathLike, candidate: PathLike, *, data: object, out: PathL
     its settings for Olive, and `repair.json` every trial and the cost.
     """
     folder = Path(out)
-    with fresh_output(folder):
+    with fresh_output(folder, options):
         return repair_into(folder, Path(reference), Path(candidate), data=data, options=RepairOptions.parse(options))
 
 
@@ -70,6 +70,7 @@ def repair_into(
     options: RepairOptions,
     origin: Origin | None = None,
 ) -> Report:
+    """Do the work of `repair` in a folder whose verdict the caller has withdrawn with `fresh_output`."""
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     models = {"reference": inspect_model(reference), "failing": inspect_model(candidate)}
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
@@ -78,6 +79,7 @@ def repair_into(
     needs = GraphNeeds.read(reference)
     start = needs.adjusted(starting_settings(layered, scheme, origin.settings if origin else None))
     before = preparatory_passes(needs, scheme)
+    # `replace` would refuse to set `half`, since users must not give it to repair.
     searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = None
     if scheme == "static":
@@ -101,7 +103,7 @@ def repair_into(
             fits = calibration is not None and percentile_fits_memory(models["reference"], len(calibration.selection))
             found = search.run(start, scheme, percentile_fits=fits)
             del search
-        # Warnings name the file.
+        # The model gets its final name now, because warnings about it quote the name of its file.
         found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, MODEL_FILE))))
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
         held_out = options.model_copy(update={"half": "verdict", "calibration": None, "calibration_split": None})
@@ -110,12 +112,11 @@ def repair_into(
             {**models, "repaired": found.model}, data, held_out, options, calibration_hashes=calibration_hashes
         )
         outcome = _outcome(found, gate(every, options))
-        records = _of_the_repair(every, (folder / MODEL_FILE).absolute())
-        records.facts.findings += map(codes.SEARCH_NOTE, [*found.warnings, *(origin.warnings if origin else [])])
+        notes = [*found.warnings, *(origin.warnings if origin else [])]
+        records = _without_failing_model(every, (folder / MODEL_FILE).absolute(), notes)
         report = gate(records, options)
         files = _files(found, origin)
-    moved = REPAIR_FILES.replace(folder, files, outcome.model_dump(mode="json"), passed=report.exit_code == 0)
-    report.findings += map(codes.EARLIER_MODEL_MOVED, moved)
+    report.findings += REPAIR_FILES.replace(folder, files, outcome.model_dump(mode="json"), passed=not report.exit_code)
     if report.verdict != "error":
         advice = _how_to_reproduce(folder, found.best.settings, before, origin)
         report.findings[:0] = [
@@ -127,7 +128,7 @@ def repair_into(
 
 
 def calibration_images(data: object, judged: Images, options: RepairOptions) -> Images:
-    """The same images as in a workflow that `init` writes with the same flags."""
+    """Return the images to calibrate on. They are those of a workflow that `init` writes with the same flags."""
     if source := open_calibration(data, options):
         seed = RepairOptions.model_fields["seed"].default
         positions, _ = draw(source, range(len(source.entries)), options.calibration_samples, seed)
@@ -164,11 +165,14 @@ def _outcome(found: SearchResult, of_all: Report) -> Outcome:
     )
 
 
-def _of_the_repair(every: Records, path: Path) -> Records:
-    """Without the failing model, whose verdict would be the run's."""
+def _without_failing_model(every: Records, path: Path, notes: list[str]) -> Records:
+    """Return the records of the reference and the repair alone, since the failing model would fail the whole run."""
     reference, failing, repaired = every.facts.models
-    repaired = repaired.model_copy(update={"path": str(path), "explain_command": None})
-    findings = [each for each in every.facts.findings if each.subject != failing.name]
+    repaired = repaired.replace(path=str(path), explain_command=None)
+    findings = [
+        *(each for each in every.facts.findings if each.subject != failing.name),
+        *map(codes.SEARCH_NOTE, notes),
+    ]
     facts = every.facts.replace(models=[reference, repaired], findings=findings)
     return replace(every, facts=facts, predictions=[every.predictions[0], every.predictions[-1]])
 

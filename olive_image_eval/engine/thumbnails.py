@@ -1,4 +1,4 @@
-"""Pictures of the images that a report shows, kept with the records so that it needs the data no more."""
+"""Chooses and makes the pictures that a report shows. They are stored with the records, so `report` needs no data."""
 
 import heapq
 import io
@@ -23,11 +23,11 @@ SIDE = 160
 MOST_TO_LABEL = 5000
 SIDE_TO_LABEL = 384
 _CLEARLY_MORE = 1.25
-"""A class takes another's place only with a claim this much larger, or level classes would swap all the time."""
+"""A class takes a picture's place from another only if its priority is this much higher, so equals do not swap."""
 
 
 def worth_showing(task: Task, records: Records) -> NDArray[np.float32]:
-    """Return how much each image is worth showing, with a row for each candidate. An image that was kept has 0.
+    """Return how much each image is worth showing, with a row for each candidate. An image that it did not lose has 0.
 
     A single model has one row, in which the images without a label are worth showing for their predictions.
     """
@@ -37,24 +37,30 @@ def worth_showing(task: Task, records: Records) -> NDArray[np.float32]:
     return np.array([task.losses(reference, candidate, records.labels, records.targets) for candidate in candidates])
 
 
-def _claim(losses: int, place: int) -> float:
-    """Of a class to its nth picture. Places go by the square root of the losses, so no class takes them all."""
+def _priority(losses: int, place: int) -> float:
+    """Return the priority of a class's picture, where `place` is 1 for its first picture, 2 for its second, and so on.
+
+    A class thus gets pictures in proportion to the square root of its losses, so that no class takes them all.
+    """
     return losses / place**2
 
 
 def shared_out(records: Records) -> list[int]:
-    """The rows worth showing, with the candidates taking turns, each from its worst classes. Pictured ones lead."""
+    """Return the rows that are worth showing, in the gallery's order.
+
+    The candidates take turns, and each starts with its worst classes. Rows that have a picture come before the others.
+    """
     task = task_of(records.facts)
     classes = task.main_classes(records.predictions[0], records.labels).tolist()
     pictured = [image in records.thumbnails for image in records.ids]
 
     def queue(worth: NDArray[np.float32]) -> list[int]:
         rows = sorted(np.flatnonzero(worth).tolist(), key=lambda row: (not pictured[row], -worth[row]))
-        losses, places, claims = Counter(classes[row] for row in rows), Counter[int](), {}
+        losses, places, priorities = Counter(classes[row] for row in rows), Counter[int](), {}
         for row in rows:
             places[classes[row]] += 1
-            claims[row] = _claim(losses[classes[row]], places[classes[row]])
-        return sorted(rows, key=lambda row: (not pictured[row], -claims[row]))
+            priorities[row] = _priority(losses[classes[row]], places[classes[row]])
+        return sorted(rows, key=lambda row: (not pictured[row], -priorities[row]))
 
     queues = map(queue, worth_showing(task, records))
     turns = dict.fromkeys(row for turn in zip_longest(*queues) for row in turn if row is not None)
@@ -62,7 +68,7 @@ def shared_out(records: Records) -> list[int]:
 
 
 def with_few_thumbnails(records: Records) -> Records:
-    """Keep the pictures that the report shows, and those that wait for a label."""
+    """Return the records with only the pictures that the report shows, and those of images that need a label."""
     if len(records.thumbnails) <= MOST_THUMBNAILS:
         return records
     rows = [row for row in shared_out(records) if records.ids[row] in records.thumbnails]
@@ -73,7 +79,7 @@ def with_few_thumbnails(records: Records) -> Records:
 
 
 class _Places:
-    """One candidate's pictures. A class keeps those most worth showing, and has more the more it has lost so far."""
+    """The pictures that are kept for one candidate so far, by class. A class that has lost more gets more of them."""
 
     def __init__(self) -> None:
         self._losses: Counter[int] = Counter()
@@ -81,11 +87,12 @@ class _Places:
         self.kept: dict[int, list[tuple[float, str, bytes]]] = {}
 
     def offer(self, image_id: str, image: ImageData, label: int, worth: float) -> None:
+        """Keep a picture of the image if there is room, or if it deserves the place of another."""
         self._losses[label] += 1
         own, yielding = self.kept.get(label, []), None
         if self._taken == MOST_THUMBNAILS:
-            claim, weakest = min((_claim(self._losses[each], len(kept)), each) for each, kept in self.kept.items())
-            yielding = weakest if _claim(self._losses[label], len(own) + 1) > _CLEARLY_MORE * claim else label
+            lowest, weakest = min((_priority(self._losses[each], len(kept)), each) for each, kept in self.kept.items())
+            yielding = weakest if _priority(self._losses[label], len(own) + 1) > _CLEARLY_MORE * lowest else label
             if yielding == label and not (own and worth > own[0][0]):
                 return
         if not (jpeg := _thumbnail(image, SIDE)):
@@ -109,7 +116,7 @@ class ThumbnailChooser:
         self._to_label: dict[str, bytes] = {}
 
     def offer(self, records: Records, images: Sequence[ImageData]) -> None:
-        """Consider some images, given with their records."""
+        """Keep pictures of those images that are among the most worth showing so far. Each has a row of the records."""
         worth, labelled, ids = worth_showing(self._task, records), is_labelled(records.labels), records.ids
         classes = self._task.main_classes(records.predictions[0], records.labels)
         for row in np.flatnonzero(worth.any(axis=0)).tolist():
@@ -121,6 +128,7 @@ class ThumbnailChooser:
                 self._places[model].offer(ids[row], images[row], int(classes[row]), float(worth[model, row]))
 
     def by_id(self) -> dict[str, bytes]:
+        """Return the pictures that were kept, as JPEG files by the id of the image."""
         kept = (entry for places in self._places for of_class in places.kept.values() for entry in of_class)
         return {image_id: jpeg for _, image_id, jpeg in kept} | self._to_label
 

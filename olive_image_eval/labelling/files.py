@@ -1,68 +1,74 @@
-"""The files that ask for the labels of the changed images."""
+"""Writes the files of `--label-changes`: the page and the list that ask for labels, and the labels given so far."""
 
-import csv
 from pathlib import Path
 
 from olive_image_eval import codes
-from olive_image_eval.atomic import replacing
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.gate.result import Report
-from olive_image_eval.labelling.new_labels import KEPT_FILE, read_filled
-from olive_image_eval.labelling.questions import COLUMNS, FILE_NAME, render_label_page, write_to_label
+from olive_image_eval.labelling.label_list import COLUMNS, KEPT_FILE, LIST_FILE, Cells, LabelList
+from olive_image_eval.labelling.questions import Question, questions, render_label_page
 from olive_image_eval.records import Records
 from olive_image_eval.report.table import as_text
+from olive_image_eval.store.folder import LABEL_PAGE, OutputFolder
 from olive_image_eval.tasks.classification.label_changes import changed_rows
 from olive_image_eval.tasks.classification.ranking import CANNOT_TELL, NEITHER, distinct_names
 
-PAGE_FILE = "label.html"
 
-
-def ask_for_labels(folder: Path, report: Report, records: Records, command: str) -> None:
-    """Writes the page and the list, and adds the step that follows to the report."""
+def ask_for_labels(output: OutputFolder, report: Report, records: Records, command: str) -> None:
+    """Write the three files, and name them in the report's next step. `command` judges the run with the labels."""
     _, rows = changed_rows(records)
-    with replacing(folder / PAGE_FILE) as scratch:
-        scratch.write_text(render_label_page(records, rows), encoding="utf-8", newline="\n")
-    _write_list(folder / FILE_NAME, records, rows, report)
-    _keep_labels(folder / KEPT_FILE, records)
+    path = output.path / LIST_FILE
+    output.write(LABEL_PAGE, render_label_page(records, rows))
+    _keep_labels(output.path / KEPT_FILE, records)
     step = codes.LABEL_CHANGED_IMAGES(
-        f"Label the {len(rows):,} changed images in {folder / PAGE_FILE}, and save its file over "
-        f"{folder / FILE_NAME}; or fill that in. Then:",
+        f"Label the {len(rows):,} changed images in {output.path / LABEL_PAGE}, and save its file over {path}; "
+        "or fill that in. Then:",
         command=command,
     )
     report.findings = [step if each.code == step.code else each for each in report.findings]
-
-
-def _write_list(path: Path, records: Records, rows: list[int], report: Report) -> None:
-    """Somebody may have filled in the list that is there, and none of that work may be lost."""
     try:
-        filled = [row for _, row in read_filled(path)] if path.exists() else []
+        listed = LabelList.read(path) if path.exists() else LabelList()
     except EvalError:
-        report.findings.append(
-            codes.LABEL_LIST_UNREADABLE(f"{path} cannot be read as a list of labels, so it was left as it is.")
-        )
-        return
-    answered = {row["image_sha256"] for row in filled if row["label"].lower() != NEITHER}
-    rows = [row for row in rows if short_hash(records.image_hashes[row]) not in answered]
-    if filled and not rows:
-        return
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        write_to_label(records, rows, file)
-        csv.DictWriter(file, COLUMNS, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(filled)
+        message = f"{path} cannot be read as a list of labels, so it was left as it is."
+        report.findings.append(codes.LABEL_LIST_UNREADABLE(message))
+    else:
+        listed.write(path, _with_questions(listed.rows, questions(records, rows)))
+
+
+def _with_questions(listed: list[Cells], asked: list[Question]) -> list[Cells]:
+    """Return the rows of `to-label.csv`: the new questions, then all that are still open or hold someone's work."""
+    waiting: dict[str, Cells] = {each.sha256: dict(zip(COLUMNS, each.cells(), strict=True)) for each in asked}
+    by_id = {row["id"]: image for image, row in waiting.items()}
+    kept = []
+    for row in listed:
+        image = row["image_sha256"] or by_id.get(row["id"], "")
+        if row["label"]:
+            kept.append(row)
+            if row["label"].lower() != NEITHER:  # After `neither`, another candidate's answer is asked in a new row.
+                waiting.pop(image, None)
+        elif image in waiting:
+            kept.append(row | waiting.pop(image))
+        elif not _is_untouched_question(row):
+            kept.append(row)
+    return [*waiting.values(), *kept]
+
+
+def _is_untouched_question(row: Cells) -> bool:
+    return {key for key, cell in row.items() if cell} == {*COLUMNS} - {"label"}
 
 
 def _keep_labels(path: Path, records: Records) -> None:
-    """Labels outlive the run that they were made for, since the next one may replace its records."""
-    said, names = records.facts.new_labels, distinct_names(records.facts.labels.class_names)
-    if not said:
+    """Add the run's new labels to `kept-labels.csv`, where they outlive the records, which the next run replaces."""
+    if not records.facts.new_labels:
         return
+    names, given = distinct_names(records.facts.labels.class_names), {}
+    for image, label in records.facts.new_labels.items():
+        true, ruled_out = (" | ".join(names[at] for at in classes) for classes in (label.labels, label.ruled_out))
+        cell = true or (NEITHER if ruled_out else CANNOT_TELL)
+        given[image] = {"label": as_text(cell), "answers": as_text(ruled_out)}
+    kept = LabelList.read(path) if path.exists() else LabelList()
     ids = dict(zip(map(short_hash, records.image_hashes), records.ids, strict=True))
-    kept = [row for _, row in (read_filled(path) if path.exists() else []) if row["image_sha256"] not in said]
-    for image, label in said.items():
-        given, ruled_out = (" | ".join(names[at] for at in classes) for classes in (label.labels, label.ruled_out))
-        cells = ids.get(image, ""), given or (NEITHER if ruled_out else CANNOT_TELL), ruled_out, image
-        kept.append(dict(zip(COLUMNS, map(as_text, cells), strict=True)))
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writeheader()
-        writer.writerows(kept)
+    known = {row["image_sha256"] for row in kept.rows}
+    new: list[Cells] = [{"id": as_text(ids.get(each, "")), "image_sha256": each} for each in given if each not in known]
+    kept.write(path, [row | given.get(row["image_sha256"], {}) for row in (*kept.rows, *new)])

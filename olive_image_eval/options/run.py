@@ -1,17 +1,29 @@
-"""How a run reads, scores and stores, and all options of `compare` together."""
+"""The options for scoring a run and storing it, and the classes that combine them into those of each command."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_cache_path
 from pydantic import BeforeValidator, Field, model_validator
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import Options, PathText, as_list, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 from olive_image_eval.options.task import TaskOptions
+
+
+def is_on(switch: object) -> bool:
+    """Return whether an environment variable, or an option that has not been parsed yet, is set to yes."""
+    return str(switch or "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def is_ci() -> bool:
+    """Return whether this is a CI job, going by the environment variable `CI`."""
+    return is_on(os.environ.get("CI"))
 
 
 def _parse_count_or_share(value: object) -> str:
@@ -22,6 +34,8 @@ def _parse_count_or_share(value: object) -> str:
 
 
 class PreprocessOptions(Options):
+    """How an image becomes a tensor, and what happens to an image that cannot be read."""
+
     preprocess: PathText | None = Field(
         None, description="A preset, an op string, a Hub model id or a model folder. Default: imagenet."
     )
@@ -33,6 +47,8 @@ class PreprocessOptions(Options):
 
 
 class ReferenceOptions(Options):
+    """Where the reference is fed or read differently from the candidates."""
+
     reference_preprocess: PathText | None = Field(
         None, description="The reference's preprocessing, where it is meant to differ from the candidates'."
     )
@@ -40,11 +56,15 @@ class ReferenceOptions(Options):
 
 
 class CalibrationOptions(Options):
+    """The images that a model was calibrated on, or is to be calibrated on."""
+
     calibration: PathText | None = Field(None, description="The calibration images, in any form that --data takes.")
     calibration_split: str | None = Field(None, description="Their split; on its own, a split of --data.")
 
 
 class RunOptions(Options):
+    """How much of the selection is scored, where, and against which model of a stored run."""
+
     half: Literal["search", "verdict"] | None = Field(
         None, description="Use one of two disjoint halves of the images: tune on one, and judge on the other."
     )
@@ -57,6 +77,8 @@ class RunOptions(Options):
 
 
 class CacheOptions(Options):
+    """Where predictions are cached between runs, and how large that cache may grow."""
+
     cache_dir: PathText | None = Field(
         None, description="The prediction cache. Default: $OLIVE_IMAGE_EVAL_CACHE, else the user's cache folder."
     )
@@ -70,6 +92,8 @@ class CacheOptions(Options):
 
 
 class LabellingOptions(Options):
+    """The labels that people gave to the images on which the models differ."""
+
     new_labels: Annotated[list[PathText], BeforeValidator(as_list)] = Field(
         [], description="A filled-in to-label.csv, or an output folder that has kept some. Implies --label-changes."
     )
@@ -86,22 +110,32 @@ class PictureOptions(Options):
     thumbnails: bool = Field(False, description="Keep pictures in the output folder even where CI is set.")
     no_thumbnails: bool = Field(False, description="Keep pictures out of the output folder, for private data.")
 
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Refuse both flags from a user. Our own copies of the options may add `no_thumbnails`, which then wins."""
+        options = super().parse(values)
+        if options.thumbnails and options.no_thumbnails:
+            raise EvalError("--thumbnails and --no-thumbnails contradict each other. Give only one of them.")
+        return options
+
     def keeps_pictures(self) -> bool:
         """Return whether pictures are kept. CI jobs upload their output, so there they must be asked for."""
         is_asked_for = self.thumbnails or getattr(self, "label_changes", False)
-        return not self.no_thumbnails and (is_asked_for or not os.environ.get("CI"))
+        return not self.no_thumbnails and (is_asked_for or not is_ci())
 
 
 class OutputOptions(PictureOptions):
+    """What the output folder holds besides the records and the reports."""
+
     csv: bool = Field(False, description="Also write predictions.csv, with a row per model and image.")
 
 
 class ImageOptions(TaskOptions, ReferenceOptions, PreprocessOptions, LabelOptions, SelectionOptions, SourceOptions):
-    """All that decides which tensors and labels the models meet."""
+    """The options that decide which tensors the models get, and which labels their answers are held against."""
 
 
 class ReportOptions(LabellingOptions, OutputOptions, Limits):
-    """All that can be changed without inference."""
+    """The options of `report`, which are those that can change without running a model again."""
 
 
 class MeasureOptions(
@@ -114,7 +148,7 @@ class MeasureOptions(
     CalibrationOptions,
     ImageOptions,
 ):
-    """All that decides the records."""
+    """The options that decide what the records of a run hold."""
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:
@@ -130,6 +164,8 @@ class CompareOptions(ReportOptions, MeasureOptions):
 
 
 class EvaluatorOptions(CompareOptions):
+    """The arguments of the Olive evaluator: the options of `compare`, with its data and its reference."""
+
     data: PathText = Field(description="The images to judge on, as --data takes them.")
     reference: PathText | None = Field(
         None, description="A float ONNX model or a stored run. Default: the first ONNX model of the workflow."

@@ -11,20 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.api.console import announce
-from olive_image_eval.api.output import LENT_LOCK, fresh_output, read_report, withdraw_verdict
+from olive_image_eval.api.output import fresh_output, read_report, withdraw_verdict
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
+from olive_image_eval.options.run import is_on
 from olive_image_eval.plugin.olive_cache import configure_cache
 from olive_image_eval.plugin.olive_engine import explaining_olive_errors, run_olive
 from olive_image_eval.plugin.olive_internals import LAUNCHED_OUTPUT_DIR, OliveRun, environment
 from olive_image_eval.plugin.publishing import NO_WINNER, publish, publish_history, require_judged, staging_folder
 from olive_image_eval.plugin.validation import require_hub_access, validate_workflow
+from olive_image_eval.store.folder import LENT_LOCK
 from olive_image_eval.workflow.file import (
     Workflow,
     engine_setting,
     read_workflow,
     report_folder,
     set_engine_setting,
+    values_named,
     withdrawing_on_error,
     working_folder,
 )
@@ -63,19 +66,20 @@ def run_workflow(workflow: str | Path | Workflow, *, package_config: PackageConf
 def launch(workflow: Workflow, file: Path, package_config: PackageConfig = None) -> Report:
     """Run the workflow that was read from `file`, print the verdict, and return the report. It changes `workflow`."""
     written = engine_setting(workflow, "output_dir") or "."
+    pictures = {"no_thumbnails": any(map(is_on, values_named("no_thumbnails", workflow)))}
     if isinstance(package_config, str | Path):
         package_config = Path(package_config).absolute()
     with _ONE_RUN_AT_A_TIME:
         try:
             working = working_folder(workflow, file)
         except EvalError:
-            with fresh_output(report_folder(file.parent / written)):
+            with fresh_output(report_folder(file.parent / written), pictures):
                 raise
         output_dir = (working / written).absolute()
         folder = report_folder(output_dir)
         # The evaluator reads these, also in the subprocess of a PythonEnvironment target.
         variables = {LAUNCHED_OUTPUT_DIR: str(output_dir), LENT_LOCK: str(folder.resolve()), "OLIVE_CACHE_DIR": None}
-        with chdir(working), fresh_output(folder), environment(variables):
+        with chdir(working), fresh_output(folder, pictures), environment(variables):
             run = validate_workflow(workflow, file)
             try:
                 report = _run_and_publish(workflow, run, package_config)

@@ -1,10 +1,14 @@
+"""Which files a run writes, replaces and leaves alone."""
+
 import json
+import subprocess
+import sys
 
 import pytest
 
 from olive_image_eval import EvalError, compare, rejudge
 from olive_image_eval.api.models import named
-from olive_image_eval.store.records_file import read_records
+from olive_image_eval.store.folder import MANIFEST_FILE
 from tests.scripted import QUICK, make_world, rows, save_model
 
 FILES = ["junit.xml", "predictions.parquet", "report.html", "report.json", "report.md"]
@@ -19,6 +23,14 @@ def world(tmp_path):
 
 def verdict(folder):
     return json.loads((folder / "report.json").read_text())["verdict"]
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def run_again(world, **options):
+    return compare(world.reference, world.candidate, data=world.data, out=world.out, **QUICK, **options)
 
 
 def test_the_records_have_the_promised_columns(world):
@@ -41,7 +53,7 @@ def test_a_failed_run_withdraws_the_verdict_and_loses_nothing(world, mistake):
     assert rows(world.out / ".previous") == before
 
     compare(world.reference, world.candidate, data=world.data, out=world.out, **QUICK)
-    assert sorted(path.name for path in world.out.iterdir()) == FILES
+    assert names_in(world.out) == [MANIFEST_FILE, *FILES]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -61,18 +73,55 @@ def test_files_added_to_our_folder_are_not_lost(world):
     with pytest.raises(EvalError, match=r"junit\.xml is not from"):
         rejudge(world.out)
     assert (world.out / "predictions.csv").read_text() == "mine"
+    assert ((world.out / "junit.xml").read_text(), verdict(world.out)) == ("<testsuites name='pytest'/>", "error")
+
+
+@pytest.mark.parametrize("name", [*FILES, "predictions.csv"])
+def test_a_file_of_ours_that_was_edited_is_set_aside(world, name):
+    edited = (world.out / name).read_bytes() + b"\nApproved."
+    (world.out / name).write_bytes(edited)
+    for _ in range(2):
+        assert run_again(world, min_accuracy="100%", rule="point").verdict == verdict(world.out) == "fail"
+    assert [path.read_bytes() for path in world.out.glob("*.edited-*")] == [edited]
+
+
+def test_a_copy_without_hidden_files_is_still_ours(world):
+    """That is how GitHub Actions uploads a folder."""
+    (world.out / MANIFEST_FILE).unlink()
+    run_again(world)
+    assert names_in(world.out) == [MANIFEST_FILE, *FILES]
+
+
+def test_records_can_be_moved_back_from_previous(world):
+    with pytest.raises(EvalError):
+        run_again(world, max_drop="much")
+    (world.out / ".previous/predictions.parquet").rename(world.out / "predictions.parquet")
+    assert rejudge(world.out).verdict == "pass"
+
+
+def test_what_a_killed_run_left_half_written_is_removed(world):
+    (world.out / ".report.html.0123abcd.tmp").write_text("half")
+    run_again(world)
+    assert names_in(world.out) == [MANIFEST_FILE, *FILES]
+
+
+@pytest.mark.heavy
+def test_records_are_written_and_read_without_pandas(world):
+    script = (
+        "import sys, pathlib, olive_image_eval.store.records_file as store\n"
+        "run = pathlib.Path(sys.argv[1])\n"
+        "store.write_records(store.read_records(run), run / 'copy.parquet')\n"
+        "assert not store.holds_pictures(run / 'copy.parquet')\n"
+        "store.copy_without_pictures(run / 'copy.parquet', run / 'bare.parquet')\n"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, world.out], check=True)
 
 
 def test_an_output_folder_among_the_classes_is_no_class(world):
     for _ in range(2):
         report = compare(world.reference, world.candidate, data=world.data, out=world.data / "0-report", **QUICK)
         assert (report.reference.top1, len(report.run.labels.mapping)) == (1, 8)
-
-
-def test_thumbnails_can_be_removed_afterwards(world):
-    assert len(read_records(world.out).thumbnails) == 2
-    rejudge(world.out, no_thumbnails=True)
-    assert read_records(world.out).thumbnails == {}
 
 
 def test_out_is_a_file(world):
@@ -96,6 +145,7 @@ def test_damaged_records_are_an_error(world):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(EvalError, match="damaged"):
         rejudge(world.out)
+    assert run_again(world, max_drop="20%").verdict == rejudge(world.out).verdict == "pass"
 
 
 def test_models_get_unique_names(tmp_path):

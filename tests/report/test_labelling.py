@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 from olive_image_eval.api.compare import compare
 from olive_image_eval.api.rejudge import rejudge
 from olive_image_eval.cli.main import app
-from olive_image_eval.labelling.questions import render_label_page, write_to_label
+from olive_image_eval.labelling.label_list import COLUMNS, LabelList
+from olive_image_eval.labelling.questions import questions, render_label_page
 from olive_image_eval.text import visible
 from tests.report.runs import HOSTILE, build
 from tests.scripted import CLASSES, QUICK, make_world
@@ -108,16 +109,18 @@ def test_nothing_tells_which_answer_is_whose():
     assert "int8" not in page
 
 
-def test_the_page_saves_the_file_that_we_write_and_names_stay_text(visit):
+def test_the_page_saves_the_file_that_we_write_and_names_stay_text(visit, tmp_path):
     records = build([(8, 0)], labelled=False)
     records.facts.labels.class_names[:] = [f"{HOSTILE[label % 8]}</script>{label}" for label in range(20)]
     records.ids[:8] = HOSTILE
-    page, file = visit(records, range(8)), io.StringIO(newline="")
-    write_to_label(records, range(8), file)
-    assert saved(page) == file.getvalue().encode("utf-8-sig")
+    page, file = visit(records, range(8)), tmp_path / "to-label.csv"
+    LabelList().write(file, [dict(zip(COLUMNS, each.cells(), strict=True)) for each in questions(records, range(8))])
+    assert saved(page) == file.read_bytes()
     assert page.locator("#name").text_content() == visible(HOSTILE[0])
     assert all("</script>" in answer for answer in offered(page))
-    assert not any(cell.startswith(("=", "@")) for row in csv.reader(io.StringIO(file.getvalue())) for cell in row)
+    assert not any(
+        cell.startswith(("=", "@")) for row in csv.reader(io.StringIO(file.read_text("utf-8-sig"))) for cell in row
+    )
 
 
 def test_without_a_picture_the_name_shows_and_without_rows_nothing_is_asked(visit):

@@ -35,7 +35,7 @@ def ready_tensors(photos: list[bytes], file: Path) -> Path:
     return file
 
 
-class _Reader(CalibrationDataReader):
+class _CalibrationTensors(CalibrationDataReader):
     def __init__(self, tensors):
         self._feeds = ({"x": tensor[None]} for tensor in tensors)
 
@@ -62,7 +62,9 @@ def tiny_pair(tensors: Path, folder: Path) -> list[str]:
     )
     models = [str(folder / "tiny.onnx"), str(folder / "tiny-int8.onnx")]
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), models[0])
-    quantize_static(*models, _Reader(np.load(tensors, mmap_mode="r")[:16]), activation_type=QuantType.QUInt8)
+    quantize_static(
+        *models, _CalibrationTensors(np.load(tensors, mmap_mode="r")[:16]), activation_type=QuantType.QUInt8
+    )
     return models
 
 

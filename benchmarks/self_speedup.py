@@ -17,7 +17,8 @@ from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 from olive_image_eval.runners.onnx.machine import describe_environment
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target
-from olive_image_eval.runners.onnx.timing import time_comparison
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.timing import time_models
 
 
 def main():
@@ -38,7 +39,7 @@ def main():
     results = []
     for run in range(1, given.runs + 1):
         start = time.perf_counter()
-        found = speedup(*time_comparison(model, target, [model], target, images, options, threads=given.threads))
+        found = speedup(*time_models([OnnxModel(model, target)] * 2, [images] * 2, options, given.threads))
         print(
             f"{run:3}  {found.estimate:.3f} ({found.low:.3f} to {found.high:.3f})  {time.perf_counter() - start:.1f} s"
         )

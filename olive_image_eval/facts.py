@@ -3,12 +3,13 @@
 Output folders must open in every later release: add fields with defaults, and never rename or remove one.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from olive_image_eval.findings import Finding
+from olive_image_eval.findings import Finding, without_repeats
 
 CPU = "CPUExecutionProvider"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
@@ -17,12 +18,12 @@ WrittenLimits = dict[str, str | bool | float | list[str] | dict[str, float]]
 
 
 def is_heavy(operator: str) -> bool:
-    """Matched as parts of a name, to cover the fused and integer forms, such as QLinearConv and MatMulNBits."""
+    """Return whether an operator does most of a model's work. Fused and integer forms, such as QLinearConv, count."""
     return any(part in operator for part in HEAVY_OPERATORS)
 
 
 class Facts(BaseModel):
-    """Read as attributes or, like the JSON that it becomes, by key."""
+    """The base of all stored facts. They are read as attributes or, like the JSON that they become, by key."""
 
     model_config = ConfigDict(
         populate_by_name=True, serialize_by_alias=True, use_attribute_docstrings=True, defer_build=True
@@ -46,9 +47,9 @@ class Placement(Facts):
     simulated: bool = False
     """The device was simulated on the CPU: its answers count, its timing does not."""
     nodes: dict[str, int]
-    """Nodes per provider."""
+    """The number of nodes that each provider took."""
     fallback_ops: dict[str, int] = {}
-    """Nodes per operator that were left to the CPU provider."""
+    """The number of nodes of each operator that were left to the CPU provider."""
     provider_options: dict[str, str] = {}
     session_options: dict[str, str] = {}
     hardware: dict[str, str] = {}
@@ -58,7 +59,7 @@ class Placement(Facts):
 
 
 class Timing(Facts):
-    """Raw latencies. Block i of every model of a run was measured in the same round, so blocks are paired."""
+    """The raw latencies of one model. Block i of every model of a run is from the same round, so they are paired."""
 
     provider: str
     device: str | None = None
@@ -67,7 +68,7 @@ class Timing(Facts):
     startup_ms: float
     blocks_ms: list[list[float]]
     elsewhere: bool = False
-    """Measured apart from the other models of the run, so that no speed-up can be taken from it."""
+    """It was measured apart from the other models of the run, so no speed-up can be taken from it."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ class Output:
 
     name: str
     shape: tuple[int, ...] | None
-    """For one image. None if it has no row of numbers for each image."""
+    """The shape for one image. It is None if it has no row of numbers for each image."""
     dtype: str
-    """As NumPy names it, after any dequantization."""
+    """The type, as NumPy names it, after any dequantization."""
     activation: Literal["softmax", "sigmoid"] | None = None
     """The last thing that the graph does to it."""
     ranked: bool = False
@@ -88,35 +89,39 @@ class Output:
 
 
 class PreprocessFacts(Facts):
+    """The preprocessing of a run or of one model: its op string, and where that came from."""
+
     ops: str
     origin: str
     assumed: bool = False
     fingerprint: str
-    """Over the op string and the files that it reads."""
+    """A hash of the op string and the files that it reads."""
     custom_ops: bool = False
     """It runs code of the user's, which the fingerprint cannot cover, so nothing that it feeds is cached."""
 
 
 class ModelFacts(Facts):
+    """What a run knows about one model."""
+
     name: str
     path: str
     sha256: str
-    """Covers the external weights too."""
+    """The hash of the model, with its external weights."""
     size_bytes: int | None
     """Null for a model that ran elsewhere, unless its size was recorded."""
     quantized: bool
     quantized_share: float | None = None
     """The share of its weights, counted by element, that is quantized. Null where that cannot be read."""
     batch_size: int
-    """Images per inference while scoring."""
+    """The number of images per inference while scoring."""
     placement: Placement
     timing: Timing | None = None
     cached: int = 0
-    """Predictions that came from the cache."""
+    """The number of predictions that came from the cache."""
     explain_command: str | None = None
     """For a candidate that `explain` can take: the command, ready to paste."""
     given_as: str | None = None
-    """What names it in a command. Null for a Python object."""
+    """The path that names it in a command. Null for a Python object."""
     scheme: Literal["static", "dynamic", "weight-only", "float16"] | None = None
     per_channel: bool = False
     """How a candidate was made smaller, as far as its graph tells."""
@@ -125,28 +130,32 @@ class ModelFacts(Facts):
     further_outputs: list[Output] = []
     """The other outputs that the task read."""
     preprocess: PreprocessFacts | None = None
-    """Where it is not the run's."""
+    """Its own preprocessing, if that is not the run's."""
 
 
 class SkippedImage(Facts):
+    """An image that could not be read or preprocessed, and that `--skip-invalid` left out for every model."""
+
     id: str
     reason: str
     label: int | None = None
 
 
 class DataFacts(Facts):
+    """Which images a run was given, chose and scored."""
+
     source: str
     given_as: str | None = None
     """What `--data` was. Null for a Python object."""
     split: str | None = None
     available: int
-    """Images in the split."""
+    """The number of images in the split."""
     selected: int
-    """Images in the selection, over all parts."""
+    """The number of images in the selection, over all parts."""
     selection_sha256: str
-    """Over the ids and labels of the selection, so that parts can tell that they belong together."""
+    """A hash of the ids and labels of the selection, so that parts can tell that they belong together."""
     sha256: str
-    """Over the content of the images that were scored, in any order."""
+    """A hash of the content of the images that were scored, in any order."""
     seed: int
     seeded_pixels: bool = False
     """The preprocessing is random, so the seed changes answers."""
@@ -155,15 +164,18 @@ class DataFacts(Facts):
     skipped: list[SkippedImage] = []
     skip_invalid: str | None = None
     calibration_overlap: int = 0
+    """The number of judged images that also served for calibration. Only runs of earlier releases have any."""
     probes: int = 0
-    """The last so many records are of classes and slices that an early stop had hardly seen. Only guards use them."""
+    """The number of last records that an early stop added for barely seen classes and slices. Only guards use them."""
     unscored: list[tuple[str | None, int | str, int]] = []
     """After an early stop: a column and value, or null and a class, with the number of its images that were left."""
     slice_values: dict[str, list[str]] = {}
-    """Those of the selection, for each column that was sliced by."""
+    """The values that the selected images have in each column of `--slice-by`."""
 
 
 class LabelFacts(Facts):
+    """How the data's labels correspond to the model's classes."""
+
     origin: str
     """How the data's labels were mapped to the model's outputs, in words."""
     matched_by: Literal["name", "user", "assumption"] | None = None
@@ -180,6 +192,8 @@ class LabelFacts(Facts):
 
 
 class Environment(Facts):
+    """The machine that scored the images, and the versions of the libraries that can change an answer."""
+
     platform: str
     cpu: str
     cpu_features: list[str]
@@ -226,16 +240,20 @@ class NewLabel(Facts):
 
 
 class TaskFacts(Facts):
+    """The task of a run, with its settings."""
+
     name: str = "classification"
     settings: dict[str, Any] = {}
     """All that decides its records, besides the outputs and the classes."""
 
 
 class RunFacts(Facts):
+    """All that a run observed besides its predictions."""
+
     id: str
     started: str
     models: list[ModelFacts]
-    """The reference first."""
+    """The models, of which the first is the reference."""
     data: DataFacts
     labels: LabelFacts
     task: TaskFacts = Field(default_factory=TaskFacts)
@@ -251,7 +269,7 @@ class RunFacts(Facts):
     seconds: dict[str, float] = {}
     """Where the time of the scoring went, summed over threads."""
     new_labels: dict[str, NewLabel] = {}
-    """From `--new-labels`, by the `image_sha256` of to-label.csv."""
+    """The labels from `--new-labels`, by the `image_sha256` of to-label.csv."""
     command: str | None = None
     """A command that repeats the run, where its models and data are files."""
     early_stop: bool = False
@@ -260,9 +278,19 @@ class RunFacts(Facts):
     """What was found out while the run was planned and scored. The gate adds its own in the report."""
     trials: list[TuneTrial] = []
     tuned: dict[str, Any] = {}
-    """What `tune` was given, but for the limits. Only it fills these two."""
+    """The options that `tune` was given, except the limits. Like `trials`, it is empty for other commands."""
     layers: list[Layer] = []
     """The layers that `explain` found, the worst first."""
+
+    def with_model(self, place: int, **changes: Any) -> Self:
+        """Return a copy in which some facts of `models[place]` are changed."""
+        return self.replace(
+            models=[*self.models[:place], self.models[place].replace(**changes), *self.models[place + 1 :]]
+        )
+
+    def with_findings(self, findings: Iterable[Finding]) -> Self:
+        """Return a copy with these findings after its own, and each message only once."""
+        return self.replace(findings=without_repeats([*self.findings, *findings]))
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,6 +1,7 @@
 """Rules of the architecture that import-linter cannot check."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import olive_image_eval
@@ -23,6 +24,33 @@ def test_no_code_outside_the_tasks_compares_with_the_name_of_a_task():
         and any(isinstance(each, ast.Constant) and each.value in TASKS for each in ast.walk(node))
     ]
     assert found == []
+
+
+def test_no_code_outside_the_runners_asks_for_the_kind_of_a_model():
+    classes = [node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    kinds = {node.name for node in classes if "Model" in map(ast.unparse, node.bases)} | {"ModelFile"}
+    assert {"OnnxModel", "PythonModel", "StoredRun", "PrecomputedOutputs", "RawFolder"} < kinds
+    found = [
+        f"{path}:{node.lineno}"
+        for path, tree in TREES.items()
+        if path.parts[0] != "runners"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.MatchClass | ast.Compare)
+        or (isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"))
+        if any(isinstance(each, ast.Name) and each.id in kinds for each in ast.walk(node))
+    ]
+    assert found == []
+
+
+def test_no_class_name_is_defined_twice():
+    names = Counter(
+        node.name
+        for path, tree in TREES.items()
+        if path.parts[0] in ("api", "engine", "facts.py", "kit", "options", "plugin", "runners")
+        for node in tree.body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_gate_changes_none_of_its_inputs():

@@ -8,10 +8,10 @@ from benchmarks.contenders.stand_in import BATCH_SIZE, MODELS, StandInDevice
 from olive_image_eval.api.measure import measure
 from olive_image_eval.facts import Output, Placement
 from olive_image_eval.options.run import MeasureOptions
-from olive_image_eval.runners.base import Identity, Opened
+from olive_image_eval.runners.base import Identity, Model, Opened
 
 
-class StandInModel:
+class StandInModel(Model):
     identity = Identity("stand-in", "")
     opened = Opened(
         (Output("scores", (1000,), "float32"),), BATCH_SIZE, Placement(provider="stand-in", device="gpu", nodes={})
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     options = MeasureOptions(preprocess=given.preprocess, threads=given.threads, no_latency=True, no_cache=True)
     models = {str(number): StandInModel(device) for number in range(MODELS)}
     # Some libraries are imported on first use.
-    measure(models, given.folder, options.model_copy(update={"max_samples": 1}), None)
+    measure(models, given.folder, options.replace(max_samples=1), None)
     start = time.perf_counter()
     records = measure(models, given.folder, options, None)
     print(json.dumps({"seconds": time.perf_counter() - start, "images": len(records.ids), **records.facts.seconds}))

@@ -1,4 +1,4 @@
-"""Commands that a report offers for pasting."""
+"""Spells out the commands that a report offers for pasting."""
 
 import os
 import shlex
@@ -14,15 +14,17 @@ from olive_image_eval.options.run import CompareOptions
 
 
 def pasteable(words: list[str], options: Mapping[str, Any]) -> str:
+    """Return an `olive-image-eval` command with these words and options, quoted for this system's shell."""
     return " ".join(filter(None, [_joined(["olive-image-eval", *words]), flags(options)]))
 
 
 def flags(options: Mapping[str, Any]) -> str:
+    """Return the options as the flags of a command, quoted for this system's shell."""
     return _joined([word for name, value in options.items() for word in _flags(name, value)])
 
 
 def repeating(run: RunFacts) -> str | None:
-    """The command that judges the same models on the same images again."""
+    """Return the command that judges the same models on the same images again, or None for Python objects."""
     models = [model.given_as for model in run.models if model.given_as]
     if len(models) < len(run.models) or run.data.given_as is None:
         return None
@@ -33,7 +35,7 @@ def repeating(run: RunFacts) -> str | None:
 
 
 def judging_again(run: RunFacts, folder: Path, new_labels: Sequence[Path] = ()) -> str:
-    """The command that ends the run's work under its present limits. For `tune` that includes publishing."""
+    """Return the command that finishes the run under its present limits. For `tune` that includes publishing."""
     if not run.tuned:
         return pasteable(["report", str(folder)], {"new_labels": list(new_labels)})
     options = {name: value for name, value in run.tuned.items() if value is not None} | run.limits
@@ -42,6 +44,7 @@ def judging_again(run: RunFacts, folder: Path, new_labels: Sequence[Path] = ()) 
 
 
 def invocation() -> str:
+    """Return the command that started this process."""
     return _joined([Path(sys.argv[0]).name, *sys.argv[1:]])
 
 

@@ -1,4 +1,4 @@
-"""`export`: the device kit."""
+"""`export` writes a device kit: preprocessed inputs, and a script that runs a model on them."""
 
 import os
 import shutil
@@ -14,11 +14,11 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.kit.write import PARTS, write_kit
 from olive_image_eval.options.kit import ExportOptions
 from olive_image_eval.options.run import MeasureOptions
-from olive_image_eval.runners.elsewhere.manifest import INPUTS, MANIFEST, Manifest, is_kit, read_manifest
-from olive_image_eval.runners.elsewhere.raw_outputs import is_raw_folder
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.precomputed.manifest import INPUTS, MANIFEST, Manifest, is_kit, read_manifest
+from olive_image_eval.runners.precomputed.raw_outputs import is_raw_folder
 
 
 def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLike[str], **options: Any) -> Manifest:
@@ -29,7 +29,7 @@ def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLik
     parsed, folder = ExportOptions.parse(options), Path(out).expanduser()
     chosen = parsed.model_dump(mode="json", exclude_defaults=True, exclude={"constant_inputs"})
     constants = read_npz(parsed.constant_inputs) if parsed.constant_inputs else {}
-    opened = OnnxModel(inspect_model(Path(model)), constants=constants)
+    opened = OnnxModel(inspect_model(Path(model)).with_constants(constants))
     if not is_kit(folder) and (taken := [name for name in PARTS if (folder / name).exists()]):
         raise EvalError(f"{folder / taken[0]} is not from a kit and would be overwritten. Use another folder.")
     images = choose_images(data, MeasureOptions.parse(chosen))

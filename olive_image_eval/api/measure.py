@@ -1,29 +1,27 @@
-"""`measure`: from models and data to records. Every door's inference goes through here."""
+"""`measure` turns models and data into records. The inference of every entry point goes through it."""
 
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
-from olive_image_eval.api.elsewhere import match_outputs, with_kit_preprocessing
 from olive_image_eval.api.gate import gate
-from olive_image_eval.api.models import Given, load_models
+from olive_image_eval.api.models import load_models
 from olive_image_eval.diagnose.opaque import can_explain
-from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
+from olive_image_eval.engine.images import Images, choose_images
 from olive_image_eval.engine.plan import with_constant_inputs
 from olive_image_eval.engine.run import Progress, run_models
-from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import ModelFacts
+from olive_image_eval.findings import Finding
 from olive_image_eval.labelling.new_labels import add_new_labels
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CalibrationOptions, ImageOptions, MeasureOptions
 from olive_image_eval.records import Records
 from olive_image_eval.runners.base import Model
-from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
-from olive_image_eval.runners.onnx.providers import reference_target
-from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.kinds import Given, load_model, name_in_commands
 
 
 def measure(
@@ -35,104 +33,73 @@ def measure(
     images: Images | None = None,
     calibration_hashes: Collection[bytes] = (),
 ) -> Records:
-    """Score the models, by name. The first of several is the reference.
+    """Score the models, which are given by name. The first of several is the reference.
 
     `limits` are those that the records will be gated on, if any: what cannot be measured is refused before inference,
-    and a run may stop early. `images` replaces the selection that `options` would make of `data`.
+    and a run may stop early. `images` replaces the selection that `options` would make of `data`. Images whose content
+    has one of the `calibration_hashes` are left out.
     """
     models = load_models(given, options)
-    options = _inheriting(with_kit_preprocessing(models.values(), options), next(iter(models.values())))
-    images = images or choose_images(data, options)
-    models = with_constant_inputs(match_outputs(models, images, options), images, options)
-    stored = [model for model in models.values() if isinstance(model, StoredRun)]
-    for name in (*(model.identity.path for model in models.values()), images.source.description):
+    for place, model in reversed(list(enumerate(models.values()))):
+        if options.preprocess is None:
+            options = options.replace(**model.lent_options(options, is_first=place == 0))
+    images = (images or choose_images(data, options)).without_calibration(calibration_hashes)
+    models = {name: model.for_images(images, options) for name, model in models.items()}
+    models = with_constant_inputs(models, images, options)
+    listed, findings = list(models.values()), list[Finding]()
+    for name in (*(model.identity.path for model in listed), images.source.description):
         if any("\ud800" <= character <= "\udfff" for character in name):
             raise EvalError(f"The path {name!a} is not UTF-8, so no report could name it. Rename it.")
-    calibrated = {*calibration_hashes}
-    if calibration := open_calibration(data, options):
-        calibrated.update(content_hashes(calibration, range(len(calibration.entries))))
-    notes = []
-    for earlier in stored:
-        images, note = earlier.shared_with(images, limits.slice_by if limits else [])
-        notes += note
+    for model in listed:
+        shared, notes = model.shared_images(images, limits.slice_by if limits else [])
+        images, findings = replace(images, selection=shared) if notes else images, [*findings, *notes]
     with progress_bar("Scoring") as progress:
         records = run_models(models, images, options, limits, progress)
-        if isinstance(baseline := next(iter(models.values())), StoredRun) and len(models) > 1:
-            records.facts.baseline_handicap = _handicap(baseline, records, images, options, progress)
-    records.facts.findings += [*notes, *(note for model in stored for note in model.relabelled(records))]
-    records.facts.data.calibration_overlap = sum(digest.tobytes() in calibrated for digest in records.image_hashes)
+        cost = _cost_of_other_preprocessing(listed[0], records, images, options, progress)
+    findings += [finding for model in listed for finding in model.findings_about(records)]
+    data_name = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    run = records.facts.with_findings(findings)
+    run = run.replace(baseline_handicap=cost, data=run.data.replace(given_as=data_name))
+    for place, each in enumerate(given.values()):
+        advice = _for_the_advice(listed[0], listed[place], data_name, options) if place and limits else {}
+        run = run.with_model(place, given_as=name_in_commands(each), **advice)
+    records = replace(records, facts=run)
     add_new_labels(records, options.new_labels, same_models=False)
-    records.facts.data.given_as = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    for each, model, facts in zip(given.values(), models.values(), records.facts.models, strict=True):
-        facts.given_as = (
-            os.fspath(each)
-            if isinstance(each, str | os.PathLike)
-            else facts.path
-            if isinstance(each, ModelFile)
-            else None
-        )
-        if isinstance(model, OnnxModel) and limits and facts is not records.facts.models[0]:
-            _describe_candidate(facts, model.file, next(iter(models.values())), records.facts.data.given_as, options)
     return records
 
 
-def _inheriting(options: MeasureOptions, reference: Model) -> MeasureOptions:
-    """A stored run lends its preprocessing to a comparison that names none."""
-    if not isinstance(reference, StoredRun) or options.preprocess is not None or reference.preprocess.assumed:
-        return options
-    inherited = {name: reference.then.options.get(name) for name in ("preprocess", "ignore_exif")}
-    return options.model_copy(update={name: value for name, value in inherited.items() if value})
-
-
-def _handicap(
-    baseline: StoredRun, records: Records, images: Images, options: MeasureOptions, progress: Progress
+def _cost_of_other_preprocessing(
+    baseline: Model, records: Records, images: Images, options: MeasureOptions, progress: Progress
 ) -> float:
-    """The accuracy that a baseline may have lost by preprocessing that differs, and was not declared to."""
-    run = records.facts
-    is_same = baseline.preprocess.fingerprint == run.preprocess.fingerprint
-    if is_same or options.reference_preprocess is not None:
+    """Return the accuracy that a stored baseline may have lost by an undeclared difference in preprocessing."""
+    then, (reference, *candidates) = baseline.earlier_facts, records.facts.models
+    if not (then and candidates and reference.preprocess) or options.reference_preprocess is not None:
         return 0
-    # Its model, if that is still there and takes today's input, shows what it could have scored.
+    # If the baseline's model is still there and takes today's input, it shows what it could have scored.
     with suppress(EvalError):
-        if (file := inspect_model(baseline.model.path)).sha256 == baseline.model.sha256:
-            both: dict[str, Model] = {
-                "then": baseline,
-                "today": OnnxModel(file, reference_target(options), options.batch_size),
-            }
-            output = baseline.model.output and baseline.model.output.name
-            quick = options.model_copy(
-                update={"no_latency": True, "no_thumbnails": True, "early_stop": False, "output_name": output}
-            )
-            for today in gate(run_models(both, images, quick, None, progress), None).candidates:
+        model = load_model(then.path, options, is_reference=True)
+        if model.identity.cacheable and model.identity.sha256 == then.sha256:
+            output = then.output and then.output.name
+            quick = options.replace(no_latency=True, no_thumbnails=True, early_stop=False, output_name=output)
+            both = run_models({"then": baseline, "today": model}, images, quick, None, progress)
+            for today in gate(both, None).candidates:
                 if today.drop:
                     return max(0, -today.drop.estimate)
                 if today.agreement is not None:
                     return 1 - today.agreement
-    then = gate(records, None).reference
-    return 1 - ((then and "top1" in then.metrics and then.metrics["top1"].value) or 0)
+    scored = gate(records, None).reference
+    return 1 - ((scored and "top1" in scored.metrics and scored.metrics["top1"].value) or 0)
 
 
-def _describe_candidate(
-    facts: ModelFacts, file: ModelFile, reference: Model, data: str | None, options: MeasureOptions
-) -> None:
-    """What the advice needs, should it fail."""
-    facts.scheme, facts.per_channel = file.scheme, file.per_channel
-    if (
-        data is not None
-        and isinstance(reference, OnnxModel)
-        and can_explain(file)
-        and _takes_same_inputs(reference.file, file)
-    ):
-        names = {*ImageOptions.model_fields, *CalibrationOptions.model_fields, "output_name"} - {
-            "num_parts",
-            "part_index",
-        }
-        same_images = {"data": data, **options.model_dump(include=names, exclude_defaults=True)}
-        facts.explain_command = pasteable(
-            ["explain", reference.identity.path, facts.path], {**same_images, "out": "explained"}
-        )
-
-
-def _takes_same_inputs(reference: ModelFile, candidate: ModelFile) -> bool:
-    """`explain` matches the two graphs from their inputs on."""
-    return [each.dtype for each in reference.inputs] == [each.dtype for each in candidate.inputs]
+def _for_the_advice(reference: Model, candidate: Model, data: str | None, options: MeasureOptions) -> dict[str, Any]:
+    """Return the facts that the next steps need if the candidate fails: how it is quantized, and how to explain it."""
+    original, file = reference.onnx_file, candidate.onnx_file
+    facts: dict[str, Any] = {"scheme": file.scheme, "per_channel": file.per_channel} if file else {}
+    if data is None or not (original and file and can_explain(file)):
+        return facts
+    # `explain` matches the two graphs from their inputs on.
+    if [each.dtype for each in original.inputs] != [each.dtype for each in file.inputs]:
+        return facts
+    names = {*ImageOptions.model_fields, *CalibrationOptions.model_fields, "output_name"} - {"num_parts", "part_index"}
+    flags = {"data": data, **options.model_dump(include=names, exclude_defaults=True), "out": "explained"}
+    return facts | {"explain_command": pasteable(["explain", str(original.path), str(file.path)], flags)}

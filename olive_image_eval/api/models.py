@@ -1,44 +1,36 @@
-"""From what users name as a model to something that can run."""
+"""Names the models that a user gives, and loads them."""
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from olive_image_eval import codes
-from olive_image_eval.api.elsewhere import require_ran_as_asked
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.output import holds_report, read_report
-from olive_image_eval.engine.stored_run import StoredRun
 from olive_image_eval.errors import EvalError, some, suggest
+from olive_image_eval.facts import Placement
+from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Model
-from olive_image_eval.runners.elsewhere.npz_outputs import is_npz, read_npz_outputs
-from olive_image_eval.runners.elsewhere.raw_outputs import is_raw_folder, open_raw_folder
+from olive_image_eval.runners.kinds import Given, load_model
 from olive_image_eval.runners.npz import read_npz
-from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
-from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
-from olive_image_eval.runners.onnx.runner import OnnxModel
-from olive_image_eval.runners.python import PythonModel, name_of
+from olive_image_eval.runners.onnx.provider_table import short_name, table_row
+from olive_image_eval.runners.python import name_of
+from olive_image_eval.runners.stored_run import StoredRun
 from olive_image_eval.store.records_file import names_a_run, read_records
 
 PathLike = str | os.PathLike[str]
 Named = PathLike | Callable[..., Any]
 """A model as users name it."""
-Given = Named | ModelFile | Model
-"""A model as a door hands it over."""
 
-OUTPUT_READERS: tuple[tuple[Callable[[Path], bool], Callable[[Path], Model]], ...] = (
-    (is_npz, read_npz_outputs),
-    (is_raw_folder, open_raw_folder),
-)
-"""What recognises a kind of stored outputs, and what reads it. Any other path is a stored run or an ONNX model."""
+_OF_CANDIDATES = ("provider", "device", "provider_options", "session_options", "provider_library")
+_OF_REFERENCE = ("reference_provider", "reference_provider_options")
 
 
 def named(listed: Sequence[Named]) -> dict[str, Given]:
-    """Each model is named by its file, with as much of its path as tells it from the others."""
+    """Return the models by name. A name is the file's, with as much of its path as tells it from the others."""
     parts = list(map(_name_parts, listed))
     models: dict[str, Given] = {}
     for number, (model, own) in enumerate(zip(listed, parts, strict=True), 1):
@@ -58,45 +50,53 @@ def _name_parts(model: Named) -> tuple[str, ...]:
 
 
 def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, Model]:
-    """The first of several is the reference."""
+    """Return the models by name, not yet opened. The first of several is the reference."""
     models = {}
-    for number, (name, each) in enumerate(given.items()):
-        is_reference = number == 0 and len(given) > 1
-        model = _load(each, options, is_reference=is_reference)
-        require_ran_as_asked(name, model, options, is_reference=is_reference)
-        models[f"baseline {model.model.name}" if is_reference and isinstance(model, StoredRun) else name] = model
-    if options.baseline_model and not isinstance(next(iter(models.values())), StoredRun):
+    for place, (name, each) in enumerate(given.items()):
+        is_reference = place == 0 and len(given) > 1
+        model = load_model(each, options, (names_a_run, _stored_run), is_reference=is_reference)
+        if model.recorded_placement:
+            _require_ran_as_asked(name, model.recorded_placement, options, is_reference=is_reference)
+        models[f"baseline {model.earlier_facts.name}" if is_reference and model.earlier_facts else name] = model
+    if options.baseline_model and not next(iter(models.values())).earlier_run:
         raise EvalError("--baseline-model needs a stored run as the reference.")
-    local = [model.file for model in models.values() if isinstance(model, OnnxModel)]
-    if options.constant_inputs and local and not any(file.constants for file in local):
-        inputs = some(dict.fromkeys(each.name for file in local for each in file.inputs))
-        raise EvalError(f"--constant-inputs: no array of {options.constant_inputs} is named as an input is: {inputs}.")
+    if not options.constant_inputs or not (inputs := [name for each in models.values() for name in each.input_shapes]):
+        return models
+    arrays = read_npz(options.constant_inputs)
+    models = {name: model.with_constants(arrays) for name, model in models.items()}
+    if not any(model.constants for model in models.values()):
+        names = some(dict.fromkeys(inputs))
+        raise EvalError(f"--constant-inputs: no array of {options.constant_inputs} is named as an input is: {names}.")
     return models
 
 
-def _load(given: Given, options: MeasureOptions, *, is_reference: bool) -> Model:
-    if callable(given):
-        return PythonModel(given, options.batch_size)
-    if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        for recognises, read in OUTPUT_READERS:
-            if recognises(path):
-                return read(path)
-        if names_a_run(path):
-            return _stored_run(path, options.baseline_model if is_reference else None, is_reference=is_reference)
-        given = inspect_model(path)
-    if isinstance(given, ModelFile):
-        # --device is the candidates', who may have run elsewhere, on a provider that was not named.
-        target = (
-            reference_target(options.model_copy(update={"device": None})) if is_reference else candidate_target(options)
-        )
-        return OnnxModel(
-            given, target, options.batch_size, read_npz(options.constant_inputs) if options.constant_inputs else {}
-        )
-    return given
+def _require_ran_as_asked(name: str, placement: Placement, options: MeasureOptions, *, is_reference: bool) -> None:
+    """Refuse a provider or device that the model did not run on, since the report would seem to vouch for it."""
+    for option in _OF_REFERENCE if is_reference else _OF_CANDIDATES:
+        asked = getattr(options, option)
+        if option not in options.model_fields_set or not asked:
+            continue
+        recorded = getattr(placement, option.removeprefix("reference_"), None) if placement.observed else None
+        if recorded is None:
+            raise EvalError(
+                f"{flag(option)} cannot be checked: {name} ran elsewhere, and that was not recorded. Drop it."
+            )
+        if not _agrees(asked, recorded):
+            raise EvalError(
+                f"{flag(option)} is {asked}, but {name} ran with {recorded}. Run it again, or drop the flag."
+            )
 
 
-def _stored_run(folder: Path, name: str | None, *, is_reference: bool) -> StoredRun:
+def _agrees(asked: str | dict[str, str], recorded: str | dict[str, str]) -> bool:
+    if isinstance(asked, dict):
+        return isinstance(recorded, dict) and asked.items() <= recorded.items()
+    row = table_row(asked)
+    return short_name(str(recorded)) in (short_name(asked), row and short_name(row.name))
+
+
+def _stored_run(folder: Path, options: MeasureOptions, is_reference: bool) -> Model:
+    """Load a model of an output folder. It is done here, above the runners, because a baseline's verdict is needed."""
+    name = options.baseline_model if is_reference else None
     records = read_records(folder)
     run, names = records.facts, [model.name for model in records.facts.models]
     if len(records.ids) + len(run.data.skipped) < run.data.selected:
@@ -115,9 +115,5 @@ def _stored_run(folder: Path, name: str | None, *, is_reference: bool) -> Stored
             f"The run in {folder} ended with the verdict {verdict}, so {names[-1]} is no standard to hold others "
             f"to. To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
         )
-    stored = StoredRun(folder, records, names.index(name or names[-1]))
-    if verdict == "inconclusive":
-        stored.opened = replace(
-            stored.opened, findings=(codes.BASELINE_INCONCLUSIVE(f"Its own run in {folder} was inconclusive."),)
-        )
-    return stored
+    notes = [codes.BASELINE_INCONCLUSIVE(f"Its own run in {folder} was inconclusive.")] * (verdict == "inconclusive")
+    return StoredRun(folder, records, names.index(name or names[-1]), notes, is_reference=is_reference)

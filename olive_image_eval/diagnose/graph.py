@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.onnx.providers import CPU
+from olive_image_eval.facts import CPU
 from olive_image_eval.runners.onnx.session import ort_errors
 from olive_image_eval.runners.onnx.session_options import build_session_options
 

@@ -1,1 +1,1 @@
-"""The run: from models and a source to records."""
+"""Plans a run and scores it, from models and images to records."""

@@ -20,6 +20,7 @@ import numpy as np
 
 from olive_image_eval.data.batching import batches
 from olive_image_eval.records import Predictions, packed, unpacked
+from olive_image_eval.runners.remembered import REMEMBERED_FILES
 
 _FILES = "predictions-*.sqlite"
 _SECONDS_BETWEEN_SAVES = 1.0
@@ -32,15 +33,16 @@ _NOT_DAMAGE = {
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_READONLY,
 }
-"""After these the entries are still good. After any other fault the file is started anew."""
+"""After these faults the entries are still good. After any other fault the file is started anew."""
 
 
 def cache_size(folder: Path) -> int:
+    """Return the number of bytes that our files in the cache folder take."""
     return sum(stat.st_size for stat in _files(folder).values())
 
 
 def trim_cache(folder: Path, most_bytes: float) -> None:
-    """Keep the files used last, as many as fit. Files that are not ours are left alone."""
+    """Delete the cache's files that were unused longest, until the rest fit. Files of others are left alone."""
     total = 0
     for path, stat in sorted(_files(folder).items(), key=lambda file: -file[1].st_mtime):
         total += max(1, stat.st_size)
@@ -51,17 +53,20 @@ def trim_cache(folder: Path, most_bytes: float) -> None:
 
 def _files(folder: Path) -> dict[Path, os.stat_result]:
     files = {}
-    for path in folder.glob(_FILES):
+    for path in chain(folder.glob(_FILES), folder.glob(REMEMBERED_FILES)):
         with suppress(FileNotFoundError):  # Another run may be trimming.
             files[path] = path.stat()
     return files
 
 
 class PredictionCache:
-    """A cache only saves time, so no fault of it ends a run: it switches itself off and sets `problem`."""
+    """The cached records of one model under one set of conditions.
+
+    A cache only saves time, so none of its faults ends a run: it switches itself off and sets `problem`.
+    """
 
     def __init__(self, folder: Path, conditions: dict[str, object], record: np.dtype[Any]) -> None:
-        """`conditions` is everything but the image that can change a prediction."""
+        """Open or create the file. `conditions` is everything but the image that can change a prediction."""
         self._record = record
         self._key = hashlib.sha256(json.dumps([conditions, str(record)], sort_keys=True).encode()).digest()
         self._path = folder / _FILES.replace("*", self._key.hex()[:32])
@@ -81,7 +86,7 @@ class PredictionCache:
         self._path.touch()
 
     def get(self, image_hashes: Sequence[bytes]) -> tuple[list[int], Predictions]:
-        """The places in `image_hashes` that have a sound entry, and their records."""
+        """Return the places in `image_hashes` that have an undamaged entry, and their records."""
         entries = {}
         for some in batches(image_hashes, _HASHES_PER_QUERY):
             entries.update(self._entries(some))
@@ -93,13 +98,14 @@ class PredictionCache:
         return list(found), unpacked(list(found.values()), self._record)
 
     def put(self, image_hashes: Sequence[bytes], records: Predictions) -> None:
-        """For one thread only, while any may `get`."""
+        """Add the records of some images. Only one thread may call it, while any may call `get`."""
         for image, entry in zip(image_hashes, packed(records, self._record), strict=True):
             self._unsaved.append((image, self._sealed(image, entry)))
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._save()
 
     def close(self) -> None:
+        """Save what is still unsaved, and close the file."""
         self._save()
         if self._database:
             self._database.close()

@@ -1,23 +1,31 @@
-"""Gathers scored shards into the columns of the records, leaving invalid images out for every model alike."""
+"""Gathers scored shards into the records of a run, leaving an invalid image out for every model alike."""
 
+import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.engine.plan import Plan
-from olive_image_eval.engine.shards import Shard
+from olive_image_eval.engine.scorer import Shard
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
+from olive_image_eval.facts import RunFacts
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
+
+_SECONDS_BETWEEN_PROGRESS = 0.1
+"""Drawing the progress bar takes the thread that reads the images longer than reading a shard does."""
 
 
 class Collector:
-    def __init__(self, plan: Plan, most: int, *, pictures: bool) -> None:
-        """`most` images can come."""
-        task, labels, self._columns = plan.task, plan.labels, plan.columns
-        models = len(task.run.models)
-        self._plan, self._task, self._labels = plan, task, labels
+    """Holds the records of the images that were scored so far, and reports the progress."""
+
+    def __init__(self, plan: Plan, most: int, progress: Callable[[int, int], None], *, pictures: bool) -> None:
+        """`most` is the number of images that can come, and `pictures` says whether thumbnails are kept."""
+        task, models = plan.task, len(plan.run.models)
+        self._plan, self._progress, self._told_at = plan, progress, -math.inf
         self._thumbnails = ThumbnailChooser(task) if pictures else None
         self._ids: list[str] = []
         self._positions = np.empty(most, np.intp)
@@ -25,16 +33,17 @@ class Collector:
         self._predictions = np.empty((models, most), task.record)
         self._targets = np.empty(most, task.target) if task.target else None
         self._cached: NDArray[np.int64] = np.zeros(models, np.int64)
-        self.skipped = SkippedImages(task.run.data.skip_invalid, task.run.data.selected)
+        self.skipped = SkippedImages(plan.run.data.skip_invalid, plan.run.data.selected)
 
     def __len__(self) -> int:
         return len(self._ids)
 
-    def add(self, shard: Shard, places: range) -> None:
-        for place in places:
-            if place in shard.invalid:
-                label = int(self._labels[shard.positions[place], 0])
-                self.skipped.add(shard.ids[place], shard.invalid[place], None if label == NO_CLASS else label)
+    def add(self, shard: Shard, places: range | None = None) -> None:
+        """Append the images at some places of a scored shard, or all of them."""
+        places = places or range(len(shard.ids))
+        for place in filter(shard.invalid.__contains__, places):
+            label = int(self._plan.labels[shard.positions[place], 0])
+            self.skipped.add(shard.ids[place], shard.invalid[place], None if label == NO_CLASS else label)
         valid = [place for place in places if place not in shard.invalid]
         rows = slice(len(self), len(self) + len(valid))
         self._ids += [shard.ids[place] for place in valid]
@@ -43,26 +52,31 @@ class Collector:
         self._predictions[:, rows] = shard.predictions[:, valid]
         self._cached += shard.cached[:, valid].sum(axis=1)
         if self._targets is not None and valid:
-            self._targets[rows] = self._plan.setup.targets(self._plan.space, self._positions[rows].tolist())
+            self._targets[rows] = self._plan.read_targets(self._positions[rows].tolist())
         if self._thumbnails and valid:
-            self._thumbnails.offer(self.since(rows.start), [shard.images[place] for place in valid])
+            self._thumbnails.offer(self.records(self._plan.run, rows.start), [shard.images[place] for place in valid])
+        if time.monotonic() - self._told_at > _SECONDS_BETWEEN_PROGRESS:
+            self._told_at = time.monotonic()
+            self._progress(len(self) + len(self.skipped.images), len(self._positions))
 
-    def since(self, row: int) -> Records:
-        """Return the records from that row on, without pictures."""
-        rows = slice(row, len(self))
+    def records(self, run: RunFacts, since: int = 0) -> Records:
+        """Return the records from the row `since` on, with these facts and without pictures."""
+        rows = slice(since, len(self))
         return Records(
-            self._task.run,
+            run,
             self._ids[rows],
             self._hashes[rows],
-            self._labels[self._positions[rows]],
+            self._plan.labels[self._positions[rows]],
             list(self._predictions[:, rows]),
-            columns={name: values[self._positions[rows]] for name, values in self._columns.items()},
+            columns={name: values[self._positions[rows]] for name, values in self._plan.columns.items()},
             targets=None if self._targets is None else self._targets[rows],
         )
 
-    def finish(self) -> Records:
-        records = replace(self.since(0), thumbnails=self._thumbnails.by_id() if self._thumbnails else {})
-        records.facts.data.sha256, records.facts.data.skipped = data_sha256(records.image_hashes), self.skipped.images
-        for model, cached in zip(records.facts.models, self._cached.tolist(), strict=True):
-            model.cached = cached
-        return with_few_thumbnails(records)
+    def finish(self, run: RunFacts) -> Records:
+        """Return all records with their thumbnails, and with facts that say what was scored, skipped and cached."""
+        run = run.replace(
+            data=run.data.replace(sha256=data_sha256(self._hashes[: len(self)]), skipped=self.skipped.images),
+            models=[each.replace(cached=count) for each, count in zip(run.models, self._cached.tolist(), strict=True)],
+        )
+        thumbnails = self._thumbnails.by_id() if self._thumbnails else {}
+        return with_few_thumbnails(replace(self.records(run), thumbnails=thumbnails))

@@ -21,27 +21,28 @@ from olive_image_eval.preprocess.chain import Prepared
 Transform = Callable[[ImageData], Prepared]
 
 CROWD = 4
-"""So many threads that decode at once begin to wait for each other."""
+"""When this many threads decode at once, they begin to wait for each other."""
 CROWD_BESIDE_DEVICE = 2
-"""Where a device does the inference, the cores do little but decode, and even two get in each other's way."""
+"""Beside an accelerator the cores do little but decode, and even two threads get in each other's way."""
 CROWDED_SECONDS = 1.0
-"""For each thread. After so long in a crowd, workers are likely to repay their start."""
+"""Once each thread has decoded this long among that many, worker processes are likely to repay their start."""
 _PIPE_BYTES = 2**20
 _LOST = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
 class ImageDecoder:
-    """Several threads may call it at once."""
+    """Applies a transform to images. Several threads may call it at once."""
 
     def __init__(self, transform: Transform, *, portable: bool, crowd: int = CROWD) -> None:
         """`portable` says that a copy of the transform in another process does the same."""
         self._transform, self._portable, self._crowd = transform, portable, crowd
         self._lock = threading.Lock()
         self._callers, self._crowded_seconds = 0, 0.0
-        self._workers: list[_Worker] = []
-        self._idle: list[_Worker] = []
+        self._workers: list[_DecodingProcess] = []
+        self._idle: list[_DecodingProcess] = []
 
     def decode(self, images: Sequence[ImageData]) -> list[Prepared | InvalidImageError]:
+        """Return each image preprocessed, or the error that makes it invalid."""
         start = time.perf_counter()
         with self._lock:
             self._callers += 1
@@ -59,6 +60,7 @@ class ImageDecoder:
                 self._crowded_seconds += crowded * (time.perf_counter() - start) / self._crowd
 
     def close(self) -> None:
+        """End the worker processes."""
         while self._workers:
             self._workers.pop().stop()
 
@@ -68,7 +70,7 @@ class ImageDecoder:
         except InvalidImageError as error:
             return error
 
-    def _in_worker(self, worker: "_Worker", images: Sequence[ImageData]) -> list[Prepared | None]:
+    def _in_worker(self, worker: "_DecodingProcess", images: Sequence[ImageData]) -> list[Prepared | None]:
         try:
             made = worker.decode(images)
         except _LOST:
@@ -83,15 +85,16 @@ class ImageDecoder:
                 self._idle.append(worker)
 
         with suppress(OSError):  # Without room for another process, the threads go on.
-            worker = _Worker()
+            worker = _DecodingProcess()
             self._workers.append(worker)
             threading.Thread(target=prepare, daemon=True).start()
 
 
-class _Worker:
+class _DecodingProcess:
     """A process that runs `_serve`, and ends with its pipes even if the run is killed.
 
-    Pipes are read without Python's lock. Shared memory would save a copy, but Docker allows only 64 MB of it.
+    A library's pool sends all results through one pipe and one thread, and loky's took over 10% more CPU time for each
+    photo. Shared memory would save a copy, but Docker allows only 64 MB of it.
     """
 
     def __init__(self) -> None:
@@ -112,7 +115,7 @@ class _Worker:
                 fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def learn(self, transform: Transform) -> None:
-        """Returns when the worker is ready."""
+        """Send the transform, and return when the worker is ready."""
         import cloudpickle
 
         _send(cloudpickle.dumps(transform), self._requests)

@@ -1,18 +1,17 @@
-"""Scoring with `--early-stop`: in a seeded order, until every candidate's verdict is settled."""
+"""Scores with `--early-stop`: in a seeded order, until every candidate's verdict is settled."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate, islice, pairwise
 
 from olive_image_eval import codes
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.engine.collector import Collector
-from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.plan import Plan
-from olive_image_eval.engine.shards import Feed
+from olive_image_eval.engine.shards import ShardStream
 from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.coverage import NOTHING, kind_of, more_to_see
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.result import worst
@@ -22,54 +21,48 @@ from olive_image_eval.records import NO_CLASS, is_labelled
 from olive_image_eval.tasks.judge import Judge
 
 IMAGES_BETWEEN_LOOKS = 25
-"""Looks fall on fixed counts, so that neither batch size nor workers can change where a run stops."""
+"""The verdict is looked at after fixed counts, so that neither batch size nor workers can change where a run stops."""
 
 
-@dataclass
 class EarlyStop:
-    plan: Plan
-    images: Images
-    limits: Limits
-    feed: Feed
-    collector: Collector
-    advance: Callable[[], None]
+    """Scores images into the collector until the verdict is settled."""
 
-    def __post_init__(self) -> None:
-        task, models = self.plan.task, len(self.plan.task.run.models)
-        labelled = bool(is_labelled(self.plan.labels[self.images.selection]).any())
-        self._rates = task.judge.rate_limits(self.limits, paired=models > 1, labelled=labelled)
+    def __init__(self, plan: Plan, limits: Limits, stream: ShardStream, collector: Collector) -> None:
+        self.plan, self.limits, self.stream, self.collector, self._run = plan, limits, stream, collector, plan.run
+        models, labelled = len(plan.run.models), bool(is_labelled(plan.labels[plan.images.selection]).any())
+        self._rates = plan.task.judge.rate_limits(limits, paired=models > 1, labelled=labelled)
         if not self._rates:
             raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
         if models > 1 and not labelled:
-            task.run.findings.append(
-                codes.EARLY_STOP_WITHOUT_LABELS(
-                    "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
-                )
-            )
+            message = "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
+            self._run = plan.run.with_findings([codes.EARLY_STOP_WITHOUT_LABELS(message)])
         self._counts = {model: dict.fromkeys(self._rates, NOTHING) for model in range(1, models) or [0]}
         self._counted = self._next_full_look = 0
 
-    def score(self) -> None:
-        """What follows the stop is left out, as if it had never been read."""
-        pictures = self._pictures()
-        order = [position for copies in pictures for position in copies]
-        looks = set(islice(accumulate(map(len, pictures)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
+    def score(self) -> RunFacts:
+        """Score until the stop, and return the run's facts. What was read beyond the stop is left out."""
+        groups = self._groups()
+        order = [position for members in groups for position in members]
+        looks = set(islice(accumulate(map(len, groups)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
         done = self._sample(order, looks)
         if done < len(order):
             self._probe(order[done:])
         self.collector.skipped.require_tolerable(len(self.collector) + len(self.collector.skipped.images))
+        return self._run
 
-    def _pictures(self) -> list[list[int]]:
-        """The copies of each picture, in a seeded order in which having many does not bring one forward."""
-        copies: dict[bytes | int, list[int]] = defaultdict(list)
-        for position in self.images.selection:
-            copies[self.images.hashes.get(position, position)].append(position)
-        by_first = {positions[0]: positions for positions in copies.values()}
-        return [by_first[first] for first in seeded_order(list(by_first), self.images.seed)]
+    def _groups(self) -> list[list[int]]:
+        """Return the images that belong together, in a seeded order in which a large group does not come sooner."""
+        images = self.plan.images
+        groups, members = images.groups, defaultdict(list)
+        for position in images.selection:
+            members[groups.get(position, position)].append(position)
+        by_first = {positions[0]: positions for positions in members.values()}
+        return [by_first[first] for first in seeded_order(list(by_first), images.seed)]
 
     def _sample(self, order: list[int], looks: set[int]) -> int:
+        """Score in this order, look at the verdict after each count in `looks`, and return how many were scored."""
         done = 0
-        with closing(self.feed.shards(order)) as shards:
+        with closing(self.stream.shards(order)) as shards:
             for shard in shards:
                 cuts = [place for place in range(1, len(shard.ids)) if done + place in looks]
                 for start, end in pairwise([0, *cuts, len(shard.ids)]):
@@ -77,14 +70,14 @@ class EarlyStop:
                     done += end - start
                     if done in looks and self._rates_are_settled() and self._all_is_settled(order, done):
                         return done
-                self.advance()
         return done
 
     def _judges(self, since: int = 0) -> dict[int, Judge]:
-        task, records = self.plan.task, self.collector.since(since)
+        task, records = self.plan.task, self.collector.records(self._run, since)
         records = replace(records, predictions=task.with_threshold(records.predictions))
         return {
-            model: task.judge(task.run, Evidence.of(records, model, self.limits), self.limits) for model in self._counts
+            model: task.judge(self._run, Evidence.of(records, model, self.limits), self.limits)
+            for model in self._counts
         }
 
     def _rates_are_settled(self) -> bool:
@@ -125,8 +118,8 @@ class EarlyStop:
         return members
 
     def _probe(self, rest: list[int]) -> None:
-        """Before a pass, see a few images of every class and slice, and more where those are lost."""
-        data, sampled = self.plan.task.run.data, len(self.collector)
+        """Before a pass, score a few images of every class and slice, and more where the candidate loses those."""
+        sampled = len(self.collector)
         while True:
             members, wanted = self._members(rest), set[int]()
             for judge in (each for model, each in self._judges().items() if model and model in self._passing):
@@ -135,11 +128,11 @@ class EarlyStop:
                 for key, positions in members.items():
                     wanted.update(positions[: more_to_see(key, seen.get(key, NOTHING), len(positions), self.limits)])
             if not wanted:
-                data.unscored = [(*key, len(positions)) for key, positions in members.items()]
+                unscored = [(*key, len(positions)) for key, positions in members.items()]
+                self._run = self._run.replace(data=self._run.data.replace(unscored=unscored))
                 return
-            with closing(self.feed.shards(sorted(wanted))) as shards:
+            with closing(self.stream.shards(sorted(wanted))) as shards:
                 for shard in shards:
-                    self.collector.add(shard, range(len(shard.ids)))
-                    self.advance()
+                    self.collector.add(shard)
             rest = [position for position in rest if position not in wanted]
-            data.probes = len(self.collector) - sampled
+            self._run = self._run.replace(data=self._run.data.replace(probes=len(self.collector) - sampled))

@@ -1,17 +1,17 @@
-"""Joining the parts of one run, which separate jobs scored."""
+"""Joins the parts of one run, which separate jobs scored."""
 
 from pathlib import Path
 
 import numpy as np
 
 from olive_image_eval import codes
-from olive_image_eval.engine.conditions import conditions, difference
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.engine.thumbnails import with_few_thumbnails
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.findings import without_repeats
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
+from olive_image_eval.runners.conditions import conditions, difference
 
 
 def _shared_by_parts(run: RunFacts) -> dict[str, object]:
@@ -28,6 +28,7 @@ def _shared_by_parts(run: RunFacts) -> dict[str, object]:
 
 
 def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
+    """Return the records of the whole run, given each part with its folder. Every part must be there once."""
     _require_one_whole_run(parts)
     ordered = sorted((part for _, part in parts), key=lambda part: part.facts.data.part_index)
     hashes = np.concatenate([part.image_hashes for part in ordered])
@@ -63,25 +64,23 @@ def _require_one_whole_run(parts: list[tuple[Path, Records]]) -> None:
 
 
 def _merged_facts(runs: list[RunFacts], sha256: str) -> RunFacts:
-    facts = runs[0].model_copy(deep=True)
-    skipped = SkippedImages(facts.data.skip_invalid, facts.data.selected)
+    first = runs[0]
+    skipped = SkippedImages(first.data.skip_invalid, first.data.selected)
     for image in (image for run in runs for image in run.data.skipped):
         skipped.add(image.id, image.reason, image.label)
-    facts.data.skipped = skipped.images
-    facts.data.num_parts = 1
-    facts.data.sha256 = sha256
-    facts.data.calibration_overlap = sum(run.data.calibration_overlap for run in runs)
-    facts.new_labels = {image: label for run in runs for image, label in run.new_labels.items()}
-    facts.baseline_handicap = max(run.baseline_handicap for run in runs)
-    facts.seconds = {what: sum(run.seconds.get(what, 0) for run in runs) for what in facts.seconds}
-    facts.options.pop("num_parts", None)
-    for index, model in enumerate(facts.models):
-        model.cached = sum(run.models[index].cached for run in runs)
-    facts.findings = without_repeats([finding for run in runs for finding in run.findings])
-    if any(run.environment.cpu_features != facts.environment.cpu_features for run in runs):
-        facts.findings.append(
-            codes.PARTS_ON_DIFFERENT_CPUS(
-                "The parts ran on different kinds of CPU, on which an int8 model can answer differently."
-            )
-        )
-    return facts
+    overlap = sum(run.data.calibration_overlap for run in runs)
+    findings = [finding for run in runs for finding in run.findings]
+    if any(run.environment.cpu_features != first.environment.cpu_features for run in runs):
+        message = "The parts ran on different kinds of CPU, on which an int8 model can answer differently."
+        findings.append(codes.PARTS_ON_DIFFERENT_CPUS(message))
+    return first.replace(
+        data=first.data.replace(skipped=skipped.images, num_parts=1, sha256=sha256, calibration_overlap=overlap),
+        models=[
+            each.replace(cached=sum(run.models[at].cached for run in runs)) for at, each in enumerate(first.models)
+        ],
+        new_labels={image: label for run in runs for image, label in run.new_labels.items()},
+        baseline_handicap=max(run.baseline_handicap for run in runs),
+        seconds={what: sum(run.seconds.get(what, 0) for run in runs) for what in first.seconds},
+        options={name: value for name, value in first.options.items() if name != "num_parts"},
+        findings=without_repeats(findings),
+    )

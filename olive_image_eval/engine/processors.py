@@ -1,4 +1,4 @@
-"""What does the work of a run: the cores, and each accelerator. Each takes its tasks from one queue, in order."""
+"""The queues of a run's work: one for the CPU's cores, and one for each accelerator."""
 
 import threading
 import time
@@ -9,15 +9,17 @@ from typing import TypeVar
 R = TypeVar("R")
 
 BATCHES_ON_DEVICE = 3
-"""One is computed while the next is copied to the device and a third is stacked."""
+"""One batch is computed while the next is copied to the device and a third is stacked."""
 
 
 class Processor:
+    """A queue whose tasks are started in order, a few at a time, and timed."""
+
     def __init__(self, tasks_at_once: int) -> None:
         self._threads = ThreadPoolExecutor(tasks_at_once)
 
     def submit(self, task: Callable[[], R]) -> Future[tuple[R, float]]:
-        """The task's result, and the seconds that it kept this processor busy."""
+        """Queue a task. The future gives its result, and the seconds that it kept this processor busy."""
 
         def timed() -> tuple[R, float]:
             start = time.perf_counter()
@@ -26,6 +28,7 @@ class Processor:
         return self._threads.submit(timed)
 
     def close(self) -> None:
+        """Drop the tasks that have not started, and wait for the others."""
         self._threads.shutdown(cancel_futures=True)
 
     def _busy_since(self, start: float) -> float:
@@ -33,7 +36,7 @@ class Processor:
 
 
 class Accelerator(Processor):
-    """Its tasks overlap and wait for each other, so each second counts once: for the task that ends next."""
+    """The queue of a GPU or NPU. Its tasks overlap, so each second is counted once, for the task that ends next."""
 
     def __init__(self) -> None:
         super().__init__(BATCHES_ON_DEVICE)

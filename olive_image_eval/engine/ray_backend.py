@@ -1,7 +1,6 @@
-"""Scoring on a Ray cluster: each actor holds a `Scorer`, and the driver sends it images."""
+"""Scores on a Ray cluster: each worker holds a `Scorer`, and the driver sends it images."""
 
 import logging
-import os
 import queue
 import tempfile
 from contextlib import ExitStack
@@ -9,42 +8,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval.engine.conditions import device_conditions, difference
-from olive_image_eval.engine.scorer import SHARDS_AT_DEVICE, Answers, Job, Scorer, Setup, Work
+from olive_image_eval.engine.scorer import SHARDS_AT_DEVICE, Decoding, Feed, Scorer, Shard
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Timing
+from olive_image_eval.facts import Environment, Timing
 from olive_image_eval.installs import needing
-from olive_image_eval.options.run import RunOptions
+from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.options.runtime import LatencyOptions
-from olive_image_eval.runners.base import Model
-from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.base import Model, Opened
+from olive_image_eval.runners.conditions import device_conditions, difference
 
 _SECONDS_TO_START = 300
 _CPUS_PER_DEVICE = 16
-"""That decode for one accelerator, where its node has them."""
+"""The most CPUs that decode for one accelerator, if its node has so many."""
 
 
-class _Worker:
-    """The actor. It gets the models' bytes through Ray, so no disk need be shared."""
+class _RayWorker:
+    """The actor. It gets the models' files through Ray, so no disk need be shared."""
 
-    def open(self, job: Job, files: list[dict[str, bytes]]) -> Setup:
+    def open(
+        self, models: list[Model], feeds: list[Feed], threads: int | None, files: list[dict[str, bytes]]
+    ) -> tuple[list[Opened], Environment]:
         self._folder = tempfile.TemporaryDirectory()
-        entrants = list(job.entrants)
-        for number, (entrant, contents) in enumerate(zip(entrants, files, strict=True)):
-            folder = Path(self._folder.name, str(number))
+        folders = [Path(self._folder.name, str(place)) for place in range(len(models))]
+        for folder, contents in zip(folders, files, strict=True):
             for name, content in contents.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)
-            if isinstance(model := entrant.model, OnnxModel):
-                entrants[number] = replace(
-                    entrant, model=replace(model, file=inspect_model(folder / model.file.path.name))
-                )
-        self._scorer = Scorer(replace(job, entrants=entrants))
-        return self._scorer.setup
+        self._scorer = Scorer([each.moved_to(to) for each, to in zip(models, folders, strict=True)], feeds, threads)
+        return self._scorer.opened, self._scorer.environment
 
-    def score(self, work: Work) -> Answers:
-        return self._scorer.score(work)
+    def score(self, shard: Shard, decodings: list[Decoding]) -> Shard:
+        return replace(self._scorer.score(shard, decodings), images=[])  # The driver still has the images.
 
     def time(self, options: LatencyOptions) -> list[Timing | None]:
         return self._scorer.time(options)
@@ -54,7 +48,9 @@ class _Worker:
 
 
 class RayBackend:
-    def __init__(self, job: Job, options: RunOptions) -> None:
+    """The `Backend` on a Ray cluster, which it joins or starts."""
+
+    def __init__(self, models: list[Model], feeds: list[Feed], options: MeasureOptions) -> None:
         with needing("--ray"):
             import ray
         self._ray = ray
@@ -62,14 +58,14 @@ class RayBackend:
             if not ray.is_initialized():
                 self._connect(str(options.ray))
                 stack.callback(ray.shutdown)
-            seats = self._start_workers(job, options.ray_resource)
-            self._alive = set(seats)
+            slots = self._start_workers(options.ray_resource, on_gpu=any(model.needs_gpu for model in models))
+            self._alive = set(slots)
             stack.callback(self._stop_workers)
-            self.setup = self._open_sessions(job)
+            self.opened, self.environment = self._open_models(models, feeds, options.threads)
             self._cleanup = stack.pop_all()
-        self.streams = len(seats)
+        self.streams = len(slots)
         self._free: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for worker in seats:
+        for worker in slots:
             self._free.put(worker)
 
     def _connect(self, address: str) -> None:
@@ -80,9 +76,8 @@ class RayBackend:
         except (ConnectionError, ValueError) as error:
             raise EvalError(f"--ray: cannot reach a cluster at {address} ({error}). Is `ray start` running?") from error
 
-    def _start_workers(self, job: Job, own_resource: str | None) -> list[Any]:
-        """One seat for each shard that a worker can take at a time."""
-        on_gpu = any(isinstance(each.model, OnnxModel) and each.model.target.device == "gpu" for each in job.entrants)
+    def _start_workers(self, own_resource: str | None, *, on_gpu: bool) -> list[Any]:
+        """Start the workers, and return each once for every shard that it can take at a time."""
         resource = own_resource or ("GPU" if on_gpu else "CPU")
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"] and resource in node["Resources"]]
         count = sum(int(node[resource]) for node in nodes)
@@ -91,8 +86,8 @@ class RayBackend:
         cpus_per_unit = min(int(node.get("CPU", 0) // node[resource]) for node in nodes)
         cpus = min(cpus_per_unit, _CPUS_PER_DEVICE)
         streams = max(1, cpus) + (0 if resource == "CPU" else SHARDS_AT_DEVICE)
-        # One more seat than streams, so that the next shard travels while the last is scored.
-        actor = self._ray.remote(_Worker).options(
+        # A worker has one more slot than streams, so that the next shard travels while the last is scored.
+        actor = self._ray.remote(_RayWorker).options(
             num_cpus=cpus,
             num_gpus=int(on_gpu),
             resources={resource: 1} if own_resource else None,
@@ -100,40 +95,41 @@ class RayBackend:
         )
         return [actor.remote() for _ in range(count)] * (streams + 1)
 
-    def _open_sessions(self, job: Job) -> Setup:
-        files = self._ray.put([_contents(entrant.model) for entrant in job.entrants])
-        openings = {worker.open.remote(job, files): worker for worker in self._alive}
+    def _open_models(
+        self, models: list[Model], feeds: list[Feed], threads: int | None
+    ) -> tuple[list[Opened], Environment]:
+        """Open the models on every worker, and return what that showed, which must be the same on all."""
+        files = self._ray.put([model.read_files() for model in models])
+        openings = {worker.open.remote(models, feeds, threads, files): worker for worker in self._alive}
         ready, _ = self._ray.wait(list(openings), num_returns=len(openings), timeout=_SECONDS_TO_START)
         for opening in openings.keys() - ready:
             self._drop(openings[opening])
-        setups = [setup for opening in ready if (setup := self._result(openings[opening], opening))]
-        if not setups:
+        results = [result for opening in ready if (result := self._result(openings[opening], opening))]
+        if not results:
             raise EvalError("--ray: no worker started. Are the nodes free, and is olive-image-eval installed on them?")
-        first: Setup = setups[0]
-        for other in setups:
-            for mine, theirs in zip(first.models, other.models, strict=True):
-                here, there = (
-                    device_conditions(mine.placement, first.environment),
-                    device_conditions(theirs.placement, other.environment),
+        first, *others = (
+            [device_conditions(each.placement, machine) for each in opened] for opened, machine in results
+        )
+        for other in others:
+            if what := next(filter(None, map(difference, first, other)), None):
+                raise EvalError(
+                    f"--ray: the workers differ in {what}, so their answers cannot be mixed. "
+                    "Install the same versions, or choose one kind of node with --ray-resource."
                 )
-                if what := difference(here, there):
-                    raise EvalError(
-                        f"--ray: the workers differ in {what}, so their answers cannot be mixed. "
-                        "Install the same versions, or choose one kind of node with --ray-resource."
-                    )
-        return first
+        return results[0][0], results[0][1]
 
-    def score(self, work: Work) -> Answers:
-        answers: Answers = self._call("score", work)
-        return answers
+    def score(self, shard: Shard, decodings: list[Decoding]) -> Shard:
+        """Score the shard on the next free worker, or on another if that one is lost."""
+        scored: Shard = self._call("score", shard, decodings)
+        return replace(scored, images=shard.images)
 
     def time(self, options: LatencyOptions) -> list[Timing | None]:
-        """All shards are done by now, so the worker and its node are quiet."""
+        """Time the models on one worker. All shards are done by now, so its node is quiet."""
         timings: list[Timing | None] = self._call("time", options)
         return timings
 
     def _call(self, method: str, *arguments: object) -> Any:
-        """Only a call that returns has any effect, so work that is redone after a loss is counted once."""
+        """Call a method on a free worker. Only a call that returns has an effect, so redone work is counted once."""
         while self._alive:
             try:
                 worker = self._free.get(timeout=1)
@@ -149,7 +145,7 @@ class RayBackend:
         raise EvalError("--ray: every worker was lost. Run again; the cache holds what was scored.")
 
     def _result(self, worker: Any, call: Any) -> Any:
-        """None if the worker was lost."""
+        """Return the result of a call, or None if its worker was lost."""
         errors = self._ray.exceptions
         try:
             return self._ray.get(call)
@@ -170,13 +166,5 @@ class RayBackend:
             self._drop(worker)
 
     def close(self) -> None:
+        """Stop the workers, and leave the cluster if this run joined it."""
         self._cleanup.close()
-
-
-def _contents(model: Model) -> dict[str, bytes]:
-    if not isinstance(model, OnnxModel):
-        return {}
-    folder = model.file.path.parent
-    contents = {Path(os.path.relpath(file, folder)).as_posix(): file.read_bytes() for file in model.file.files}
-    model.file.require_unchanged()
-    return contents

@@ -1,12 +1,13 @@
-"""The work on one shard: decode each image once, and run every model that still lacks its record.
+"""Scores one shard of images: decodes each image once, and runs every model that still lacks its record.
 
-The local run calls one `Scorer` from several threads; each Ray actor holds one of its own. The callers only hand out
+A local run calls one `Scorer` from several threads, and each Ray worker holds one of its own. The callers only hand out
 tasks: decoding to the cores, and inference to wherever the model runs. So the cores decode on while a device computes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,14 +22,14 @@ from olive_image_eval.options.runtime import LatencyOptions
 from olive_image_eval.preprocess.chain import Prepared
 from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.records import Predictions
-from olive_image_eval.runners.base import Batch, Model, Opened
-from olive_image_eval.runners.onnx.machine import describe_environment, usable_cpus
-from olive_image_eval.runners.onnx.runner import OnnxModel
-from olive_image_eval.runners.onnx.timing import time_comparison, time_models
+from olive_image_eval.runners.base import ImageBatch, Model, Opened
+from olive_image_eval.runners.onnx.machine import describe_environment
+from olive_image_eval.runners.remembered import LazyRunner, Remembered
+from olive_image_eval.runners.timing import time_models
 from olive_image_eval.tasks.setup import Decoder
 
 SHARDS_AT_DEVICE = 2 * BATCHES_ON_DEVICE
-"""Those that it works on, and as many that wait for it."""
+"""The shards that an accelerator works on, and as many that wait for it."""
 _NOT_DECODED = Prepared([], Geometry((0, 0), (0, 0), lost_at="outputs whose pictures were not decoded"))
 
 
@@ -39,138 +40,122 @@ class Decoding(NamedTuple):
     decode: Decoder
 
 
-@dataclass(frozen=True)
-class Entrant:
-    """A model, and how it is fed. Models with the same preprocessing share one `transform`."""
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """How a model gets its tensors. Models with the same preprocessing share one, and each image is decoded once."""
 
-    model: Model
     transform: Transform
-    examples: Batch
-    portable: bool = False
-    """The transform may be copied to other processes. A user's op is not, as it may keep a state of its own."""
+    examples: ImageBatch
+    """The first few valid images, to open and time the model with."""
+    fingerprint: str | None
+    """It identifies the transform. It is None with a user's op, which is never copied to a process or cached."""
 
 
 @dataclass(frozen=True)
-class Job:
-    entrants: list[Entrant]
-    """The first of several is the reference."""
-    threads: int | None
+class Shard:
+    """Consecutive images of a run, with the records that are known for them. A place is an index into its lists."""
 
-
-@dataclass(frozen=True)
-class Setup:
-    models: list[Opened]
-    environment: Environment
-
-
-@dataclass(frozen=True)
-class Work:
-    ids: Sequence[str]
-    hashes: Sequence[bytes]
-    images: Sequence[ImageData]
-    wanted: NDArray[np.bool_]
+    positions: Sequence[int]
+    """The images' positions in the source."""
+    ids: list[str]
+    images: list[ImageData]
+    hashes: list[bytes]
+    predictions: Predictions
     """Models x images."""
-    decodings: list[Decoding]
+    cached: NDArray[np.bool_]
+    """Models x images: which records came from the cache."""
+    invalid: dict[int, str]
+    """Why an image cannot be used, by its place."""
+    seconds: dict[str | int, float] = field(default_factory=dict)
+    """The time that "reading" and "decoding" took, and that each model took, by its number."""
 
-
-@dataclass
-class Answers:
-    records: dict[int, tuple[list[int], Predictions]] = field(default_factory=dict)
-    """By model: the places in the work that were wanted and valid, and their records."""
-    invalid: dict[int, str] = field(default_factory=dict)
-    """The reason, by place in the work."""
-    decoding_seconds: float = 0
-    model_seconds: dict[int, float] = field(default_factory=dict)
+    def uncached(self, model: int) -> list[int]:
+        """Return the places of the valid images whose records the model has to compute."""
+        return [place for place in np.flatnonzero(~self.cached[model]).tolist() if place not in self.invalid]
 
 
 class Backend(Protocol):
-    """Where shards are scored."""
+    """Where the models are open: in this process, or on a Ray cluster."""
 
-    setup: Setup
+    opened: list[Opened]
+    environment: Environment
     streams: int
     """How many shards it can work on at once."""
 
-    def score(self, work: Work) -> Answers: ...
+    def score(self, shard: Shard, decodings: list[Decoding]) -> Shard:
+        """Return the shard with all records that were not cached, and with the images that failed to decode."""
 
-    def time(self, options: LatencyOptions) -> list[Timing | None]: ...
+    def time(self, options: LatencyOptions) -> list[Timing | None]:
+        """Time the models that can be timed. No shard can be scored after it."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End its threads and processes, and unload the models."""
 
 
 class Scorer:
-    def __init__(self, job: Job) -> None:
-        self._entrants, self._threads = job.entrants, job.threads or usable_cpus()
-        self._runners = [entrant.model.open(entrant.examples) for entrant in job.entrants]
-        self.setup = Setup([runner.opened for runner in self._runners], describe_environment())
-        devices = [_accelerator(opened) for opened in self.setup.models]
+    """The `Backend` in this process."""
+
+    def __init__(self, models: list[Model], feeds: list[Feed], threads: int | None, cache: Path | None = None) -> None:
+        """Open the models, the reference first, except those for which the folder `cache` knows what that shows."""
+        self.environment = describe_environment()
+        self._models, self._feeds, self._threads = models, feeds, threads or self.environment.cpus
+        self._runners = [self._open(model, feed, cache) for model, feed in zip(models, feeds, strict=True)]
+        self.opened = [runner.opened for runner in self._runners]
+        devices = [_accelerator(opened) for opened in self.opened]
         accelerators = {device: Accelerator() for device in devices if device}
         crowd = CROWD_BESIDE_DEVICE if accelerators else CROWD
         self._decoders = {
-            id(each.transform): ImageDecoder(each.transform, portable=each.portable, crowd=crowd)
-            for each in job.entrants
+            feed: ImageDecoder(feed.transform, portable=feed.fingerprint is not None, crowd=crowd) for feed in feeds
         }
         self._cores = Processor(self._threads)
         self._processors = [accelerators[device] if device else self._cores for device in devices]
         self.streams = self._threads + SHARDS_AT_DEVICE * len(accelerators)
 
-    def score(self, work: Work) -> Answers:
-        answers = Answers()
-        tensors, answers.decoding_seconds = self._cores.submit(partial(self._decode, work, answers.invalid)).result()
-        running = {}
-        for model, decoding in enumerate(work.decodings):
-            if places := [each for each in np.flatnonzero(work.wanted[model]).tolist() if each not in answers.invalid]:
-                fed = [tensors.get((id(self._entrants[model].transform), place), _NOT_DECODED) for place in places]
-                ids, hashes = [work.ids[place] for place in places], [work.hashes[place] for place in places]
-                run = partial(
-                    self._runners[model].run, Batch(ids, hashes, [each.tensors for each in fed]), decoding.outputs
-                )
-                running[model] = places, [each.geometry for each in fed], self._processors[model].submit(run)
-        for model, (places, geometry, task) in running.items():
-            outputs, answers.model_seconds[model] = task.result()
-            answers.records[model] = places, work.decodings[model].decode(outputs, geometry)
-        return answers
+    def _open(self, model: Model, feed: Feed, cache: Path | None) -> LazyRunner:
+        remembered = None
+        if cache and feed.fingerprint and (key := model.opening_key):
+            images = [feed.fingerprint, *(digest.hex() for digest in feed.examples.hashes)]
+            remembered = Remembered(cache, Opened, [key, images, self.environment.model_dump()])
+        return LazyRunner(model, feed.examples, remembered)
 
-    def _decode(self, work: Work, invalid: dict[int, str]) -> dict[tuple[int, int], Prepared]:
-        """By transform and place. What fails is entered in `invalid`."""
-        tensors = {}
-        for transform, decoder in self._decoders.items():
-            fed = [
-                id(entrant.transform) == transform and opened.needs_pixels
-                for entrant, opened in zip(self._entrants, self.setup.models, strict=True)
-            ]
-            places = [place for place in np.flatnonzero(work.wanted[fed].any(axis=0)).tolist() if place not in invalid]
-            for place, made in zip(places, decoder.decode([work.images[place] for place in places]), strict=True):
+    def score(self, shard: Shard, decodings: list[Decoding]) -> Shard:
+        """Return the shard with all records that were not cached. Several threads may call it at once."""
+        (prepared, invalid), decoding_seconds = self._cores.submit(partial(self._decode, shard)).result()
+        seconds = {**shard.seconds, "decoding": decoding_seconds}
+        shard = replace(shard, predictions=shard.predictions.copy(), invalid=invalid, seconds=seconds)
+        running = {}
+        for model, decoding in enumerate(decodings):
+            if places := shard.uncached(model):
+                fed = [prepared.get((self._feeds[model], place), _NOT_DECODED) for place in places]
+                ids, hashes = [shard.ids[place] for place in places], [shard.hashes[place] for place in places]
+                batch = ImageBatch(ids, hashes, [each.tensors for each in fed])
+                task = self._processors[model].submit(partial(self._runners[model].run, batch, decoding.outputs))
+                running[model] = places, [each.geometry for each in fed], task
+        for model, (places, geometry, task) in running.items():
+            outputs, seconds[model] = task.result()
+            shard.predictions[model, places] = decodings[model].decode(outputs, geometry)
+        return shard
+
+    def _decode(self, shard: Shard) -> tuple[dict[tuple[Feed, int], Prepared], dict[int, str]]:
+        """Return the images that some model needs, by feed and place, and the reasons of all that are invalid."""
+        prepared, invalid = {}, dict(shard.invalid)
+        for feed, decoder in self._decoders.items():
+            fed = [model for model, its in enumerate(self._feeds) if its is feed and self.opened[model].needs_pixels]
+            places = sorted({place for model in fed for place in shard.uncached(model)} - invalid.keys())
+            for place, made in zip(places, decoder.decode([shard.images[place] for place in places]), strict=True):
                 if isinstance(made, InvalidImageError):
                     invalid[place] = str(made)
                 else:
-                    tensors[transform, place] = made
-        return tensors
+                    prepared[feed, place] = made
+        return prepared, invalid
 
     def time(self, options: LatencyOptions) -> list[Timing | None]:
-        """Ends the scoring: timing opens sessions of its own, and two sets would double the memory."""
+        """Close the scorer and time the models. Timing loads them anew, and two sets would double the memory."""
         self.close()
-        local = {at: each.model for at, each in enumerate(self._entrants) if isinstance(each.model, OnnxModel)}
-        first, *others = local.values()
-        images = self._entrants[max(local)].examples.tensors
-        if 0 in local and others:
-            timings = time_comparison(
-                first.file,
-                first.target,
-                [model.file for model in others],
-                others[0].target,
-                images,
-                options,
-                threads=self._threads,
-                reference_images=self._entrants[0].examples.tensors,
-            )
-        else:
-            timings = time_models(
-                [(each.file, each.target) for each in local.values()], images, options, threads=self._threads
-            )
-        measured = dict(zip(local, timings, strict=True))
-        return [measured.get(at) for at in range(len(self._entrants))]
+        return time_models(self._models, [feed.examples.tensors for feed in self._feeds], options, self._threads)
 
     def close(self) -> None:
+        """End the threads and the decoding processes, and unload the models."""
         for processor in (self._cores, *self._processors):
             processor.close()
         for decoder in self._decoders.values():
@@ -179,7 +164,7 @@ class Scorer:
 
 
 def _accelerator(model: Opened) -> tuple[str, str] | None:
-    """The kind and number of the device that computes the model's answers in this run, unless that is the CPU."""
+    """Return the kind and number of the device that computes the model's answers, or None if that is the CPU."""
     where = model.placement
     if where.device not in ("gpu", "npu") or where.simulated or not model.needs_pixels:
         return None

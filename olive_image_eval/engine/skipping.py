@@ -1,4 +1,4 @@
-"""The policy for images that cannot be read: `--skip-invalid`."""
+"""Applies `--skip-invalid` to the images that cannot be read."""
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import SkippedImage
@@ -6,17 +6,20 @@ from olive_image_eval.options.base import parse_share
 
 
 class SkippedImages:
+    """The invalid images of a run so far, which may not exceed the count or share of `--skip-invalid`."""
+
     def __init__(self, limit: str | None, total: int) -> None:
         self._limit = limit
         self._total = total
         self.images: list[SkippedImage] = []
 
     def add(self, image_id: str, reason: str, label: int | None = None) -> None:
+        """Note an invalid image, and raise if it is one too many."""
         self.images.append(SkippedImage(id=image_id, reason=reason, label=label))
         self.require_tolerable(self._total)
 
     def require_tolerable(self, total: int) -> None:
-        """`total` is how many images were tried, valid or not."""
+        """Raise if too many are invalid among the `total` number of images that were tried."""
         if not self.images:
             return
         last = f"{self.images[-1].id}: {self.images[-1].reason.rstrip('.')}"

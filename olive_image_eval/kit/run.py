@@ -38,11 +38,11 @@ MOST_RUNS_IN_A_ROUND = 500
 
 
 class Refusal(Exception):  # noqa: N818
-    """A cause that the user can cure."""
-
-
-class Target:
     """An error that the user can cure. Its message says how."""
+
+
+class ChosenProvider:
+    """The provider, device and settings that the flags ask for."""
 
     def __init__(self, given: argparse.Namespace) -> None:
         asked = short_name(given.provider)
@@ -211,7 +211,7 @@ def read_raw(name: str, form: dict[str, Any], sha256: str | None = None) -> Any:
     return np.frombuffer(content, np.dtype(form["dtype"]).newbyteorder("<")).reshape(form["shape"])
 
 
-def declared_inputs(model: Path, target: Target) -> list[Any]:
+def declared_inputs(model: Path, target: ChosenProvider) -> list[Any]:
     """Return the model's inputs. They are read on the CPU if possible, so that the device compiles only once."""
     options = ort.SessionOptions()
     options.graph_optimization_level, options.log_severity_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL, 4
@@ -295,7 +295,7 @@ def run(given: argparse.Namespace) -> dict[str, Any]:
         ort.disable_telemetry_events()  # Some Windows builds ignore the variable.
     manifest, content = json.loads((KIT / "manifest.json").read_text(encoding="utf-8")), given.model.read_bytes()
     model = describe_model(given.model, content, manifest["model"])
-    target, inputs, startups = Target(given), Inputs(manifest, model), []
+    target, inputs, startups = ChosenProvider(given), Inputs(manifest, model), []
 
     def timed_open(free_sizes: dict[str, int]) -> Any:
         start = time.perf_counter()

@@ -14,8 +14,11 @@ from numpy.typing import NDArray
 from olive_image_eval.engine.images import Images, content_hashes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
-from olive_image_eval.runners.base import Batch, Tensors
-from olive_image_eval.runners.elsewhere.manifest import (
+from olive_image_eval.runners.base import ImageBatch, Tensors
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.onnx.tensors import Feeder
+from olive_image_eval.runners.precomputed.manifest import (
     FORMAT,
     INPUTS,
     MANIFEST,
@@ -26,9 +29,6 @@ from olive_image_eval.runners.elsewhere.manifest import (
     KitOutput,
     Manifest,
 )
-from olive_image_eval.runners.onnx.provider_table import PROVIDERS
-from olive_image_eval.runners.onnx.runner import OnnxModel
-from olive_image_eval.runners.onnx.tensors import Feeder
 
 PARTS = (INPUTS, "input_list.txt", "providers.json", "run.py", MANIFEST)
 
@@ -104,7 +104,7 @@ def _list_line(image: KitImage, inputs: Sequence[KitInput]) -> str:
     return " ".join(named if len(inputs) > 1 else paths) + "\n"
 
 
-def _described(model: OnnxModel, first: Batch) -> KitModel:
+def _described(model: OnnxModel, first: ImageBatch) -> KitModel:
     file, seen = model.file, {}
     # A model that is compiled for the device, or needs its operators, does not open here.
     with suppress(EvalError):

@@ -9,14 +9,14 @@ from olive_image_eval.options.data import LabelOptions, SelectionOptions, Source
 
 
 class DatasetOptions(SelectionOptions, SourceOptions):
-    """`image_dataset`."""
+    """The parameters of the component `image_dataset`."""
 
     reserved_only: bool = Field(False, description="Give the images that `reserve` sets aside, not the rest.")
     shuffle: bool = Field(False, description="Give the images in a seeded order.")
 
 
 class PreProcessOptions(LabelOptions):
-    """`image_pre_process`."""
+    """The parameters of the component `image_pre_process`."""
 
     input_col: str | None = Field(None, description="The column of images of a `datasets` dataset.")
     label_col: str | None = Field(None, description="Its column of labels.")
@@ -35,7 +35,7 @@ class PreProcessOptions(LabelOptions):
 
 
 class LoaderOptions(Options):
-    """`image_dataloader`."""
+    """The parameters of the component `image_dataloader`."""
 
     batch_size: int = Field(1, ge=1)
     last_batch: Literal["keep", "discard", "rollover"] = "keep"

@@ -1,4 +1,4 @@
-"""Which images are read, and what their labels mean."""
+"""The options that say which images are read, and what their labels mean."""
 
 from typing import Self
 
@@ -8,6 +8,8 @@ from olive_image_eval.options.base import Options, PathText
 
 
 class SourceOptions(Options):
+    """How the data is opened: its split, its columns, and the side files of some formats."""
+
     split: str | None = Field(None, description="The split to read, where the source has several.")
     revision: str | None = Field(None, description="Branch, tag or commit of a Hub dataset.")
     config_name: str | None = Field(None, description="Configuration of a Hub dataset that has several.")
@@ -21,10 +23,13 @@ class SourceOptions(Options):
 
     @property
     def without_labels(self) -> bool:
+        """Whether `--label-column none` asks to ignore the data's labels."""
         return (self.label_column or "").lower() == "none"
 
 
 class SelectionOptions(Options):
+    """Which of the data's images are chosen."""
+
     max_samples: int | None = Field(
         None, ge=1, description="Judge a seeded sample of this size, in proportion to class sizes. Default: all."
     )
@@ -41,6 +46,8 @@ class SelectionOptions(Options):
 
 
 class LabelOptions(Options):
+    """How the data's labels are matched to the model's classes."""
+
     labels: PathText | list[str] | None = Field(None, description="The model's class names, in output order.")
     label_map: PathText | dict[str, int | str] | None = Field(
         None, description="File that maps the data's labels to the model's class names or numbers."

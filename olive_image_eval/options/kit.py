@@ -10,9 +10,11 @@ from olive_image_eval.options.run import PreprocessOptions
 
 
 class KitOptions(Options):
+    """The options that `export` takes besides those that choose and preprocess images."""
+
     half: Literal["search", "verdict"] | None = Field(None, description="Export one of the two halves of the images.")
     constant_inputs: PathText | None = Field(None, description="An .npz file of the model's other inputs, by name.")
 
 
 class ExportOptions(KitOptions, PreprocessOptions, SelectionOptions, SourceOptions):
-    """All that decides a kit's tensors."""
+    """All options of `export`, which together decide a kit's tensors."""

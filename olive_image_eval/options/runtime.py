@@ -1,4 +1,4 @@
-"""Where and how the models run."""
+"""The options that say where the models run, and how they are timed."""
 
 from os import PathLike
 from typing import Annotated
@@ -31,6 +31,8 @@ Device = Annotated[str | None, AfterValidator(_device)]
 
 
 class RuntimeOptions(Options):
+    """The providers, devices and batches that the models run with."""
+
     provider: str = Field("cpu", description="Execution provider of the candidates: cpu, cuda, qnn, or any by name.")
     provider_options: Settings = Field({}, description="Options of that provider, as KEY=VALUE.")
     provider_library: PathText | None = Field(None, description="The library file of that provider, if it is a plugin.")
@@ -44,6 +46,8 @@ class RuntimeOptions(Options):
 
 
 class LatencyOptions(Options):
+    """Whether and how the models are timed."""
+
     no_latency: bool = Field(False, description="Do not time the models.")
     latency_batch_size: int = Field(1, ge=1, description="Images per inference while timing.")
     latency_seconds: float = Field(2.0, gt=0, description="Time to spend on timing each model.")

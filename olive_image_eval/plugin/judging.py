@@ -9,7 +9,6 @@ from olive.model import ONNXModelHandler
 from olive_image_eval import codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.api.models import Given
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
@@ -20,8 +19,8 @@ from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel
 from olive_image_eval.plugin.reference import find_reference
 from olive_image_eval.records import Records
+from olive_image_eval.runners.kinds import Given
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import reference_target
 from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
 from olive_image_eval.runners.onnx.runner import OnnxModel
 from olive_image_eval.workflow.file import values_named
@@ -94,17 +93,15 @@ def measure_ungated(model: Any, options: EvaluatorOptions) -> Report:
     """Measure one model as the reference would be measured, without limits and without writing a report."""
     is_onnx = isinstance(model, ONNXModelHandler)
     given = (
-        OnnxModel(inspect_model(model.model_path), reference_target(options), options.batch_size)
-        if is_onnx
-        else TorchModel(model)
+        OnnxModel.placed(inspect_model(model.model_path), options, is_reference=True) if is_onnx else TorchModel(model)
     )
-    alone = {
-        "preprocess": options.reference_preprocess or options.preprocess,
-        "output_name": options.reference_output_name or options.output_name,
-        "ray": options.ray if is_onnx else None,
+    alone = options.replace(
+        preprocess=options.reference_preprocess or options.preprocess,
+        output_name=options.reference_output_name or options.output_name,
         **dict.fromkeys(("reference_preprocess", "reference_output_name", "baseline_model")),
-    }
-    return gate(measure({"model": given}, options.data, options.model_copy(update=alone), None), None)
+        **dict.fromkeys(() if is_onnx else ("ray", "ray_resource")),
+    )
+    return gate(measure({"model": given}, options.data, alone, None), None)
 
 
 def image_dataset_of(data_config: dict[str, Any]) -> ImageDataset | None:

@@ -12,7 +12,7 @@ from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.base import Batch, Identity, Opened
+from olive_image_eval.runners.base import Identity, ImageBatch, Model, Opened
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import reference_target
@@ -28,7 +28,7 @@ A faithful export is a thousand times closer, and a float16 export is still with
 _ROUNDING = 1e-4
 
 
-class TorchModel:
+class TorchModel(Model):
     """A runner for a PyTorch model. Its outputs have the order and the `io_config` names that an export would have."""
 
     def __init__(self, handler: Any, constant_inputs: str | None = None) -> None:
@@ -43,17 +43,17 @@ class TorchModel:
         """The model's name and size. It has no hash, so its answers are never cached."""
         return Identity(str(self._handler.model_path or "the PyTorch model"), "", self._handler.size_on_disk)
 
-    def open(self, example: Batch) -> "TorchModel":
+    def open(self, example: ImageBatch) -> "TorchModel":
         """Run an example batch to learn the model's outputs, and return the runner."""
         outputs = (Output(name, value.shape[1:], str(value.dtype)) for name, value in self.outputs(example).items())
         self.opened = Opened(tuple(outputs), batch_size=8)
         return self
 
-    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Return the named outputs for a batch."""
         return {name: value for name, value in self.outputs(batch).items() if name in names}
 
-    def constants(self, batch: Batch) -> dict[str, NDArray[Any]]:
+    def other_inputs(self, batch: ImageBatch) -> dict[str, NDArray[Any]]:
         """Return arrays for the inputs that take no image, such as CLIP's texts: the user's, or else the export's."""
         if len(self._input_names) <= len(batch.tensors[0]):
             return {}
@@ -61,11 +61,11 @@ class TorchModel:
         others = {name: each.numpy() for name, each in examples.items() if each.ndim != 4 or name in self._given}
         return {name: self._given.get(name, each).astype(each.dtype) for name, each in others.items()}
 
-    def outputs(self, batch: Batch) -> dict[str, NDArray[Any]]:
+    def outputs(self, batch: ImageBatch) -> dict[str, NDArray[Any]]:
         """Return all outputs for a batch, by name."""
         inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*batch.tensors, strict=True)]
         inputs = [(each.permute(0, 3, 1, 2) if each.ndim == 4 else each).float() for each in inputs]
-        named = {name: torch.from_numpy(array) for name, array in self.constants(batch).items()}
+        named = {name: torch.from_numpy(array) for name, array in self.other_inputs(batch).items()}
         if named:
             named |= dict(zip((name for name in self._input_names if name not in named), inputs, strict=False))
         try:
@@ -100,7 +100,7 @@ def require_faithful_export(
     """
     batch = images.first(_IMAGES_CHECKED)
     original = TorchModel(source, constant_inputs)
-    runner = OnnxModel(exported, reference_target(options), 1, original.constants(batch)).open(batch)
+    runner = OnnxModel(exported.with_constants(original.other_inputs(batch)), reference_target(options), 1).open(batch)
     pairs = zip(runner.opened.outputs, original.outputs(batch).values(), strict=False)
     wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}
     if not all(_is_close(got, wanted[name]) for name, got in runner.run(batch, list(wanted)).items()):

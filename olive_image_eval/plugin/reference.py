@@ -8,7 +8,6 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel, require_faithful_export
-from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target, reference_target
 
@@ -37,9 +36,7 @@ def find_reference(
     if not is_float:
         raise EvalError(f"The workflow's first ONNX model, {reference.path}, is already quantized. {_CURE}.")
     if first is not source:
-        if options.reference_preprocess:
-            own = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
-            images = replace(images, preprocessing=own)
         # The export is compared with the input itself, since a PyTorch pass between them may have lost accuracy.
-        require_faithful_export(source.create_model(), reference, images, options, options.constant_inputs)
+        own = images.for_reference(options)
+        require_faithful_export(source.create_model(), reference, own, options, options.constant_inputs)
     return reference

@@ -1,1 +1,1 @@
-"""What turns a batch of images into named arrays: ONNX Runtime, a Python callable, or outputs stored elsewhere."""
+"""The kinds of model: ONNX files, callables, precomputed outputs and stored runs. `base.py` is their contract."""

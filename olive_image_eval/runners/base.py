@@ -1,31 +1,73 @@
-"""What every kind of model provides. A runner knows nothing of labels, classes or tasks."""
+"""The contract of every kind of model. Code outside `runners/` uses only this, and never asks for a model's kind.
 
-from collections.abc import Callable, Sequence
+A `Model` is opened into a `Runner`, which turns batches of images into named arrays. A model that can be timed also
+gives a `Stopwatch`. None of them knows anything of tasks or verdicts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
-from olive_image_eval.facts import Output, Placement, Timing
+from olive_image_eval.data.source import Source, content_hash
+from olive_image_eval.errors import InvalidImageError
+from olive_image_eval.facts import ModelFacts, Output, Placement, RunFacts, Timing
 from olive_image_eval.findings import Finding
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.records import Records
 from olive_image_eval.runners.scales import Scale
 
+if TYPE_CHECKING:
+    from olive_image_eval.runners.onnx.model_file import ModelFile
+
 Tensors = list[NDArray[Any]]
-"""One preprocessed image: an array for each input of the model, pictures as height x width x channels."""
+"""One preprocessed image: an array for each input of the model. A picture is shaped height x width x channels."""
+Constants = Mapping[str, NDArray[Any]]
+"""Arrays for the inputs that take no image, by name. They are fed unchanged with every batch."""
 
 UNOBSERVED = Placement(provider="elsewhere", device="unknown", nodes={}, observed=False)
+"""The placement of a model of which nothing recorded where it ran."""
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Any number of images. A runner cuts them into the batches that its model takes."""
+class ImageSet:
+    """Some of the images of a source."""
+
+    source: Source
+    selection: Sequence[int]
+    """Their positions in the source."""
+    left_out: tuple[bytes, ...] = field(default=(), kw_only=True)
+    """The content hashes of the images that were taken out of the selection because they served for calibration."""
+
+    @cached_property
+    def hashes(self) -> dict[int, bytes]:
+        """The content hash of each selected image that can be read, by position. It costs a pass over the files."""
+        read = zip(self.selection, self.source.read(self.selection), strict=True)
+        return {at: content_hash(image) for at, image in read if not isinstance(image, InvalidImageError)}
+
+    @property
+    def groups(self) -> Mapping[int, Hashable]:
+        """A key for each readable image, by position, which is equal for images that belong together.
+
+        Splits and early stopping never separate such images. They are the exact copies of one picture.
+        """
+        return self.hashes
+
+
+@dataclass(frozen=True)
+class ImageBatch:
+    """Any number of preprocessed images. A runner cuts them into the batches that its model takes."""
 
     ids: Sequence[str]
     hashes: Sequence[bytes]
-    """Of each image's content, before preprocessing."""
+    """The hash of each image's content, before preprocessing."""
     tensors: Sequence[Tensors]
     preprocess: Callable[[NDArray[Any]], Tensors] | None = None
-    """In the example that opens a model: what made the tensors, for a runner that must know all that it can give."""
+    """The function that made the tensors. It is set in the batch that opens a model, whose runner may probe it."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +76,11 @@ class Identity:
 
     path: str
     sha256: str
-    """Empty where nothing can identify the model, as for a callable."""
+    """It is empty where nothing can identify the model, as for a callable."""
     size_bytes: int | None = None
     quantized: bool = False
     cacheable: bool = False
-    """The hash covers all that decides its answers, and computing them is slower than looking them up."""
+    """The hash covers all that decides the answers, and computing them is slower than looking them up."""
     quantized_share: float | None = None
 
 
@@ -50,31 +92,136 @@ class Opened:
     batch_size: int = 1
     placement: Placement = field(default_factory=lambda: UNOBSERVED)
     class_names: tuple[str, ...] | None = None
-    """Those that the model carries itself, in the order of its outputs."""
+    """The class names that the model carries itself, in the order of its outputs."""
     timing: Timing | None = None
-    """Latencies that were measured elsewhere."""
+    """Latencies that were recorded on another machine."""
     findings: tuple[Finding, ...] = ()
     needs_pixels: bool = True
-    """False where it looks its answers up, so that its batches may come without tensors."""
+    """It is false for a runner that looks its answers up, whose batches may come without tensors."""
     float_factor: float | None = 1.0
-    """By what it first multiplies its input, as far as is known. None where that input is integers."""
+    """The number by which the model first multiplies its input, as far as is known. None if it takes integers."""
     integers_fed: tuple[Scale, str] | None = None
-    """The scale and type of a quantized input, where the preprocessing gives its very integers."""
+    """The scale and type of a quantized input, if the preprocessing already gives that input's integers."""
 
 
 class Runner(Protocol):
-    @property
-    def opened(self) -> Opened: ...
-
-    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
-        """The named outputs, each shaped (images, *Output.shape). Several threads may call it at once."""
-
-
-class Model(Protocol):
-    """A model that is not open yet. It can be pickled, so that a Ray worker can open it."""
+    """A model that is open."""
 
     @property
-    def identity(self) -> Identity: ...
+    def opened(self) -> Opened:
+        """What opening the model showed."""
 
-    def open(self, example: Batch) -> Runner:
-        """`example` holds the first few valid images of the run."""
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the named outputs, each shaped (images, *Output.shape). Several threads may call it at once."""
+
+
+class Stopwatch(Protocol):
+    """A model that is loaded, warmed up and ready to be timed on one batch after the other."""
+
+    provider: str
+    device: str | None
+    batch_size: int
+    startup_ms: float
+    """How long the last loading took."""
+
+    def run(self) -> float:
+        """Run one batch, and return the milliseconds that it took."""
+
+    def restart(self) -> None:
+        """Load and warm up the model anew, since speed varies between loads. Do nothing if that is too slow."""
+
+
+class Model(ABC):
+    """A model that is not open yet. It can be pickled, so that a Ray worker can open it.
+
+    A new kind of model needs only `identity` and `open`. The other members' defaults suit a model without them.
+    """
+
+    can_be_timed: ClassVar[bool] = False
+    """It computes its answers in this run, and has a `stopwatch`."""
+    earlier_run: RunFacts | None = None
+    earlier_facts: ModelFacts | None = None
+    """For a model of a stored run, the facts of that run and of the model in it. It gives records, not outputs."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> Identity:
+        """The model's path, hash and size."""
+
+    @abstractmethod
+    def open(self, example: ImageBatch) -> Runner:
+        """Load the model. `example` holds the first few valid images of the run."""
+
+    @property
+    def opening_key(self) -> object:
+        """All that decides what `open` shows, besides the images and the machine, as a value for JSON.
+
+        With a key, a run whose predictions are all cached never opens the model. None has it opened every time.
+        """
+        return None
+
+    def stopwatch(
+        self, images: Sequence[Tensors], batch_size: int, threads: int, beside: "Model | None" = None
+    ) -> Stopwatch:
+        """Prepare to time the model on these images, in batches of `batch_size` unless the model fixes its own.
+
+        A reference is given a candidate as `beside`, and should be timed on that candidate's device if it can be.
+        """
+        raise NotImplementedError
+
+    @property
+    def needs_gpu(self) -> bool:
+        """Whether a Ray worker must have a GPU to open it."""
+        return False
+
+    def read_files(self) -> dict[str, bytes]:
+        """Return the content of the files that a Ray worker needs to open the model, by relative path."""
+        return {}
+
+    def moved_to(self, folder: Path) -> "Model":
+        """Return the same model, read from a folder that holds a copy of its files."""
+        return self
+
+    @property
+    def input_shapes(self) -> dict[str, tuple[int | str | None, ...] | None]:
+        """The declared shape of each input that is still to be fed, by name. It is empty if the model declares none."""
+        return {}
+
+    @property
+    def constants(self) -> Constants:
+        """The arrays that its other inputs are fed with."""
+        return {}
+
+    def with_constants(self, arrays: Constants) -> "Model":
+        """Return the model with those of its inputs filled that are named in `arrays`."""
+        return self
+
+    @property
+    def onnx_file(self) -> "ModelFile | None":
+        """The graph that `explain` could take apart, if the model has one."""
+        return None
+
+    @property
+    def recorded_placement(self) -> Placement | None:
+        """Where the model runs, if options such as `--provider` cannot decide that and are to be checked against it."""
+        return None
+
+    def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
+        """Return the preprocessing options that its answers were made with, for a run that names no preprocessing."""
+        return {}
+
+    def for_images(self, images: ImageSet, options: MeasureOptions) -> "Model":
+        """Return the model ready to answer for the run's images, or raise if it holds the answers for others."""
+        return self
+
+    def shared_images(self, images: ImageSet, slice_by: Sequence[str]) -> tuple[Sequence[int], list[Finding]]:
+        """Return the positions of those images that it can answer for, with a finding if those are not all."""
+        return images.selection, []
+
+    def verify(self, run: RunFacts, place: int, *, is_gated: bool) -> RunFacts:
+        """Raise if its answers cannot stand at `run.models[place]`. Return the facts, with what it has to add."""
+        return run
+
+    def findings_about(self, records: Records) -> list[Finding]:
+        """Return what it has to say about the finished records of the run."""
+        return []

@@ -1,4 +1,4 @@
-"""A Python callable as a runner: from a batch to its scores. Nothing identifies it, so it is never cached."""
+"""A Python callable as a model. Nothing identifies it, so its answers are never cached."""
 
 import sys
 import threading
@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Output
-from olive_image_eval.runners.base import Batch, Identity, Opened, Tensors
+from olive_image_eval.facts import Output, Placement
+from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, Model, Opened, Tensors
 
 _DEFAULT_BATCH = 8
 
 
 def name_of(function: Callable[..., Any]) -> str:
+    """Return the name by which reports call a function or a callable object."""
     inner = getattr(function, "func", function)  # functools.partial
     return str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")
 
 
 @dataclass(frozen=True)
-class PythonModel:
+class PythonModel(Model):
+    """A Python callable or a PyTorch module."""
+
     function: Callable[..., Any]
     """It takes a NumPy array for each input, pictures as batch x channels x height x width, and returns an array with
     a row for each image, or a mapping or a tuple of those. A PyTorch module is given tensors instead."""
@@ -32,11 +35,17 @@ class PythonModel:
     def identity(self) -> Identity:
         return Identity(name_of(self.function), "")
 
-    def open(self, example: Batch) -> "PythonRunner":
+    @property
+    def recorded_placement(self) -> Placement:
+        return UNOBSERVED
+
+    def open(self, example: ImageBatch) -> "PythonRunner":
         return PythonRunner(self, example.tensors[0])
 
 
 class PythonRunner:
+    """The `Runner` of a callable, which it calls from one thread at a time."""
+
     def __init__(self, model: PythonModel, example: Tensors) -> None:
         self._name, self._batch_size = name_of(model.function), model.batch_size or _DEFAULT_BATCH
         self._function = _taking_arrays(model.function, self._name)
@@ -47,7 +56,8 @@ class PythonRunner:
         described = (Output(name, self._shapes[name], str(value.dtype)) for name, value in outputs.items())
         self.opened = Opened(tuple(described), self._batch_size)
 
-    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the named outputs, with a row for each image."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         for start in range(0, len(batch.tensors), self._batch_size):
             images = batch.tensors[start : start + self._batch_size]
@@ -103,14 +113,14 @@ def _named(result: Any) -> Mapping[str, Any]:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
-    """A copy, since the callable may write its next result into the same buffer."""
+    """Return a copy as an array, since the callable may write its next result into the same buffer."""
     if hasattr(value, "detach"):
         value = (value.float() if value.is_floating_point() else value).detach().cpu().numpy()
     return np.array(value)
 
 
 def _shape_per_image(value: NDArray[Any], rows: int) -> tuple[int, ...] | None:
-    """Without axes of size one, which `squeeze` or a list of outputs adds and drops with the size of the batch."""
+    """Return the shape of one image's row without its axes of size one, which come and go with the batch size."""
     shape = tuple(size for size in value.shape if size != 1)
     if value.dtype.kind not in "fiub" or (rows > 1 and shape[:1] != (rows,)):
         return None

@@ -7,7 +7,7 @@ from olive_image_eval.runners.base import Opened
 
 
 def require_one_range(fed_alike: Mapping[str, Opened]) -> None:
-    """A float model that is fed the integers of its quantized twin loses accuracy, and then hides the twin's loss."""
+    """Raise if a float model would be fed the integers of a quantized one. It would then hide that one's loss."""
     for name, opened in fed_alike.items():
         if opened.integers_fed is None:
             continue

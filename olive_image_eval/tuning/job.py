@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.diagnose.graph_needs import Passes
-from olive_image_eval.engine.images import Images, choose_images, content_hashes
+from olive_image_eval.engine.images import Images, split_images
+from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.options.init import InitOptions
@@ -28,26 +29,35 @@ _CONVERT = "convert"
 
 @dataclass(frozen=True)
 class Job:
+    """All that stays the same during one run of `tune`."""
+
     folder: Path
     draft: Draft
     settings: dict[str, Passes]
     data: str
     options: ExplainOptions
-    """Those of the workflow's gate, with paths that count from the current folder."""
+    """The options of the workflow's gate, with paths that count from the current folder."""
     judged: Images
     calibration: Images
-    calibration_hashes: list[bytes]
+    """No picture is in both."""
+
+    @property
+    def calibration_hashes(self) -> list[bytes]:
+        """The content hashes of the calibration images."""
+        return list(self.calibration.hashes.values())
 
     @property
     def conversion(self) -> Passes:
-        """Empty for an ONNX input."""
+        """The pass that exports a PyTorch model. It is empty for an ONNX input."""
         return {name: each for name, each in self.draft.workflow["passes"].items() if name == _CONVERT}
 
     def with_passes(self, passes: Passes) -> Workflow:
+        """Return the workflow with these passes in the place of its own."""
         return {**self.draft.workflow, "passes": passes}
 
 
 def plan_job(model: str, data: str | None, target: str, folder: Path, given: dict[str, Any]) -> Job:
+    """Draft the workflow, check that the target's provider is installed, and split the images."""
     options = TuneOptions.parse(given)
     refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
     of_init = {name: value for name, value in given.items() if name in InitOptions.model_fields and name != "pick"}
@@ -69,17 +79,15 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     (config,) = workflow["data_configs"]
     sections = {name: _seen_from_here(each, folder) for name, each in config.items() if isinstance(each, dict)}
     calibration = calibration_of(workflow, sections)
+    judged = split_images(source, parsed, calibration=calibration).verdict
+    if judged.left_out and set(judged.left_out) >= set(calibration.hashes.values()):
+        raise EvalError(
+            "Every calibration image is among the images that are also judged. Give other images, or leave "
+            "--calibration and --calibration-split out to have some reserved."
+        )
     fixed = {name: each for name, each in workflow["passes"].items() if name != _CONVERT}
-    return Job(
-        folder.absolute(),
-        draft,
-        settings_for(target.lower(), fixed, draft.needs),
-        source,
-        parsed,
-        choose_images(source, parsed),
-        calibration,
-        content_hashes(calibration.source, calibration.selection),
-    )
+    settings = settings_for(target.lower(), fixed, draft.needs)
+    return Job(folder.absolute(), draft, settings, source, parsed, judged, calibration)
 
 
 def _seen_from_here(options: dict[str, Any], folder: Path) -> dict[str, Any]:

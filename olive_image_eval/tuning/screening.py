@@ -1,4 +1,4 @@
-"""What the calibration images say of a trial. Nothing here sees the judged images' results."""
+"""Screens the trials of `tune` on the calibration images. Nothing here sees a result on the judged images."""
 
 from contextlib import suppress
 from copy import copy
@@ -9,13 +9,13 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.api.models import load_models
-from olive_image_eval.data.source import Entry, content_hash
+from olive_image_eval.data.source import Entry
 from olive_image_eval.engine.images import Images
-from olive_image_eval.errors import EvalError, InvalidImageError
+from olive_image_eval.errors import EvalError
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import Records
+from olive_image_eval.runners.kinds import load_model
 from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.tasks import task_of
@@ -28,22 +28,20 @@ _GLANCE = 4
 
 
 class Screen:
+    """Scores trials on the calibration images, to tell which are worth judging."""
+
     def __init__(self, job: Job, reference: ModelFile, judged: Records) -> None:
-        """Of `judged`, the reference's run, only the images' hashes, the classes and the task are read."""
+        """`judged` are the reference's records on the judged images. Only their classes and their task are read."""
         self._reference, run = reference, judged.facts
-        self.images = _not_judged(job.calibration, {digest.tobytes() for digest in judged.image_hashes})
-        quick: dict[str, Any] = {
-            "no_latency": True,
-            "no_thumbnails": True,
-            "real_labels": None,
-            "slice_by": [],
-            "new_labels": [],
-        }
-        self._options = job.options.model_copy(update={**quick, "task": run.task.name, "subset_argmax": False})
+        self.images = replace(job.calibration, selection=list(job.calibration.hashes))
+        unsliced: dict[str, Any] = {"slice_by": [], "max_slice_drop": None, "real_labels": None, "new_labels": []}
+        self._options = job.options.replace(
+            no_latency=True, no_thumbnails=True, task=run.task.name, subset_argmax=False, **unsliced
+        )
         self._no_latency = job.options.no_latency
         if not self._has_usable_labels(job.judged):
             names = run.labels.class_names if task_of(run).setup.needs_class_names else None
-            self._options = self._options.model_copy(update={"labels": names, "label_map": None})
+            self._options = self._options.replace(labels=names, label_map=None)
             self.images = _unlabelled(self.images)
         needs = task_of(run).judge.needs
         asked = {name: getattr(job.options, name) for name in job.options.asked_for() if name in needs}
@@ -52,24 +50,26 @@ class Screen:
             self._least["min_agreement"] = 1 - _CHANGES_PER_LOSS * asked.get("max_drop", DEFAULT_MAX_DROP)
 
     def measure(self, models: dict[str, ModelFile], *, timed: bool = False) -> Records:
-        options = self._options.model_copy(update={"no_latency": self._no_latency or not timed})
+        """Score the models beside the reference and, if `timed`, time them all in the same rounds."""
+        options = self._options.replace(no_latency=self._no_latency or not timed)
         return measure({"float": self._reference, **models}, None, options, None, images=self.images)
 
     def seconds_per_image(self) -> float:
-        """Of the reference, with all cores at work."""
+        """Return the time that the reference takes for an image, with all cores at work."""
         run = self._glance.facts
         return run.seconds["model float"] / run.data.selected / (self._options.threads or usable_cpus())
 
     @cached_property
     def _glance(self) -> Records:
         few = replace(self.images, selection=[at for at, _ in islice(self.images.tensors(), _GLANCE)])
-        return score_alone(self._reference, few, self._options.model_copy(update={"no_cache": True}))
+        return score_alone(self._reference, few, self._options.replace(no_cache=True))
 
     def is_doubtful(self, records: Records) -> bool:
-        """It may well fail, so its worst layers are worth leaving in float."""
+        """Return whether the trial may well fail, so that its worst layers are worth leaving in float."""
         return self._misses(records, 0, "point")
 
     def is_hopeless(self, records: Records) -> bool:
+        """Return whether the trial is so far from the reference that judging it would waste time."""
         return self._misses(records, _HOPELESS_MARGIN, "interval")
 
     def _misses(self, records: Records, margin: float, rule: str) -> bool:
@@ -80,7 +80,7 @@ class Screen:
         return any(check.verdict == "fail" and check.name in (*self._least, "finite_scores") for check in checks)
 
     def _has_usable_labels(self, judged: Images) -> bool:
-        """They only give the chart a drop, so they are used where they cannot be misread and never required."""
+        """Labels only give the chart a drop, so they are used where they cannot be misread, and are never required."""
         names = self.images.source.class_names
         with suppress(EvalError):
             matched_by = self._glance.facts.labels.matched_by
@@ -89,22 +89,8 @@ class Screen:
 
 
 def score_alone(reference: ModelFile, images: Images, options: MeasureOptions) -> Records:
-    """On the reference's provider, where a lone model would run on the candidates'."""
-    model = load_models(dict.fromkeys(("float", "candidate"), reference), options)["float"]
-    return measure({"float": model}, None, options, None, images=images)
-
-
-def _not_judged(calibration: Images, judged: set[bytes]) -> Images:
-    contents = zip(calibration.selection, calibration.source.read(calibration.selection), strict=True)
-    apart = [
-        at for at, each in contents if not isinstance(each, InvalidImageError) and content_hash(each) not in judged
-    ]
-    if not apart:
-        raise EvalError(
-            "Every calibration image is also judged, so a choice made on them would flatter the winner. Give other "
-            "images, or leave --calibration and --calibration-split out to have some reserved."
-        )
-    return replace(calibration, selection=apart)
+    """Score the reference by itself, but on the reference's provider, where a lone model runs on the candidates'."""
+    return measure({"float": load_model(reference, options, is_reference=True)}, None, options, None, images=images)
 
 
 def _unlabelled(images: Images) -> Images:

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.api.models import Given
 from olive_image_eval.data.selection import draw
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS
 from olive_image_eval.options.run import CompareOptions
+from olive_image_eval.runners.kinds import Given
 from olive_image_eval.text import summary_with_code
 from olive_image_eval.workflow.input_model import InputModel
 

@@ -27,21 +27,26 @@ def test_last_releases_candidate_is_the_reference_and_need_not_exist_any_more(wo
 
 
 @pytest.mark.parametrize(
-    ("change", "evaluated", "top1"),
+    ("change", "evaluated", "top1", "code"),
     [
-        (lambda data: (data / "0" / "00000.png").unlink(), 36, 33 / 36),
-        (lambda data: save_image(data / "0" / "00000.png", (0, 0, 0), 999), 36, 33 / 36),
-        (lambda data: shutil.move(data / "0" / "00000.png", data / "1"), 37, 33 / 37),
-        (lambda data: shutil.copy(data / "0" / "00008.png", data / "0" / "00000.png"), 37, 33 / 36),
+        (lambda data: (data / "0" / "00000.png").unlink(), 36, 33 / 36, "baseline_shares_images"),
+        (lambda data: save_image(data / "0" / "00000.png", (0, 0, 0), 999), 36, 33 / 36, "baseline_shares_images"),
+        (lambda data: shutil.move(data / "0" / "00000.png", data / "1"), 37, 33 / 37, "baseline_relabelled"),
+        (
+            lambda data: shutil.copy(data / "0" / "00008.png", data / "0" / "00000.png"),
+            37,
+            33 / 36,
+            "baseline_shares_images",
+        ),
     ],
     ids=["removed", "replaced", "relabelled", "duplicated"],
 )
-def test_data_that_differs_a_little_is_judged_on_what_is_shared(world, change, evaluated, top1):
-    before = against_release(world).warnings
+def test_data_that_differs_a_little_is_judged_on_what_is_shared(world, change, evaluated, top1, code):
+    before = {each.code for each in against_release(world).findings}
     change(world.data)
     report = against_release(world)
     assert (report.samples.evaluated, report.reference.top1) == (evaluated, top1)
-    assert any("release" in warning for warning in set(report.warnings) - set(before))
+    assert code in {each.code for each in report.findings} - before
 
 
 def test_a_stored_run_can_be_the_candidate(world):
@@ -80,3 +85,10 @@ def test_what_a_baseline_cannot_do(world):
     evaluate(world.reference, data=world.data, out=world.root / "release", num_parts=2, **QUICK)
     with pytest.raises(EvalError, match="one part"):
         against_release(world)
+
+
+def test_images_that_now_serve_for_calibration_are_no_difference_in_the_data(world):
+    calibration = shutil.copytree(world.data / "0", world.root / "calibration")
+    report = against_release(world, calibration=calibration)
+    assert report.samples.evaluated == 32
+    assert "baseline_shares_images" not in {each.code for each in report.findings}

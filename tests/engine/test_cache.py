@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from olive_image_eval import compare, evaluate, register_op
+from olive_image_eval import EvalError, compare, evaluate, register_op
 from olive_image_eval.api.output import read_report
 from olive_image_eval.engine.cache import cache_size, trim_cache
+from olive_image_eval.runners.onnx import model_file, runner
 from tests.scripted import PREPROCESS, QUICK, make_world, rows, save_image, save_model
 
 
@@ -89,7 +90,7 @@ def test_a_replaced_image_is_scored_again_and_labels_are_joined_afresh(world):
 def test_a_damaged_entry_is_scored_again(world, cache):
     run(world)
     clean = rows(world.out)
-    for path in cache.iterdir():
+    for path in cache.glob("*.sqlite"):
         with closing(sqlite3.connect(path)) as database, database:
             (first, _), (second, entry), (third, _) = database.execute("SELECT * FROM entries LIMIT 3").fetchall()
             changes = [(entry, first), (bytes([entry[0] ^ 1]) + entry[1:], second), (None, third)]
@@ -113,7 +114,7 @@ def test_a_damaged_file_is_started_anew(world, cache, damage):
 def test_a_cache_that_cannot_be_written_costs_only_a_warning(world):
     report = compare(world.reference, world.candidate, data=world.data, cache_dir=world.reference / "x", **QUICK)
     assert report.candidates[0].lost == 8
-    assert any("cache" in warning for warning in report.warnings)
+    assert "cache_unusable" in {each.code for each in report.findings}
 
 
 def test_the_cache_is_bounded_and_keeps_other_files(world, cache):
@@ -125,6 +126,55 @@ def test_the_cache_is_bounded_and_keeps_other_files(world, cache):
     assert cache_size(cache) <= two_models * 1.2
     trim_cache(cache, 0)
     assert [path.name for path in cache.iterdir()] == ["notes.txt"]
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Lists each parsing of a model and each session that is opened for scoring."""
+    done = []
+    for module, name in ((model_file, "_parse"), (runner, "open_session")):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, f=real, **more: done.append(f.__name__) or f(*given, **more))
+    return done
+
+
+def test_a_model_is_parsed_once_and_opened_only_for_images_that_are_not_cached(world, work):
+    cold = compare(world.reference, world.candidate, data=world.data, **QUICK)
+    assert work == ["_parse", "_parse", "open_session", "open_session"]
+    work.clear()
+    again = compare(world.reference, world.candidate, data=world.data, **QUICK)
+    assert work == []
+    assert [each.replace(cached=0) for each in again.run.models] == cold.run.models
+    assert (again.candidates, again.findings) == (cold.candidates, cold.findings)
+    save_image(world.data / "7" / "new.png", (7, 0, 7), 999)
+    assert compare(world.reference, world.candidate, data=world.data, **QUICK).candidates[0].lost == 9
+    assert work == ["open_session"] * 2
+
+
+@pytest.mark.parametrize("change", [{"no_cache": True}, {"session_options": {"enable_mem_pattern": "0"}}])
+def test_without_the_cache_or_with_settings_of_its_own_a_model_is_always_opened(world, work, change):
+    run(world, **change)
+    work.clear()
+    run(world, **change)
+    assert "open_session" in work
+
+
+def test_what_is_remembered_of_a_model_is_not_believed_once_it_is_altered(world, cache):
+    run(world)
+    clean = read_report(world.out).run.models
+    for path in cache.glob("*.facts"):
+        path.write_bytes(path.read_bytes().replace(b'"class_names":null', b'"class_names":["a"]'))
+    assert run(world) == [80, 80]
+    assert [each.replace(cached=0) for each in read_report(world.out).run.models] == clean
+
+
+def test_a_model_that_opens_otherwise_than_remembered_stops_the_run_once(world, monkeypatch):
+    run(world)
+    save_image(world.data / "7" / "new.png", (7, 0, 7), 999)
+    monkeypatch.setattr(runner, "_MAX_DEFAULT_BATCH", 5)
+    with pytest.raises(EvalError, match="Run again"):
+        run(world)
+    assert run(world) == [0, 0]
 
 
 def test_runs_can_share_the_cache_at_once(world):

@@ -19,7 +19,7 @@ from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.registry import register_op
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
-from olive_image_eval.runners.base import Identity, Opened
+from olive_image_eval.runners.base import Identity, Model, Opened
 from tests.scripted import CLASSES, PREPROCESS, make_world
 
 BATCH = 4
@@ -30,7 +30,7 @@ def world(tmp_path_factory):
     return make_world(tmp_path_factory.mktemp("feed"), both_right=110, lost=8)
 
 
-class Device:
+class Device(Model):
     """The scripted model of one channel, on a GPU that calls `before` with each batch."""
 
     identity = Identity("device", "")

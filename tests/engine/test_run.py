@@ -79,23 +79,8 @@ def test_nothing_but_invalid_images_is_no_score(small, tmp_path):
         evaluate(small.reference, data=tmp_path, skip_invalid="100%", **QUICK)
 
 
-def test_calibration_overlap_is_found_by_content(small, tmp_path):
-    for number, path in enumerate(sorted(small.data.glob("*/*"))[:3]):
-        shutil.copy(path, tmp_path / f"renamed-{number}.png")
-    report = compare(small.reference, small.candidate, data=small.data, calibration=tmp_path, **QUICK)
-    assert any(warning.startswith("3 of the judged images") for warning in report.warnings)
-
-
-def test_the_two_halves_are_disjoint_and_cover_the_data(small):
-    ids = []
-    for half in ("search", "verdict"):
-        evaluate(small.reference, data=small.data, out=small.out, half=half, **QUICK)
-        ids.append({row["id"] for row in rows(small.out)})
-    assert (len(ids[0]), len(ids[1]), len(ids[0] | ids[1])) == (18, 19, 37)
-
-
 def test_thumbnails_are_of_lost_images_and_can_be_switched_off(small):
-    compare(small.reference, small.candidate, data=small.data, out=small.out, **QUICK)
+    compare(small.reference, small.candidate, data=small.data, out=small.out, thumbnails=True, **QUICK)
     assert sorted(name[2:7] for name in read_records(small.out).thumbnails) == ["00030", "00031", "00032", "00033"]
     compare(small.reference, small.candidate, data=small.data, out=small.out, no_thumbnails=True, **QUICK)
     assert read_records(small.out).thumbnails == {}

@@ -1,7 +1,7 @@
 """A model file on a target, through the runner that every run uses."""
 
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.base import Batch
+from olive_image_eval.runners.base import ImageBatch
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.runner import OnnxModel
@@ -15,7 +15,7 @@ def target(**options):
 
 
 def batch(images):
-    return Batch([str(index) for index in range(len(images))], [b""] * len(images), images)
+    return ImageBatch([str(index) for index in range(len(images))], [b""] * len(images), images)
 
 
 def open_runner(path, where, batch_size=None):

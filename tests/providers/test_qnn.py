@@ -10,11 +10,16 @@ import pytest
 from onnx import TensorProto, helper
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import CPU
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
-from olive_image_eval.runners.onnx import session, timing
+from olive_image_eval.runners.onnx import session
 from olive_image_eval.runners.onnx.doctor import check_providers
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import CPU, QNN, Target, reference_target
+from olive_image_eval.runners.onnx.provider_table import QNN
+from olive_image_eval.runners.onnx.providers import Target, reference_target
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.onnx.stopwatch import OnnxStopwatch, check_reference_timing
+from olive_image_eval.runners.timing import time_models
 from tests.providers.running import IMAGES, open_runner, scores, target
 from tests.runners.onnx import models
 
@@ -93,15 +98,15 @@ def test_a_precompiled_model_loads_with_its_binary(int8, embedded):
 def test_the_reference_is_timed_there_only_if_it_runs_there(int8):
     npu, brief = target(provider="qnn"), LatencyOptions(latency_seconds=1e-6)
     for reference, provider in ((int8, QNN), (with_a_matmul_for_the_cpu(int8.with_name("m.onnx")), CPU)):
-        candidates = [inspect_model(int8)]
-        timings = timing.time_comparison(inspect_model(reference), Target(), candidates, npu, IMAGES, brief, threads=1)
+        pair = [OnnxModel(inspect_model(reference)), OnnxModel(inspect_model(int8), npu)]
+        timings = time_models(pair, [IMAGES] * 2, brief, 1)
         assert [each.provider for each in timings] == [provider, QNN]
-        assert any(timing.check_reference_timing(timings[0])) == (provider == QNN)
+        assert any(check_reference_timing(timings[0])) == (provider == QNN)
 
 
 def test_it_is_timed_at_full_clock_unless_the_user_says_otherwise(int8):
     def mode(**options):
-        watch = timing._Stopwatch(inspect_model(int8), target(provider="qnn", provider_options=options), IMAGES, 1, 1)
+        watch = OnnxStopwatch(inspect_model(int8), target(provider="qnn", provider_options=options), IMAGES, 1, 1)
         return watch.session.placement.provider_options["htp_performance_mode"]
 
     assert (mode(), mode(htp_performance_mode="balanced")) == ("burst", "balanced")
@@ -110,8 +115,7 @@ def test_it_is_timed_at_full_clock_unless_the_user_says_otherwise(int8):
 def test_a_reference_there_is_said_not_to_be_float32(tmp_path):
     model = inspect_model(models.conv_net(tmp_path / "m.onnx", 1))
     opened = session.open_session(model, reference_target(RuntimeOptions(reference_provider="qnn")), {}, 1)
-    (warning,) = (each.message for each in opened.findings)
-    assert "float16" in warning
+    assert [each.code for each in opened.findings] == ["reference_not_float32"]
     assert session.open_session(model, target(provider="qnn"), {}, 1).findings == ()
 
 

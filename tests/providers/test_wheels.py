@@ -30,7 +30,9 @@ import olive_image_eval.plugin
 """
 OPEN = """
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
-from olive_image_eval.runners.onnx import providers, timing
+from olive_image_eval.runners.onnx import providers
+from olive_image_eval.runners.onnx.runner import OnnxModel
+from olive_image_eval.runners.timing import time_models
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from tests.providers.running import IMAGES, open_runner, target
 """
@@ -151,7 +153,7 @@ answer = {{check.name: check.works for check in check_providers()}}
 if answer["openvino"]:
     file, where = inspect_model({model!r}), target(provider="openvino")
     brief = LatencyOptions(latency_seconds=1e-6)
-    timed = timing.time_comparison(file, providers.Target(), [file], where, IMAGES, brief, threads=1)
+    timed = time_models([OnnxModel(file), OnnxModel(file, where)], [IMAGES] * 2, brief, 1)
     answer["timed"] = [each.provider for each in timed]
     answer["hardware"] = open_runner(file.path, where).opened.placement.hardware
 """

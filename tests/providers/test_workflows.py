@@ -3,7 +3,8 @@
 import onnx
 import pytest
 
-from olive_image_eval.runners.onnx.providers import CPU, QNN
+from olive_image_eval.facts import CPU
+from olive_image_eval.runners.onnx.provider_table import QNN
 from tests.providers.environments import Environment, on_x86_linux, read_report, run_demo
 
 HERE = Environment()

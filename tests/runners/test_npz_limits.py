@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from olive_image_eval import EvalError
-from olive_image_eval.runners.elsewhere.npz_outputs import read_npz_outputs
 from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.runners.precomputed.npz_outputs import read_npz_outputs
 from olive_image_eval.tasks.zero_shot.text_features import read_text_features
 from tests.data.samples import opened
 

@@ -1,4 +1,4 @@
-"""The class names that a model carries: in its metadata, as Ultralytics writes them, or in a ZipMap."""
+"""Reads the class names that a model carries: in its metadata, as Ultralytics writes them, or in a ZipMap."""
 
 import ast
 import json
@@ -10,6 +10,7 @@ _KEYS = ("names", "class_names", "id2label", "labels", "classes")
 
 
 def class_names(metadata: Mapping[str, str], outputs: Iterable[GraphOutput]) -> tuple[str, ...] | None:
+    """Return the model's class names in the order of its scores, or None if it carries none."""
     # Keys that only count the classes name nothing.
     mapped = [each.map_keys for each in outputs if each.map_keys and each.map_keys != tuple(range(len(each.map_keys)))]
     if mapped:
@@ -18,7 +19,7 @@ def class_names(metadata: Mapping[str, str], outputs: Iterable[GraphOutput]) -> 
 
 
 def _names(text: str) -> tuple[str, ...] | None:
-    """From a list, or a mapping from 0 upwards, written as JSON or as Python. Metadata may hold anything else too."""
+    """Read names from a list or a mapping from 0 upwards, in JSON or Python. Return None for any other text."""
     for read in (json.loads, ast.literal_eval):
         try:
             content = read(text)

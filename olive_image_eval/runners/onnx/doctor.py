@@ -1,4 +1,4 @@
-"""Which providers work on this machine, found by running a tiny model on each."""
+"""Finds out which providers work on this machine, by running a tiny model on each."""
 
 import importlib.metadata
 import importlib.util
@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Placement
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.base import Batch
+from olive_image_eval.runners.base import ImageBatch
 from olive_image_eval.runners.onnx.machine import installed_wheels
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.plugins import available_providers
@@ -40,8 +40,10 @@ class WrongAnswerError(EvalError):
 
 @dataclass(frozen=True)
 class ProviderCheck:
+    """Whether one provider works here and, if not, what to do about it."""
+
     name: str
-    """As `--provider` takes it."""
+    """The name that `--provider` takes."""
     works: bool
     simulated: bool
     detail: str
@@ -50,7 +52,7 @@ class ProviderCheck:
 
 
 def wheel_clash() -> str | None:
-    """Several wheels install the one package `onnxruntime`, and pip lets them overwrite each other."""
+    """Return a message if several installed wheels hold the package `onnxruntime` and overwrite each other."""
     owners = [name for name in installed_wheels() if name.startswith("onnxruntime") and _holds_the_runtime(name)]
     if len(owners) < 2:
         return None
@@ -66,7 +68,7 @@ def _holds_the_runtime(wheel: str) -> bool:
 
 
 def check_providers() -> list[ProviderCheck]:
-    """One check for each provider of the table, and for any other that is installed."""
+    """Try each provider of the table, and any other that is installed."""
     register_plugin_providers()
     installed = available_providers()
     names = dict.fromkeys([*(provider.name for provider in PROVIDERS), *installed])
@@ -100,8 +102,8 @@ def _device_in_words(placement: Placement) -> str:
 
 
 def try_target(target: Target) -> Placement:
-    """Where a tiny model ran. Raises `EvalError` if it did not, or answered wrongly."""
-    batch = Batch(["white"], [b""], [[np.ones((8, 8, 3), np.float32)]])
+    """Run a tiny model on the target and return where it ran. Raise if it did not run, or answered wrongly."""
+    batch = ImageBatch(["white"], [b""], [[np.ones((8, 8, 3), np.float32)]])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder) / "tiny.onnx"
         try:

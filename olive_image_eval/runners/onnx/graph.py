@@ -31,7 +31,7 @@ _RESULT_SCALE |= {
 
 @dataclass(frozen=True)
 class GraphOutput:
-    """The first three fields are those of `Output`."""
+    """What the graph tells of one output. `Output` describes the first three fields."""
 
     activation: Literal["softmax", "sigmoid"] | None = None
     ranked: bool = False
@@ -43,12 +43,14 @@ class GraphOutput:
     """For a ZipMap, its classes in the order of the scores."""
 
     def of(self, name: str, shape: tuple[int, ...] | None, dtype: str) -> Output:
-        """Completed by what running the model showed."""
+        """Return the whole `Output`, given the shape and type that running the model showed."""
         is_picked = self.is_maximum and math.prod(shape or ()) == 1
         return Output(name, shape, dtype, self.activation, self.ranked or is_picked, self.feeds)
 
 
-class Graph:
+class GraphTracer:
+    """Follows tensors through a graph, to tell what its inputs and outputs are."""
+
     def __init__(self, graph: GraphProto, constants: dict[str, TensorProto], folder: Path) -> None:
         self._constants, self._folder = constants, folder
         self._outputs = [value.name for value in graph.output]
@@ -66,6 +68,7 @@ class Graph:
             waiting += results
 
     def outputs(self) -> dict[str, GraphOutput]:
+        """Return what the graph tells of each of its outputs, by name."""
         ranked = {name for name in self._outputs if self._is_ranked(name)}
         heads = {name: self._head(name) for name in self._outputs}
         trunks = {name: self._trunk(heads[name]) for name in self._outputs} if len(heads) > 1 else {}
@@ -91,14 +94,14 @@ class Graph:
         return described
 
     def input_scale(self, name: str) -> Scale | None:
-        """Of an integer input that the graph dequantizes, or hands to an integer operator."""
+        """Return the scale of an integer input that the graph dequantizes, or hands to an integer operator."""
         name, user = self._user(name, _MOVES | {"Pad", "MaxPool"})
         if user.op_type.startswith(("DequantizeLinear", "QLinear", "QGemm")) and user.op_type != "QLinearConcat":
             return self._scale(user, list(user.input).index(name) + 1)
         return None
 
     def input_factor(self, name: str) -> float:
-        """By what the graph itself multiplies a float input before anything else, as Keras' Rescaling does."""
+        """Return the number by which the graph first multiplies an input, as Keras' Rescaling does."""
         _, user = self._user(name, _FORMS | {"Add", "Sub"})
         values = (
             [each for each in map(self._value, user.input[:2]) if each is not None]
@@ -109,7 +112,7 @@ class Graph:
         return 1 / factor if user.op_type == "Div" and factor else factor
 
     def input_reshape(self, name: str) -> tuple[int, ...] | None:
-        """The shape that the graph gives an input before it uses it."""
+        """Return the shape that the graph gives an input before it uses it, if it reshapes it."""
         _, user = self._user(
             name, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "Mul", "Div", "Add", "Sub"}
         )

@@ -1,4 +1,4 @@
-"""What identifies an accelerator: its name, its driver and its libraries. Two like machines give the same answer."""
+"""Identifies an accelerator by its name, driver and libraries. Two machines of one kind give the same answer."""
 
 import contextlib
 import ctypes
@@ -27,7 +27,7 @@ _WINDOWS_CLASSES = {"gpu": "{4d36e968-e325-11ce-bfc1-08002be10318}", "npu": "{f0
 
 
 def describe_hardware(target: Target, device: str, plugin_device: Any = None) -> dict[str, str]:
-    """`name`, `driver` and a version for each library, as far as they can be found. `device` is the one really used."""
+    """Return `name`, `driver` and each library's version, as far as they can be found for the `device` in use."""
     provider = find_provider(target.provider)
     found = nvidia_gpu(int(target.provider_options.get("device_id", 0))) if provider.nvidia else system_devices(device)
     if plugin_device:
@@ -48,7 +48,7 @@ def describe_hardware(target: Target, device: str, plugin_device: Any = None) ->
 
 
 def nvidia_gpu(index: int) -> dict[str, str]:
-    """CUDA's own driver gives the name, since nvidia-smi counts in another order and ignores CUDA_VISIBLE_DEVICES."""
+    """Return a GPU's name and driver. CUDA gives the name, since nvidia-smi ignores CUDA_VISIBLE_DEVICES."""
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
     with contextlib.suppress(OSError):
         cuda = ctypes.CDLL("nvcuda.dll" if _WINDOWS else "libcuda.so.1")
@@ -67,7 +67,7 @@ def _nvidia_driver() -> str:
 
 
 def system_devices(kind: str, sysfs: Path = Path("/sys")) -> dict[str, str]:
-    """The names and drivers of all the GPUs, or all the NPUs, that the operating system has."""
+    """Return the names and drivers of all the GPUs, or all the NPUs, that the operating system has."""
     if kind not in _LINUX_DEVICES:
         return {}
     devices = sorted(set(_windows_devices(kind) if _WINDOWS else _linux_devices(kind, sysfs)))

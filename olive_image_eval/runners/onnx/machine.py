@@ -1,4 +1,4 @@
-"""The machine and the libraries that a run used."""
+"""Describes the machine and the libraries that a run uses."""
 
 import platform
 import re
@@ -17,13 +17,14 @@ _DECIDING_WHEELS = r"onnxruntime.*|onnx|numpy|pillow|opencv-.*|simplejpeg|olive-
 
 
 def usable_cpus() -> int:
-    """Within the process's affinity and its container's quota."""
+    """Return the number of CPUs that this process may use, within its affinity and its container's quota."""
     import loky
 
     return int(loky.cpu_count())
 
 
 def describe_environment() -> Environment:
+    """Return the platform, the CPU, and the versions of the libraries that can change an answer."""
     return Environment(
         platform=f"{platform.system()} {platform.release()} {platform.machine()}",
         cpu=_cpu_name(),
@@ -34,7 +35,7 @@ def describe_environment() -> Environment:
 
 
 def installed_wheels(pattern: str = _DECIDING_WHEELS) -> dict[str, str]:
-    """The versions of those whose name matches. Folder names tell them, without parsing every package's metadata."""
+    """Return the version of each installed wheel whose name matches. Folder names tell it faster than metadata."""
     versions: dict[str, str] = {}
     for entry in sys.path:
         for folder in sorted(Path(entry).glob("*.dist-info")):

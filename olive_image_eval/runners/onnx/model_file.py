@@ -1,4 +1,4 @@
-"""What an ONNX file is, read without opening a session: its files, its hash, its inputs and how it is quantized."""
+"""Reads an ONNX file without opening a session: its files, its hash, its inputs and how it is quantized."""
 
 import hashlib
 import re
@@ -8,15 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from onnx.inliner import inline_local_functions
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.class_names import class_names
-from olive_image_eval.runners.onnx.graph import Graph, GraphOutput
+from olive_image_eval.runners.onnx.graph import GraphOutput, GraphTracer
 from olive_image_eval.runners.onnx.ort_format import is_ort_format, parse_ort_format
 from olive_image_eval.runners.onnx.quantization import (
     Scheme,
@@ -26,6 +27,7 @@ from olive_image_eval.runners.onnx.quantization import (
     scheme_of,
 )
 from olive_image_eval.runners.onnx.stamps import Stamps
+from olive_image_eval.runners.remembered import Remembered
 from olive_image_eval.runners.scales import Scale, are_integers
 
 Dim = int | str | None
@@ -34,20 +36,22 @@ Dim = int | str | None
 
 @dataclass(frozen=True)
 class ModelInput:
+    """One input of a model, as its graph declares and first uses it."""
+
     name: str
     dtype: str
-    """As NumPy names it."""
+    """The type, as NumPy names it."""
     shape: tuple[Dim, ...] | None
-    """None where the model does not declare even a rank."""
+    """It is None if the model does not declare even a rank."""
     scale: Scale | None = None
     """What its integers stand for, where the graph says."""
     factor: float = 1.0
-    """By what the graph first multiplies it."""
+    """The number by which the graph first multiplies it."""
     reshaped: tuple[int, ...] | None = None
     """The shape that the graph first gives it."""
 
     def takes(self, shape: tuple[int | None, ...]) -> bool:
-        """None stands for any size."""
+        """Return whether the input accepts an array of this shape, in which None stands for any size."""
         return self.shape is None or (
             len(shape) == len(self.shape)
             and all(
@@ -57,19 +61,15 @@ class ModelInput:
 
 
 @dataclass(frozen=True)
-class ModelFile:
-    path: Path
-    files: tuple[Path, ...]
-    """`path`, then the external weights and compiled binaries, which all lie in or below its folder."""
-    sha256: str
-    """Over the content of `files`, in order: for a single file, what `sha256sum` prints."""
-    size_bytes: int
+class GraphFacts:
+    """What parsing an ONNX model tells."""
+
     inputs: tuple[ModelInput, ...]
-    """Those that are made of each image: all but `constants`."""
-    operators: dict[str, int]
-    """Nodes per operator."""
+    """The inputs that are made of each image, which are all but the constant ones."""
+    operators: Counter[str]
+    """The number of nodes of each operator."""
     scheme: Scheme | None
-    """None for a float32 model."""
+    """It is None for a float32 model."""
     quantized_share: float | None
     """The share of the weights that is quantized, by element, from 0 to 1. A float32 or float16 model has 0.
 
@@ -83,6 +83,18 @@ class ModelFile:
     """8-bit activations meet int8 weights that use all 8 bits, which saturates on some CPUs."""
     outputs: dict[str, GraphOutput]
     class_names: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class ModelFile(GraphFacts):
+    """An ONNX model on disk: its files, their hash, and what its graph tells."""
+
+    path: Path
+    files: tuple[Path, ...]
+    """`path`, then the external weights and compiled binaries, which all lie in or below its folder."""
+    sha256: str
+    """The hash of the content of `files`, in order. For a single file it is what `sha256sum` prints."""
+    size_bytes: int
     stamps: Stamps = field(compare=False)
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
     """Arrays for its other inputs, by name, which are fed unchanged with every batch."""
@@ -90,24 +102,25 @@ class ModelFile:
 
     @property
     def quantized(self) -> bool:
+        """Whether the model is quantized. A float16 model is not."""
         return self.scheme not in (None, "float16")
 
     @property
     def batch_dependent(self) -> bool:
-        """An image's scores depend on its batch, from all of which dynamic quantization takes its ranges."""
+        """Whether an image's scores depend on the others in its batch, as with dynamic quantization."""
         return self.scheme == "dynamic"
 
     @property
     def fixed_batch(self) -> int | None:
-        """The first size of the inputs, if it is fixed. `Feeder.batch_size` also knows inputs without a batch axis."""
+        """The first size of the inputs, if it is fixed. `Feeder.fixed_batch` also knows inputs without a batch axis."""
         return next((each.shape[0] for each in self.inputs if each.shape and isinstance(each.shape[0], int)), None)
 
     def require_unchanged(self) -> None:
-        """Call it after reading the files, so that one model's answers are never stored under another's hash."""
+        """Raise if the files changed since they were hashed, so that no answer is stored under another model's hash."""
         self.stamps.require_unchanged(self.sha256)
 
     def with_constants(self, given: Mapping[str, NDArray[Any]]) -> "ModelFile":
-        """The same file, with these inputs taken care of. Arrays for inputs that it lacks are left out."""
+        """Return the same model with these inputs filled. Arrays for inputs that it lacks are left out."""
         constants = {
             each.name: _constant(given[each.name], each, self.path) for each in self.inputs if each.name in given
         }
@@ -118,45 +131,49 @@ class ModelFile:
         return replace(self, inputs=inputs, constants={**self.constants, **constants}, constant_inputs=filled)
 
 
-def inspect_model(path: str | Path) -> ModelFile:
+def inspect_model(path: str | Path, cache: Path | None = None) -> ModelFile:
+    """Hash and parse an .onnx or .ort file. With a `cache` folder, a self-contained file is parsed only once."""
     path = Path(path).expanduser().absolute()
     stamps = Stamps()
     stamps.take(path)
     content = _read(path)
-    model = _parse(content, path)
-    digest = hashlib.sha256(content)
-    del content
-    graphs = list(_graphs(model.graph))
-    nodes = [node for holder in (*graphs, *model.functions) for node in holder.node]
-    tensors = dict(_constants(graphs, nodes))
-    contexts = [node for node in nodes if node.op_type == "EPContext"]
-    companions = _companions(path, contexts, tensors)
-    for companion in companions:
-        stamps.take(companion)
-        with companion.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
+    digest, files = hashlib.sha256(content), [path]
+    remembered = cache and Remembered(cache, GraphFacts, [digest.hexdigest(), onnx.__version__])
+    if not (facts := remembered and remembered.read()):
+        model = _parse(content, path)
+        del content
+        nodes, tensors = _nodes_and_constants(model.graph, *model.functions)
+        files += _companions(path, [node for node in nodes if node.op_type == "EPContext"], tensors)
+        for companion in files[1:]:
+            stamps.take(companion)
+            with companion.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        facts = _graph_facts(model, nodes, tensors, path)
+        if remembered and len(files) == 1:
+            remembered.write(facts)
+    size = sum(file.stat().st_size for file in files)
+    return ModelFile(
+        **vars(facts), path=path, files=tuple(files), sha256=digest.hexdigest(), size_bytes=size, stamps=stamps
+    )
+
+
+def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, TensorProto], path: Path) -> GraphFacts:
     whole = inline_local_functions(model).graph if model.functions else model.graph
-    inlined_graphs = list(_graphs(whole))
-    inlined_nodes = [node for each in inlined_graphs for node in each.node]
-    inlined_tensors = dict(_constants(inlined_graphs, inlined_nodes)) | tensors
-    graph = Graph(whole, inlined_tensors, path.parent)
+    inlined_nodes, inlined_tensors = _nodes_and_constants(whole)
+    inlined_tensors |= tensors
+    graph = GraphTracer(whole, inlined_tensors, path.parent)
     inputs = tuple(_input(value, graph, path) for value in model.graph.input if value.name not in tensors)
     outputs = graph.outputs()
-    return ModelFile(
-        path=path,
-        files=(path, *companions),
-        sha256=digest.hexdigest(),
-        size_bytes=sum(file.stat().st_size for file in (path, *companions)),
+    return GraphFacts(
         inputs=inputs,
         operators=Counter(node.op_type for node in nodes),
         scheme=scheme_of(nodes, tensors),
         quantized_share=quantized_share(inlined_nodes, inlined_tensors),
         per_channel=has_scales_per_channel(nodes, tensors),
-        compiled_for=_text_attribute(contexts[0], "source") if contexts else None,
+        compiled_for=next((_text_attribute(node, "source") for node in nodes if node.op_type == "EPContext"), None),
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
         outputs=outputs,
         class_names=class_names({each.key: each.value for each in model.metadata_props}, outputs.values()),
-        stamps=stamps,
     )
 
 
@@ -199,12 +216,16 @@ def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
                 yield from _graphs(attribute.g)
 
 
-def _constants(graphs: list[GraphProto], nodes: list[NodeProto]) -> Iterator[tuple[str, TensorProto]]:
-    for graph in graphs:
-        yield from ((tensor.name, tensor) for tensor in graph.initializer)
-    for node in nodes:
-        if node.op_type == "Constant":
-            yield from ((node.output[0], attribute.t) for attribute in node.attribute if attribute.HasField("t"))
+def _nodes_and_constants(
+    graph: GraphProto, *functions: FunctionProto
+) -> tuple[list[NodeProto], dict[str, TensorProto]]:
+    graphs = list(_graphs(graph))
+    holders: list[GraphProto | FunctionProto] = [*graphs, *functions]
+    nodes = [node for holder in holders for node in holder.node]
+    constants = {tensor.name: tensor for each in graphs for tensor in each.initializer}
+    for node in (node for node in nodes if node.op_type == "Constant"):
+        constants.update((node.output[0], attribute.t) for attribute in node.attribute if attribute.HasField("t"))
+    return nodes, constants
 
 
 def _companions(path: Path, contexts: list[NodeProto], tensors: dict[str, TensorProto]) -> list[Path]:
@@ -244,7 +265,7 @@ def _compiled_binaries(contexts: list[NodeProto]) -> Iterator[str]:
             yield location
 
 
-def _input(value: ValueInfoProto, graph: Graph, path: Path) -> ModelInput:
+def _input(value: ValueInfoProto, graph: GraphTracer, path: Path) -> ModelInput:
     tensor = value.type.tensor_type
     kind = TensorProto.DataType.Name(tensor.elem_type).lower()
     if not re.fullmatch(r"float|float16|double|bool|u?int(8|16|32|64)", kind):

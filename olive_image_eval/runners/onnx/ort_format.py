@@ -8,11 +8,12 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 
 
 def is_ort_format(content: bytes) -> bool:
+    """Return whether a file's content is in ONNX Runtime's own format."""
     return content[4:8] == b"ORTM"
 
 
 def parse_ort_format(content: bytes) -> ModelProto:
-    """A file that is cut short gives an empty model."""
+    """Return the model as an ONNX graph. A file that is cut short gives an empty model."""
     # Importing this package is what makes the wheel's generated readers importable.
     from onnxruntime.tools.ort_format_model.ort_model_processor import fbs
 

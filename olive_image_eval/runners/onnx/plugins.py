@@ -16,7 +16,7 @@ WHEEL_LIBRARIES = Path(ort.__file__).parent / "capi"
 
 
 def available_providers() -> list[str]:
-    """Those of the wheel, and the registered plugins, which ONNX Runtime 1.24 lists only by their devices."""
+    """Return the names of the wheel's providers and of the registered plugins, which 1.24 lists only by device."""
     return list(dict.fromkeys([*ort.get_available_providers(), *(each.ep_name for each in ort.get_ep_devices())]))
 
 
@@ -53,7 +53,7 @@ def register_plugin(provider: str, module: str | None, library: str | None = Non
 
 
 def plugin_devices(provider: str) -> list[Any]:
-    """The `OrtEpDevice`s through which a plugin is reached; none for a provider of the wheel.
+    """Return the `OrtEpDevice`s through which a plugin is reached. A provider of the wheel has none.
 
     On Windows, Olive registers the wheel's own providers as plugins, and reached that way they refuse their options.
     """
@@ -62,6 +62,7 @@ def plugin_devices(provider: str) -> list[Any]:
 
 
 def device_kind(plugin_device: Any) -> str:
+    """Return cpu, gpu or npu for an `OrtEpDevice`."""
     return str(plugin_device.device.type.name).lower()
 
 

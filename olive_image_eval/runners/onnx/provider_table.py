@@ -16,6 +16,8 @@ ByDevice = dict[str, dict[str, str]]
 
 @dataclass(frozen=True)
 class Provider:
+    """One row of the table: how an execution provider is installed, configured and timed."""
+
     name: str
     install: tuple[str, ...] = ()
     """The commands that add it to an install for the CPU."""
@@ -24,7 +26,7 @@ class Provider:
     needs: str = ""
     """What it needs of the machine, as a sentence."""
     aliases: tuple[str, ...] = ()
-    """Besides its name without "ExecutionProvider", in any case."""
+    """Further names that users may type, besides its own without "ExecutionProvider"."""
     devices: dict[str, str] = field(default_factory=dict)
     """The devices that it drives, the default first, each with its value of `device_option`."""
     device_option: str | None = None
@@ -51,16 +53,18 @@ class Provider:
     timing_options: ByDevice = field(default_factory=dict)
     """Defaults of provider options while a model is timed."""
     session_options: ByDevice = field(default_factory=dict)
-    """Defaults."""
+    """Defaults of session options."""
     own_threads: Callable[[int], dict[str, str]] | None = None
     """The provider options that size its own pool of CPU threads."""
 
     @property
     def how_to_get(self) -> str:
+        """A sentence that says how to install it."""
         return f"Run {', then '.join(f'`{line}`' for line in self.install)}." if self.install else self.source
 
     @property
     def cure(self) -> str:
+        """The sentences that say how to install it, and what it needs of the machine."""
         return f"{self.how_to_get} {self.needs}".strip()
 
 
@@ -180,8 +184,10 @@ PROVIDERS = (
 
 
 def short_name(provider: str) -> str:
+    """Return a provider's name as users type it: `QNNExecutionProvider` becomes `qnn`."""
     return provider.strip().lower().removesuffix("executionprovider")
 
 
 def table_row(name: str) -> Provider | None:
+    """Return the row for a provider's name or alias, in any spelling, or None if the table lacks it."""
     return next((each for each in PROVIDERS if short_name(name) in (short_name(each.name), *each.aliases)), None)

@@ -1,4 +1,4 @@
-"""The targets that options resolve to: a provider, a device, and the settings of both."""
+"""Resolves the options to targets. A target is a provider and a device, with the settings of both."""
 
 import contextlib
 import json
@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import CPU as CPU
-from olive_image_eval.facts import HEAVY_OPERATORS as HEAVY_OPERATORS
+from olive_image_eval.facts import CPU
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.plugins import available_providers, register_plugin
-from olive_image_eval.runners.onnx.provider_table import PROVIDERS, Provider, short_name, table_row
-from olive_image_eval.runners.onnx.provider_table import QNN as QNN
+from olive_image_eval.runners.onnx.provider_table import PROVIDERS, QNN, Provider, short_name, table_row
 
 _SWITCH = {"1": "True", "true": "True", "0": "False", "false": "False"}
 
@@ -24,17 +22,17 @@ class Target:
 
     provider: str = CPU
     device: str | None = "cpu"
-    """None for a provider outside the table, when no device was asked for."""
+    """It is None for a provider outside the table, when no device was asked for."""
     provider_options: dict[str, str] = field(default_factory=dict)
     session_options: dict[str, str] = field(default_factory=dict)
     library: str | None = None
     """The provider's plugin library, where the user named one."""
     float32: bool = False
-    """It is a reference's, which should be computed in float32."""
+    """The target is a reference's, and should compute in float32."""
 
 
 def find_provider(name: str) -> Provider:
-    """The table's row, or a cautious one for any other provider."""
+    """Return the provider's row of the table, or a cautious row for one that the table lacks."""
     if row := table_row(name):
         return row
     known = {short_name(each): each for each in ort.get_all_providers() + available_providers()}
@@ -43,6 +41,7 @@ def find_provider(name: str) -> Provider:
 
 
 def candidate_target(options: RuntimeOptions) -> Target:
+    """Return the target that the options give to the candidates."""
     provider = find_provider(options.provider)
     target = _target(provider, options.device, options.provider_options)
     library = options.provider_library and str(Path(options.provider_library).expanduser().absolute())
@@ -50,7 +49,7 @@ def candidate_target(options: RuntimeOptions) -> Target:
 
 
 def reference_target(options: RuntimeOptions) -> Target:
-    """In float32 and, where its provider counts devices as the candidates' does, on their device."""
+    """Return the reference's target: in float32, and with the candidates' `device_id` if that means the same."""
     provider, candidate = find_provider(options.reference_provider), candidate_target(options)
     same = candidate.provider == provider.name
     given = options.reference_provider_options
@@ -64,19 +63,19 @@ def reference_target(options: RuntimeOptions) -> Target:
 
 
 def in_float32(target: Target) -> Target:
-    """The same place for a reference: without the candidates' shorter types."""
+    """Return the same provider and device for a reference, without the options that lower the precision."""
     float_options = find_provider(target.provider).float_options.get(target.device or "", {})
     return replace(target, provider_options=merged_options(target.provider_options, float_options), float32=True)
 
 
 def precision_warning(provider: str, device: str | None) -> str | None:
-    """What to say of a reference there, if no option keeps it in float32."""
+    """Return a clause that says in which shorter type the device computes a reference, or None if in float32."""
     shorter = find_provider(provider).float_as.get(device or "")
     return shorter and f"{provider} computes the reference's float32 layers in {shorter} on the {device}"
 
 
 def merged_options(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
-    """The second wins. OpenVINO's `load_config` holds many settings for each device, which are merged one by one."""
+    """Merge provider options, of which the second win. The settings in OpenVINO's `load_config` merge one by one."""
     merged = first | second
     if "load_config" in first and "load_config" in second:
         old, new = _openvino_config(first["load_config"]), _openvino_config(second["load_config"])

@@ -1,4 +1,4 @@
-"""How a graph is quantized, told from its operators and constants."""
+"""Tells how a graph is quantized, from its operators and constants."""
 
 import math
 import re
@@ -46,7 +46,7 @@ _VALUES_AT = {
 
 
 def scheme_of(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> Scheme | None:
-    """None for a float32 model."""
+    """Return how the model was made smaller, or None for a float32 model."""
     if not _is_quantized(nodes, constants):
         return "float16" if any(each.data_type == TensorProto.FLOAT16 for each in constants.values()) else None
     if any(node.op_type in _DYNAMIC_OPS for node in nodes):
@@ -67,12 +67,14 @@ def _is_quantized(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> 
 
 
 def has_scales_per_channel(nodes: list[NodeProto], constants: dict[str, TensorProto]) -> bool:
+    """Return whether any weight has a scale for each channel or block."""
     places = _WEIGHT_SCALE_AT | _WEIGHT_ZERO_POINT_AT
     grids = [name for node in nodes if (at := places.get(node.op_type)) for name in node.input[at : at + 1]]
     return any(size > 1 for name in grids if name in constants for size in constants[name].dims)
 
 
 def has_full_range_products(nodes: list[NodeProto], constants: dict[str, TensorProto], folder: Path) -> bool:
+    """Return whether 8-bit activations meet int8 weights that use all 8 bits, which overflows on some CPUs."""
     if not any(_has_byte_activations(node, constants) for node in nodes):
         return False
     # A weight that is quantized only when the model loads has a scale that was chosen to fill the range.

@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
-from olive_image_eval.runners.base import Batch, Identity, Opened, Tensors
+from olive_image_eval.options.runtime import RuntimeOptions
+from olive_image_eval.runners.base import Constants, Identity, ImageBatch, Model, Opened, Tensors
 from olive_image_eval.runners.onnx.graph import GraphOutput
-from olive_image_eval.runners.onnx.model_file import ModelFile
-from olive_image_eval.runners.onnx.providers import Target, find_provider
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.providers import Target, candidate_target, find_provider, reference_target
 from olive_image_eval.runners.onnx.saturation import saturation_warning
 from olive_image_eval.runners.onnx.session import open_session, ort_errors
+from olive_image_eval.runners.onnx.stopwatch import OnnxStopwatch, stopwatch_beside
 from olive_image_eval.runners.onnx.tensors import Feeder
 
 # Input values per batch. One 224x224 image fills a CPU core and its cache; a GPU needs more to be busy.
@@ -25,16 +28,21 @@ _MAX_DEFAULT_BATCH = 32
 
 
 @dataclass(frozen=True)
-class OnnxModel:
+class OnnxModel(Model):
+    """An ONNX file, and the target that ONNX Runtime is to run it on."""
+
     file: ModelFile
     target: Target = field(default_factory=Target)
     batch_size: int | None = None
-    constants: Mapping[str, NDArray[Any]] = field(default_factory=dict, compare=False)
-    """Arrays for the model's other inputs, by name. `file` takes those that it has an input for."""
 
-    def __post_init__(self) -> None:
-        # Whatever feeds the model, timing included, is given only the file.
-        object.__setattr__(self, "file", self.file.with_constants(self.constants))
+    can_be_timed = True
+
+    @classmethod
+    def placed(cls, file: ModelFile, options: RuntimeOptions, *, is_reference: bool) -> "OnnxModel":
+        """Return the model on the target that the options give to the reference, or to the candidates."""
+        # --device is the candidates', which may have run elsewhere, on a provider that was not named.
+        target = reference_target(options.replace(device=None)) if is_reference else candidate_target(options)
+        return cls(file, target, options.batch_size)
 
     @property
     def identity(self) -> Identity:
@@ -44,12 +52,55 @@ class OnnxModel:
         sha256 = digest.hexdigest() if file.constants else file.sha256
         return Identity(str(file.path), sha256, file.size_bytes, file.quantized, True, file.quantized_share)
 
-    def open(self, example: Batch) -> "OnnxRunner":
+    def open(self, example: ImageBatch) -> "OnnxRunner":
         return OnnxRunner(self, example)
+
+    @property
+    def opening_key(self) -> object:
+        """Only the plain CPU provider has a key. Any other device must prove in each run that it is there."""
+        is_plain = replace(self.target, float32=False) == Target()
+        return [self.identity.sha256, self.file.path.name, self.batch_size] if is_plain else None
+
+    def stopwatch(
+        self, images: Sequence[Tensors], batch_size: int, threads: int, beside: Model | None = None
+    ) -> OnnxStopwatch:
+        watch = isinstance(beside, OnnxModel) and stopwatch_beside(
+            self.file, beside.target, images, batch_size, threads
+        )
+        return watch or OnnxStopwatch(self.file, self.target, images, batch_size, threads)
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.target.device == "gpu"
+
+    def read_files(self) -> dict[str, bytes]:
+        contents = {each.relative_to(self.file.path.parent).as_posix(): each.read_bytes() for each in self.file.files}
+        self.file.require_unchanged()
+        return contents
+
+    def moved_to(self, folder: Path) -> "OnnxModel":
+        return replace(self, file=inspect_model(folder / self.file.path.name).with_constants(self.constants))
+
+    @property
+    def input_shapes(self) -> dict[str, tuple[int | str | None, ...] | None]:
+        return {each.name: each.shape for each in self.file.inputs}
+
+    @property
+    def constants(self) -> Constants:
+        return self.file.constants
+
+    def with_constants(self, arrays: Constants) -> "OnnxModel":
+        return replace(self, file=self.file.with_constants(arrays))
+
+    @property
+    def onnx_file(self) -> ModelFile:
+        return self.file
 
 
 class OnnxRunner:
-    def __init__(self, model: OnnxModel, first: Batch) -> None:
+    """The `Runner` of an ONNX model: one single-threaded session, which every core may run at once."""
+
+    def __init__(self, model: OnnxModel, first: ImageBatch) -> None:
         file, target, provider = model.file, model.target, find_provider(model.target.provider)
         self._file, self._provider, example = file, provider.name, first.tensors[0]
         self._feeder = Feeder(file, example, first)
@@ -75,7 +126,8 @@ class OnnxRunner:
             integers_fed=self._feeder.integers_fed,
         )
 
-    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the named outputs as real numbers, with a row for each image."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         # Where batch-mates change the answer, a fixed batch is filled with copies of one image.
         step = 1 if self._file.batch_dependent else self._batch_size
@@ -109,7 +161,7 @@ class OnnxRunner:
         return [_as_numbers(value, self._file.outputs[name]) for name, value in zip(names, values, strict=True)]
 
     def _described(self, name: str, value: object, copies: int) -> Output:
-        """`value` is the output for a batch of copies of one image."""
+        """Describe an output, given its `value` for a batch of copies of one image."""
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
             return Output(name, None, str(getattr(value, "dtype", type(value).__name__)))
         shape = _shape_per_image(value, copies)

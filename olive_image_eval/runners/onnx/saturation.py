@@ -6,13 +6,15 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from olive_image_eval import codes
+from olive_image_eval.facts import CPU
 from olive_image_eval.findings import Finding
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
-from olive_image_eval.runners.onnx.providers import CPU, Target
+from olive_image_eval.runners.onnx.providers import Target
 
 
 def saturation_warning(model: ModelFile, target: Target) -> Finding | None:
+    """Return a warning if this model's 8-bit products overflow on this CPU, and None otherwise."""
     cured = target.session_options.get("session.x64quantprecision") == "1"
     if target.provider != CPU or not model.full_range_products or cured or not int8_saturates():
         return None
@@ -26,7 +28,7 @@ def saturation_warning(model: ModelFile, target: Target) -> Finding | None:
 
 @functools.cache
 def int8_saturates() -> bool:
-    """Multiplies the largest values and looks at the sum, since no portable call lists every kind of VNNI."""
+    """Return whether this CPU overflows. It is tried out, since no portable call lists every kind of VNNI."""
     size = 16
     weights = {"name": "w", "data_type": TensorProto.INT8, "dims": [size, size], "int32_data": [127] * size**2}
     graph = {

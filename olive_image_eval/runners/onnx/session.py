@@ -44,16 +44,22 @@ class NotPlacedError(EvalError):
 
 @dataclass(frozen=True)
 class Session:
+    """An open session of ONNX Runtime, and where its nodes were placed."""
+
     runner: Any
     """The `onnxruntime.InferenceSession`."""
     placement: Placement
     startup_ms: float
     lock: AbstractContextManager[object]
-    """To hold around every run."""
+    """It must be held around every run."""
     findings: tuple[Finding, ...] = ()
 
 
 def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], threads: int) -> Session:
+    """Open the model on the target, and raise unless the target's provider really took nodes of it.
+
+    `free_sizes` fixes the named dimensions, for a provider that compiles the graph for one shape.
+    """
     provider = find_provider(target.provider)
     options = build_session_options(target.session_options, threads)
     # Providers log through the process's logger, not the session's.
@@ -79,7 +85,7 @@ def open_session(model: ModelFile, target: Target, free_sizes: dict[str, int], t
 
 
 def installed(target: Target) -> Target:
-    """With its provider ready, and under its exact name, which a plugin tells only once it is registered."""
+    """Make the target's provider ready, or raise if it is missing. Return the target with the provider's exact name."""
     provider = find_provider(target.provider)
     register_plugin(provider.name, provider.plugin_module, target.library)
     target = replace(target, provider=find_provider(target.provider).name)
@@ -88,13 +94,14 @@ def installed(target: Target) -> Target:
 
 
 def provider_lock(provider: str) -> AbstractContextManager[object]:
+    """Return the lock to hold while a session of this provider works. It does nothing if they may overlap."""
     if find_provider(provider).concurrent:
         return contextlib.nullcontext()
     return _PROVIDER_LOCKS.setdefault(provider, threading.RLock())
 
 
 def wheel_providers(target: Target) -> list[tuple[str, dict[str, str]]]:
-    """The `providers` of a session: the target's, then any helper, on the same device and as exact."""
+    """Return the `providers` of a session: the target's, then any helper with the same device and precision."""
     first, helper = (target.provider, target.provider_options), find_provider(target.provider).helper
     if helper is None:
         return [first]
@@ -105,6 +112,7 @@ def wheel_providers(target: Target) -> list[tuple[str, dict[str, str]]]:
 
 @contextlib.contextmanager
 def ort_errors(what: str, cure: str) -> Iterator[None]:
+    """Turn an error of ONNX Runtime into an `EvalError` that says `what` failed, why, and the `cure`."""
     try:
         yield
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -156,7 +164,7 @@ def _require_installed(target: Target) -> None:
 
 
 def _plugin_device(target: Target) -> Any:
-    """The device through which a plugin provider is reached, or None for a provider that is built in."""
+    """Return the device through which a plugin provider is reached, or None for a provider that is built in."""
     offered = plugin_devices(target.provider)
     provider = find_provider(target.provider)
     if not offered:

@@ -1,4 +1,4 @@
-"""The user's KEY=VALUE session options, as ONNX Runtime's `SessionOptions`."""
+"""Turns the user's KEY=VALUE session options into ONNX Runtime's `SessionOptions`."""
 
 from typing import Any
 
@@ -31,6 +31,7 @@ _ENTRIES = {
 
 
 def build_session_options(given: dict[str, str], threads: int) -> Any:
+    """Return `SessionOptions` with our defaults, the number of threads, and the options that the user gave."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY

@@ -7,14 +7,17 @@ from olive_image_eval.errors import EvalError
 
 
 class Stamps:
+    """The sizes and dates of a model's files at the time when they were hashed."""
+
     def __init__(self) -> None:
         self._stamps: dict[Path, tuple[int, ...]] = {}
 
     def take(self, file: Path) -> None:
-        """Before the file is hashed, and in the order of hashing."""
+        """Note a file's size and dates. Call it before the file is hashed, and in the order of hashing."""
         self._stamps[file] = _stamp(file)
 
     def require_unchanged(self, sha256: str) -> None:
+        """Raise if a file was rewritten. `sha256` is the hash that all files together had."""
         now = {file: _stamp(file) for file in self._stamps}
         changed = [file for file, stamp in now.items() if stamp != self._stamps[file]]
         if not changed:

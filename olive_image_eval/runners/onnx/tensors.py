@@ -1,4 +1,4 @@
-"""From preprocessed images to the arrays that a model's inputs take."""
+"""Turns preprocessed images into the arrays that a model's inputs take."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError, InvalidImageError
-from olive_image_eval.runners.base import Batch, Tensors
+from olive_image_eval.runners.base import ImageBatch, Tensors
 from olive_image_eval.runners.onnx.model_file import Dim, ModelFile, ModelInput
 from olive_image_eval.runners.scales import Scale, are_integers
 
@@ -22,7 +22,7 @@ class Feeder:
     `first` settles which for the whole run. Without it each batch decides, which serves where no answer is read.
     """
 
-    def __init__(self, model: ModelFile, example: Tensors, first: Batch | None = None) -> None:
+    def __init__(self, model: ModelFile, example: Tensors, first: ImageBatch | None = None) -> None:
         if any(map(_takes_bytes, model.inputs)) or _DECODERS & set(model.operators):
             raise EvalError(
                 f"{model.path} takes an image file's bytes and decodes them itself, which is not supported. "
@@ -50,12 +50,12 @@ class Feeder:
 
     @property
     def fixed_batch(self) -> int | None:
-        """A model without a batch axis takes one image."""
+        """The batch size that the model insists on, if any. A model without a batch axis takes one image."""
         return self._model.fixed_batch if self.batched else 1
 
     @property
     def float_factor(self) -> float | None:
-        """By what the graph first multiplies the image, if it takes floats."""
+        """The number by which the graph first multiplies the image, or None if it takes integers."""
         image = self._model.inputs[0]
         return image.factor if np.dtype(image.dtype).kind == "f" else None
 
@@ -69,7 +69,7 @@ class Feeder:
         return (Scale((image.factor,), (0,)), image.dtype) if self.float_factor is None and image.factor != 1 else None
 
     def free_sizes(self, batch_size: int) -> dict[str, int]:
-        """The value of each named free size of the inputs, for batches like the example."""
+        """Return the value of each named free size of the inputs, for batches of images like the example."""
         batch = (batch_size,) if self.batched else ()
         shapes = [
             (wanted.shape, (*batch, *self._arranged(array, wanted).shape))
@@ -84,6 +84,7 @@ class Feeder:
         }
 
     def feed(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
+        """Return the arrays for one run of the session, by input name, with the constant inputs among them."""
         feed = dict(self._model.constants)
         for index, wanted in enumerate(self._model.inputs):
             batch = self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
@@ -91,7 +92,7 @@ class Feeder:
         return feed
 
     def arrays_of(self, image: Tensors) -> Tensors:
-        """One image as each input takes it, without a batch axis."""
+        """Return one image as each input takes it, without a batch axis."""
         pairs = zip(image, self._model.inputs, strict=True)
         return [self._stacked([self._arranged(array, wanted)], wanted)[0] for array, wanted in pairs]
 
@@ -140,8 +141,8 @@ class Feeder:
         )
 
 
-def _whole_range(first: Batch) -> Sequence[Tensors]:
-    """What the preprocessing makes of every pixel value. The first images might all be dark, or black and white."""
+def _whole_range(first: ImageBatch) -> Sequence[Tensors]:
+    """Preprocess a picture that has every pixel value, since the first images might all be dark."""
     if first.preprocess is None:
         return first.tensors
     tiles = np.random.default_rng(0).permutation(256).astype(np.uint8).reshape(16, 16, 1)
@@ -156,7 +157,7 @@ def _takes_bytes(wanted: ModelInput) -> bool:
 
 
 def _layout(array: NDArray[Any], wanted: ModelInput, batch: tuple[None, ...]) -> NDArray[Any] | None:
-    """The array in the form that the input takes. Channels first leads, for models that declare no sizes."""
+    """Return the array in the form that the input takes, or None. Where sizes are free, channels come first."""
     forms = [array]
     if array.ndim == 2:
         forms = [array, array[None], array[..., None]]

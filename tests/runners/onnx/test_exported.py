@@ -223,7 +223,8 @@ def test_constant_inputs_go_with_every_batch_and_into_the_identity(path, batch):
     texts = np.eye(2, 3)
     np.testing.assert_allclose(Scored(path, IMAGES[0], constants={"texts": texts}).scores(IMAGES), SCORES[:, :2])
     hashes = {
-        OnnxModel(inspect_model(path), constants={"texts": each}).identity.sha256 for each in (texts, texts, -texts)
+        OnnxModel(inspect_model(path)).with_constants({"texts": each}).identity.sha256
+        for each in (texts, texts, -texts)
     }
     assert len(hashes) == 2
     with pytest.raises(EvalError, match=r"shape \(3,\)"):

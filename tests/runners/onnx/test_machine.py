@@ -11,7 +11,8 @@ from olive_image_eval.runners.onnx import doctor, saturation
 from olive_image_eval.runners.onnx.doctor import check_providers, wheel_clash
 from olive_image_eval.runners.onnx.machine import describe_environment
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.providers import QNN, Target
+from olive_image_eval.runners.onnx.provider_table import QNN
+from olive_image_eval.runners.onnx.providers import Target
 from olive_image_eval.runners.onnx.runner import OnnxRunner
 from tests.providers.running import open_runner, scores
 from tests.runners.onnx import models

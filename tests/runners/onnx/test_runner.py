@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.onnx.providers import CPU
+from olive_image_eval.facts import CPU
 from tests.runners.onnx import models
 from tests.runners.onnx.running import Scored
 

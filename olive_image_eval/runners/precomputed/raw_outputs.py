@@ -1,4 +1,4 @@
-"""A folder with the raw outputs of each input: `Result_N/NAME.raw` as qnn-net-run writes it, or a file for each."""
+"""Reads a folder of raw outputs: `Result_N/NAME.raw` as qnn-net-run writes them, or one file for each input."""
 
 import hashlib
 import math
@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
-from olive_image_eval.runners.base import Batch, Identity
-from olive_image_eval.runners.elsewhere.manifest import INPUTS, MANIFEST, KitModel, Manifest, is_kit, manifest_in
-from olive_image_eval.runners.elsewhere.outputs import StoredOutputs, require_numbers
+from olive_image_eval.facts import Placement
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model
+from olive_image_eval.runners.precomputed.manifest import INPUTS, MANIFEST, KitModel, Manifest, is_kit, manifest_in
+from olive_image_eval.runners.precomputed.outputs import PrecomputedOutputs, known_and_wanted, require_numbers
 
 _SUFFIXES = (".raw", ".bin", ".npy")
 _FLOATS = "Write float32 (for qnn-net-run, leave out --use_native_output_files), or .npy files of any type."
@@ -25,14 +27,14 @@ Files = dict[str, dict[str, Path]]
 
 
 def is_raw_folder(path: Path) -> bool:
-    """A model's folder may hold .bin files too, and an output folder anything."""
+    """Return whether a folder holds raw outputs. A model's folder and an output folder do not, whatever is in them."""
     is_other = any(next(path.glob(pattern), None) for pattern in ("*.onnx", "*.parquet", "report.json", ".previous"))
     return path.is_dir() and not is_other and (is_kit(path) or bool(_files(path)))
 
 
 @dataclass(frozen=True)
-class RawFolder:
-    """Which image a file belongs to is known only with the kit's manifest, or with the images of the run."""
+class RawFolder(Model):
+    """A folder of output files. They are read once the run's images tell which image each file belongs to."""
 
     path: Path
     files: Files
@@ -42,10 +44,20 @@ class RawFolder:
     def identity(self) -> Identity:
         return Identity(str(self.path), "")
 
-    def open(self, example: Batch) -> StoredOutputs:
-        return self.outputs(example.ids, example.ids)
+    @property
+    def recorded_placement(self) -> Placement:
+        return UNOBSERVED
 
-    def outputs(self, known: Collection[str], wanted: Sequence[str]) -> StoredOutputs:
+    def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
+        return self.manifest.feeding.lent_options(options, is_first=is_first) if self.manifest else {}
+
+    def for_images(self, images: ImageSet, options: MeasureOptions) -> PrecomputedOutputs:
+        return self._outputs(*known_and_wanted(images, options)).for_images(images, options)
+
+    def open(self, example: ImageBatch) -> PrecomputedOutputs:
+        return self._outputs(example.ids, example.ids)
+
+    def _outputs(self, known: Collection[str], wanted: Sequence[str]) -> PrecomputedOutputs:
         manifest, by_name = self.manifest, _by_image_name(self.files, known)
         # With a manifest, plain numbers are those of the kit's inputs.
         is_named = by_name is not None and not (manifest and all(map(str.isdecimal, self.files)))
@@ -55,7 +67,7 @@ class RawFolder:
         for name in next(iter(self.files.values())):
             arrays[name] = self._stacked(name)
             digest.update(arrays[name].tobytes())
-        outputs = StoredOutputs(Identity(str(self.path), digest.hexdigest()), ids, arrays)
+        outputs = PrecomputedOutputs(Identity(str(self.path), digest.hexdigest()), ids, arrays)
         if manifest is None:
             assumed = codes.OUTPUTS_MATCHED_BY_ORDER(
                 f"No {MANIFEST} is with it, so its files were taken to be in the order of a kit of these images."
@@ -99,7 +111,7 @@ class RawFolder:
         return np.stack(rows)
 
     def _as_the_model_names_them(self, arrays: dict[str, NDArray[Any]], model: KitModel) -> dict[str, NDArray[Any]]:
-        """Converters replace the punctuation in names."""
+        """Rename the arrays to the model's outputs, in whose names converters replace the punctuation."""
         declared = {re.sub(r"[\W_]", "", each.described.name): each.described for each in model.outputs}
         only = next(iter(declared.values())) if len(declared) == len(arrays) == 1 else None
         named = {}
@@ -115,6 +127,7 @@ class RawFolder:
 
 
 def open_raw_folder(path: Path) -> RawFolder:
+    """List the files of a folder of raw outputs, and find the manifest of their kit."""
     path = path.absolute()
     if is_kit(path) or (path.name == INPUTS and is_kit(path.parent)):
         raise EvalError(
@@ -138,7 +151,7 @@ def _files(folder: Path) -> Files:
 
 
 def _by_image_name(files: Files, known: Collection[str]) -> list[str] | None:
-    """The ids, if every file is named as an image is, with or without that image's suffix."""
+    """Return the files' image ids if every file is named after an image, with or without that image's suffix."""
     stems = {image.removesuffix(PurePosixPath(image).suffix): image for image in known}
     by_name = (stems if len(stems) == len(known) else {}) | {image: image for image in known}
     return [by_name[name] for name in files] if all(name in by_name for name in files) else None

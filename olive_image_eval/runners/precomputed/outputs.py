@@ -1,8 +1,8 @@
-"""Stored outputs as a runner, whatever file they came in. Each image's are looked up by its id."""
+"""Precomputed outputs as a model, whatever file they came in. An image's outputs are looked up by its id."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,36 +10,70 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError, some
-from olive_image_eval.facts import Output, Placement, Timing
+from olive_image_eval.facts import Output, Placement, RunFacts, Timing
 from olive_image_eval.findings import Finding
-from olive_image_eval.runners.base import UNOBSERVED, Batch, Identity, Opened
-from olive_image_eval.runners.elsewhere.manifest import Feeding, KitModel
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model, Opened
+from olive_image_eval.runners.precomputed.manifest import Feeding, KitModel
 
 _SAME_IMAGES = "Give the --data, --split, --max-samples and --seed that the outputs were made with."
 
 
 @dataclass(frozen=True)
-class StoredOutputs:
-    identity: Identity
+class PrecomputedOutputs(Model):
+    """The arrays that a model gave for some images, and what is known of how they were made. It is its own runner."""
+
+    origin: Identity
     ids: Sequence[str]
     arrays: dict[str, NDArray[Any]]
     """By the name of the output, with a row for each id."""
     image_hashes: Sequence[str] | None = None
-    """Of the images that the kit was made from."""
+    """The content hashes of the images that the kit was made from."""
     model: KitModel | None = None
     feeding: Feeding | None = None
-    """Like `model`, known only for outputs that came from a kit."""
+    """Like `model`, it is known only for outputs that came from a kit."""
     placement: Placement = field(default_factory=lambda: UNOBSERVED)
     timing: Timing | None = None
     batch_size: int = 1
     findings: tuple[Finding, ...] = ()
     skips_invalid: bool = False
-    """Images are decoded although it needs no pixels, so that those are skipped which the kit skipped."""
+    """The images are decoded although no pixels are needed, so that those are skipped which the kit skipped."""
 
-    def for_images(self, known: Collection[str], wanted: Sequence[str], *, skips_invalid: bool) -> "StoredOutputs":
-        """Checks its ids against those `known` to the data, and those `wanted` by this run."""
-        path = self.identity.path
+    @property
+    def identity(self) -> Identity:
+        return self.origin
+
+    @property
+    def recorded_placement(self) -> Placement:
+        return self.placement
+
+    def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
+        return self.feeding.lent_options(options, is_first=is_first) if self.feeding else {}
+
+    def verify(self, run: RunFacts, place: int, *, is_gated: bool) -> RunFacts:
+        """Refuse a kit with other preprocessing: a reference that it held back would excuse a worse candidate."""
+        model = run.models[place]
+        today, option = (
+            (model.preprocess, "--reference-preprocess") if model.preprocess else (run.preprocess, "--preprocess")
+        )
+        if self.feeding and today.fingerprint != self.feeding.preprocess.fingerprint:
+            raise EvalError(
+                f'{model.name} comes from a kit that was preprocessed with "{self.feeding.preprocess.ops}", but '
+                f'{option} is "{today.ops}". Give the same one. If the two models really differ, give the '
+                "candidate's with --preprocess and the reference's with --reference-preprocess."
+            )
+        if self.feeding and (seed := self.feeding.seed) not in (None, run.data.seed):
+            raise EvalError(
+                f"{model.name} comes from a kit whose random preprocessing had --seed {seed}. Give the same."
+            )
+        return run
+
+    def for_images(self, images: ImageSet, options: MeasureOptions) -> "PrecomputedOutputs":
+        """Check that each id is one of the data's, that none is repeated, and that none is missing."""
+        path, (known, wanted) = self.identity.path, known_and_wanted(images, options)
+        skips_invalid = options.skip_invalid is not None
         if repeated := [image for image, count in Counter(self.ids).items() if count > 1]:
             raise EvalError(f"{path} repeats the ids {some(repeated)}. Keep one output for each image.")
         if unknown := [image for image in self.ids if image not in known]:
@@ -52,6 +86,7 @@ class StoredOutputs:
 
     @property
     def opened(self) -> Opened:
+        """What the arrays and their kit tell of the model."""
         return Opened(
             tuple(map(self._described, self.arrays)),
             self.batch_size,
@@ -64,10 +99,11 @@ class StoredOutputs:
             integers_fed=self.feeding.integers_fed if self.feeding else None,
         )
 
-    def open(self, example: Batch) -> "StoredOutputs":
+    def open(self, example: ImageBatch) -> "PrecomputedOutputs":
         return self
 
-    def run(self, batch: Batch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the stored rows of the images, which must have the content that the kit was made from."""
         self._require_all(batch.ids)
         rows = [self._rows[image] for image in batch.ids]
         for image, row, digest in zip(batch.ids, rows, batch.hashes, strict=True):
@@ -102,6 +138,13 @@ class StoredOutputs:
 
 
 def require_numbers(array: NDArray[Any], what: str | Path) -> NDArray[Any]:
+    """Return the array, unless it holds anything but numbers. `what` names it in the error."""
     if array.dtype.kind not in "fiub":
         raise EvalError(f"{what} holds {array.dtype}, not numbers. Save the model's scores as they come.")
     return array
+
+
+def known_and_wanted(images: ImageSet, options: MeasureOptions) -> tuple[set[str], list[str]]:
+    """Return the ids of all images of the data, and the ids of those that this run, or this part of it, scores."""
+    entries, part = images.source.entries, partition(images.selection, options.num_parts, options.part_index)
+    return {entry.id for entry in entries}, [entries[at].id for at in part]

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.base import Identity
-from olive_image_eval.runners.elsewhere.manifest import DeviceRun, manifest_in, require_known_format
-from olive_image_eval.runners.elsewhere.outputs import StoredOutputs, require_numbers
 from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.runners.precomputed.manifest import DeviceRun, manifest_in, require_known_format
+from olive_image_eval.runners.precomputed.outputs import PrecomputedOutputs, require_numbers
 
 
 def is_npz(path: Path) -> bool:
@@ -21,7 +21,7 @@ def is_npz(path: Path) -> bool:
     return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
-def read_npz_outputs(path: Path) -> StoredOutputs:
+def read_npz_outputs(path: Path) -> PrecomputedOutputs:
     """Read the arrays `id` and `output`, and what the file or its kit records about the run."""
     path = path.absolute()
     content = read_npz(path)
@@ -38,7 +38,7 @@ def read_npz_outputs(path: Path) -> StoredOutputs:
         return _from_the_kits_script(path, ids, content)
     with path.open("rb") as file:
         identity = Identity(str(path), hashlib.file_digest(file, "sha256").hexdigest())
-    outputs = StoredOutputs(identity, ids, {"output": _rows(path, content, "output", len(ids))})
+    outputs = PrecomputedOutputs(identity, ids, {"output": _rows(path, content, "output", len(ids))})
     # A file in a kit's folder was made from that kit.
     if manifest := manifest_in(path.parent):
         hashes = {image.id: image.sha256 for image in manifest.images}
@@ -46,7 +46,7 @@ def read_npz_outputs(path: Path) -> StoredOutputs:
     return outputs
 
 
-def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray[Any]]) -> StoredOutputs:
+def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray[Any]]) -> PrecomputedOutputs:
     try:
         run = DeviceRun.model_validate_json(str(content["run"]))
     except ValidationError:
@@ -54,7 +54,7 @@ def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray
     require_known_format(run.format, path)
     if content["image_sha256"].shape != (len(ids),):
         raise EvalError(f"{path} has {len(ids):,} ids, but {content['image_sha256'].size:,} hashes in 'image_sha256'.")
-    return StoredOutputs(
+    return PrecomputedOutputs(
         Identity(str(path), run.model.sha256, run.model.size_bytes, run.model.quantized),
         ids,
         {name: _rows(path, content, key, len(ids)) for key, name in run.arrays.items() if key in content},
@@ -62,7 +62,7 @@ def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray
         run.model,
         run.feeding,
         run.placement,
-        run.timing and run.timing.model_copy(update={"elsewhere": True}),
+        run.timing and run.timing.replace(elsewhere=True),
         run.batch_size,
     )
 

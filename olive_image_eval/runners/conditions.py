@@ -1,4 +1,4 @@
-"""What "the same conditions" means, for the cache, for stored runs, for parts and for Ray's workers."""
+"""Says what "the same conditions" means, for the cache, for stored runs, for parts and for Ray's workers."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from olive_image_eval.facts import Environment, ModelFacts, Placement, RunFacts
 
 
 def conditions(run: RunFacts, model: ModelFacts) -> dict[str, object]:
-    """All but the image that can change a model's record, by the words that a message uses for it."""
+    """Return all but the image that can change a model's record. The keys are the words that messages use."""
     return {
         "models": model.sha256,
         "batch sizes or outputs": (
@@ -20,11 +20,12 @@ def conditions(run: RunFacts, model: ModelFacts) -> dict[str, object]:
 
 
 def task_conditions(run: RunFacts) -> dict[str, object]:
-    """Records that differ in these cannot even be compared."""
+    """Return the conditions without which the records of two runs cannot even be compared."""
     return {"the task": run.task.model_dump(), "the classes": (run.labels.num_outputs, run.labels.subset)}
 
 
 def device_conditions(placement: Placement, machine: Environment) -> dict[str, object]:
+    """Return the conditions that come from where a model runs."""
     python = machine.versions.get("python", "").split(".")[:2]
     return {
         "providers or devices": placement.model_dump(),
@@ -34,4 +35,5 @@ def device_conditions(placement: Placement, machine: Environment) -> dict[str, o
 
 
 def difference(one: Mapping[str, object], other: Mapping[str, object]) -> str | None:
+    """Return the name of the first condition in which the two differ, or None if they are the same."""
     return next((what for what in one if one[what] != other[what]), None)

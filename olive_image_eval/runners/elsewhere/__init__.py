@@ -1,1 +1,0 @@
-"""Outputs that a model gave on another machine or in another runtime."""

@@ -1,0 +1,125 @@
+"""A model of an earlier run, such as a baseline. Its records are found by image content, so the data may have moved."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from olive_image_eval import codes
+from olive_image_eval.errors import EvalError, some
+from olive_image_eval.facts import ModelFacts, Output, Placement, RunFacts
+from olive_image_eval.findings import Finding
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.records import NO_CLASS, Records
+from olive_image_eval.runners.base import Identity, ImageBatch, ImageSet, Model, Opened
+from olive_image_eval.runners.conditions import difference, task_conditions
+
+LEAST_SHARED = 0.95
+"""The share of the images that the two runs must have in common."""
+_DIFFERS = "The data differs from the baseline's"
+_CURE = "Give the same --data, --split, --max-samples, --seed and calibration images as then, or score its model again."
+
+
+class StoredRun(Model):
+    """One model of the records in an output folder. It is its own runner."""
+
+    earlier_run: RunFacts
+    earlier_facts: ModelFacts
+
+    def __init__(
+        self, folder: Path, records: Records, place: int, findings: Sequence[Finding], *, is_reference: bool
+    ) -> None:
+        run, facts = records.facts, records.facts.models[place]
+        self.earlier_run, self.earlier_facts, self._folder, self._is_reference = run, facts, folder, is_reference
+        self._preprocess = facts.preprocess or run.preprocess
+        self._predictions, self._labelled = records.predictions[place], _labelled(records)
+        self._rows = {digest.tobytes(): row for row, digest in enumerate(records.image_hashes)}
+        self.opened = Opened(
+            (facts.output or Output("scores", (run.labels.num_outputs,), "float32"), *facts.further_outputs),
+            facts.batch_size,
+            facts.placement,
+            findings=tuple(findings),
+            # The images that it skipped must be decoded, so that they are skipped again.
+            needs_pixels=bool(run.data.skipped),
+            float_factor=None if facts.quantized else 1.0,
+        )
+
+    @property
+    def identity(self) -> Identity:
+        facts = self.earlier_facts
+        return Identity(facts.path, facts.sha256, facts.size_bytes, facts.quantized, False, facts.quantized_share)
+
+    @property
+    def recorded_placement(self) -> Placement | None:
+        """A baseline stands wherever it ran, so only a candidate is held to the options."""
+        return None if self._is_reference else self.opened.placement
+
+    def open(self, example: ImageBatch) -> "StoredRun":
+        return self
+
+    def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Return the stored records of the images, in the place of the model's first output."""
+        for image, digest in zip(batch.ids, batch.hashes, strict=True):
+            if digest not in self._rows:
+                raise EvalError(f"{_DIFFERS}: {image} was invalid in {self._folder}. {_CURE}")
+        return {names[0]: self._predictions[[self._rows[digest] for digest in batch.hashes]]}
+
+    def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
+        then = self.earlier_run.options if is_first and not self._preprocess.assumed else {}
+        return {name: then[name] for name in ("preprocess", "ignore_exif") if then.get(name)}
+
+    def shared_images(self, images: ImageSet, slice_by: Sequence[str]) -> tuple[Sequence[int], list[Finding]]:
+        """Return the images that both runs have. They must be nearly all, and include every class and slice."""
+        entries, skipped = images.source.entries, {image.id for image in self.earlier_run.data.skipped}
+        today = {
+            at: digest for at, digest in images.hashes.items() if entries[at].id not in skipped or digest in self._rows
+        }
+        # An image that is kept from today's verdict because it served for calibration is no difference in the data.
+        own, distinct = self._rows.keys() - set(images.left_out), set(today.values())
+        shared, new = own & distinct, {at for at in today if today[at] not in own}
+        counts = f"{len(shared):,} of today's {len(distinct):,} images, and of its own {len(own):,}"
+        differs = f"{_DIFFERS}: {self._folder} shares"
+        if len(shared) < LEAST_SHARED * max(len(own), len(distinct)):
+            raise EvalError(f"{differs} only {counts}. {_CURE}")
+        kept = [at for at in images.selection if at not in new]
+        names, old_names = images.source.class_names, self.earlier_run.labels.class_names
+        unseen = {label for at in new for label in entries[at].labels}
+        unseen -= {label for at in kept for label in entries[at].labels}
+        gone = {label for digest, labels in self._labelled if digest in own for label in labels}
+        gone -= {label for digest, labels in self._labelled if digest in shared for label in labels}
+        if lacking := [names[at] if names else at for at in sorted(unseen)] + [old_names[at] for at in sorted(gone)]:
+            raise EvalError(f"{differs} no image of the class {some(lacking)}. {_CURE}")
+        for column, values in ((name, images.source.column(name)) for name in slice_by):
+            if absent := sorted({values[at] for at in new} - {values[at] for at in kept}):
+                raise EvalError(f"{differs} no image with the {column} {some(absent)}. {_CURE}")
+        note = codes.BASELINE_SHARES_IMAGES(f"Judged on the images that {self._folder} shares: {counts}.")
+        return kept, [note] if new or shared != own else []
+
+    def verify(self, run: RunFacts, place: int, *, is_gated: bool) -> RunFacts:
+        """Refuse a run with another task or other classes. If the preprocessing differs, enter it in the facts."""
+        then, model, ops = self.earlier_run, run.models[place], self._preprocess.ops
+        if what := difference(task_conditions(run), task_conditions(then)):
+            raise EvalError(
+                f"The run in {self._folder} differs in {what}. Give the same --task, --subset-argmax and texts."
+            )
+        if "threshold" in then.limits and is_gated and "threshold" not in run.limits:
+            raise EvalError(
+                f"The run in {self._folder} has --threshold {then.limits['threshold']}. Say which holds today."
+            )
+        if (model.preprocess or run.preprocess).fingerprint == self._preprocess.fingerprint:
+            return run
+        if model.preprocess:
+            raise EvalError(f'--reference-preprocess is not what {self._folder} was scored with: "{ops}".')
+        note = codes.BASELINE_PREPROCESSING(f"{model.name} was scored with other preprocessing: {ops}")
+        return run.with_model(place, preprocess=self._preprocess).with_findings([note])
+
+    def findings_about(self, records: Records) -> list[Finding]:
+        count = sum(bool(labels) for _, labels in _labelled(records) - self._labelled)
+        message = f"{count:,} of the images have another label than in {self._folder}. Today's labels count."
+        return [codes.BASELINE_RELABELLED(message)] if count else []
+
+
+def _labelled(records: Records) -> set[tuple[bytes, frozenset[int]]]:
+    pairs = zip(records.image_hashes, records.labels.tolist(), strict=True)
+    return {(digest.tobytes(), frozenset(labels) - {NO_CLASS}) for digest, labels in pairs}

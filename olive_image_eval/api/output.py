@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,6 @@ def as_folder(out: str | os.PathLike[str] | None) -> Path | None:
     return None if out is None else Path(out)
 
 
-def claimed(folder: Path) -> AbstractContextManager[None]:
-    """Keep other runs out of the folder during a `with` block."""
-    return OutputFolder(folder).locked()
-
-
 @contextmanager
 def fresh_output(folder: Path | None, options: Mapping[str, Any] = {}, *, keep_records: bool = False) -> Iterator[None]:
     """Lock the folder and withdraw its verdict for a run. If the run raises an `EvalError`, the folder shows that.
@@ -52,7 +47,7 @@ def fresh_output(folder: Path | None, options: Mapping[str, Any] = {}, *, keep_r
             yield
         except EvalError as error:
             with suppress(EvalError):  # On a full disk, the first error says more than the second.
-                write_reports(folder, error_report(str(error)), None)
+                _write_error(OutputFolder(folder), str(error))
             raise
         if not keep_records:
             OutputFolder(folder).forget_previous_records()
@@ -73,9 +68,9 @@ def withdraw_verdict(
         except EvalError as error:
             if output.manifest:  # Otherwise the folder is another tool's, and we add nothing to it.
                 with suppress(EvalError):
-                    _write_error(output, error_report(str(error)))
+                    _write_error(output, str(error))
             raise
-        _write_error(output, error_report(reason))
+        _write_error(output, reason)
 
 
 def holds_report(folder: Path) -> bool:
@@ -100,15 +95,12 @@ def store_records(folder: Path, records: Records) -> None:
         write_records(records, scratch)
 
 
-def write_reports(folder: Path, report: Report, records: Records | None, *, csv: bool = False) -> None:
-    """Write every file that is derived from the report. A report without records is that of an error.
+def write_reports(folder: Path, report: Report, records: Records, *, csv: bool = False) -> None:
+    """Write every file that is derived from the report.
 
     Under `--label-changes`, the report's findings gain the step that names the files to fill in.
     """
     output = OutputFolder(folder)
-    if records is None:
-        _write_error(output, report)
-        return
     records = as_judged(records, report.run or records.facts)
     if csv:
         # The byte-order mark makes Excel read the names as UTF-8.
@@ -122,9 +114,9 @@ def write_reports(folder: Path, report: Report, records: Records | None, *, csv:
         output.write(name, text)
 
 
-def _write_error(output: OutputFolder, report: Report) -> None:
+def _write_error(output: OutputFolder, reason: str | None) -> None:
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    output.replace_verdict(_rendered(report.replace(time=now, command=invocation()), None))
+    output.replace_verdict(_rendered(error_report(reason).replace(time=now, command=invocation()), None))
 
 
 def _rendered(report: Report, records: Records | None) -> dict[str, str]:

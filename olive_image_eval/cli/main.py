@@ -38,18 +38,16 @@ class _WithdrawingCommand(TyperCommand):
 
 
 def _withdraw(command: str | None, words: list[str], reason: str) -> None:
-    from olive_image_eval.api.output import claimed, holds_report, withdraw_verdict, write_reports
-    from olive_image_eval.gate.result import error_report
+    from olive_image_eval.api.output import holds_report, withdraw_verdict
 
-    out = dict(pairwise(words)).get("--out")
+    out, options = dict(pairwise(words)).get("--out"), {"no_thumbnails": "--no-thumbnails" in words}
     reports = [Path(word) for word in words if holds_report(Path(word))]
     with suppress(EvalError):
         if command == "report" and len(set(reports)) == 1 and (out is None or reports.count(Path(out)) > 1):
-            with claimed(reports[0]):  # It is judged in place, so its records stay.
-                write_reports(reports[0], error_report(reason), None)
+            withdraw_verdict(reports[0], reason, options, keep_records=True)
         # A folder that is named twice is also an input.
         elif out and reports.count(Path(out)) == 1:
-            withdraw_verdict(Path(out), reason)
+            withdraw_verdict(Path(out), reason, options)
 
 
 def _exiting(command: Command) -> Command:

@@ -45,7 +45,7 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
         reports = report_folder(engine_setting(workflow, "output_dir"))
         if folder.resolve() == reports.resolve():
             raise EvalError(f"--out {out} holds the workflow's own report, which would be overwritten. Choose another.")
-        with fresh_output(folder):
+        with fresh_output(folder, flags):
             REPAIR_FILES.require_replaceable(folder, [file])
             run, name = _last_run(reports, file), _quantization_pass(workflow, file)
             _require_same_input(workflow, run, file)

@@ -2,8 +2,10 @@
 
 import pyarrow.parquet as pq
 import pytest
+from typer.testing import CliRunner
 
 from olive_image_eval import EvalError, compare, rejudge
+from olive_image_eval.cli.main import app
 from olive_image_eval.options.run import CompareOptions
 from tests.api.test_faults import full_disk
 from tests.scripted import QUICK, make_world, rows
@@ -80,6 +82,15 @@ def test_a_run_that_ends_in_an_error_keeps_earlier_pictures_only_where_they_are_
     with pytest.raises(EvalError, match="--max-drop"):
         run(world, max_drop="much", **options)
     assert (with_pictures(world.out), rows(world.out / ".previous")) == (left, before)
+
+
+@pytest.mark.parametrize("command", ["report", "evaluate"])
+def test_no_thumbnails_holds_beside_a_mistyped_flag(world, monkeypatch, command):
+    monkeypatch.delenv("CI")
+    run(world)
+    words = [str(world.out)] if command == "report" else ["model.onnx", "--out", str(world.out)]
+    assert CliRunner().invoke(app, [command, *words, "--no-thumbnails", "--max-dorp", "1%"]).exit_code == 2
+    assert with_pictures(world.out) == set()
 
 
 def test_no_thumbnails_holds_on_a_full_disk(world):

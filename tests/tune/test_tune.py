@@ -145,8 +145,8 @@ def test_it_resumes_after_a_kill(plain, tmp_path):
     assert report.run.models[0].cached == report.samples.evaluated
 
 
-def follow(report):
-    command = command_of(report, "search_result")
+def follow(report, code="search_result"):
+    command = command_of(report, code)
     return CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code
 
 
@@ -163,7 +163,7 @@ def test_labels_for_the_changes_lead_to_a_published_model(plain, tmp_path, monke
     answers = read_records(Path("tuned"))
     rows = [f"{answers.ids[row]},{answers.predictions[1]['top_k'][row, 0]}" for row in changed_rows(answers)[0]]
     Path("tuned/to-label.csv").write_text("\n".join(["id,label", *rows]))
-    assert (follow(first), Path("tuned/model.onnx").exists()) == (0, True)
+    assert (follow(first, "label_changed_images"), Path("tuned/model.onnx").exists()) == (0, True)
     assert CliRunner().invoke(app, ["run", "--config", "tuned/workflow.json"]).exit_code == 0
 
 

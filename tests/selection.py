@@ -28,6 +28,12 @@ HEAVY = (
     "gate/test_intervals.py::test_a_model_on_the_limit_rarely_passes_or_fails",
     "gate/test_intervals.py::test_early_stopping",
     "tasks/test_levels.py",
+    # Searches that quantize many models, and readers that are fed damaged or huge files
+    "diagnose/",
+    "data/test_columns.py::test_a_huge_label",
+    "data/test_recordio.py::test_an_altered_file",
+    "data/test_sequencefile.py::test_a_cut_or_altered_file",
+    "data/test_sequencefile.py::test_inflating_stops_at_the_limit",
 )
 """The starts of the ids of heavy tests: folders, files or functions."""
 SPREAD = "tests/gate/test_pairs.py"

@@ -4,13 +4,15 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")
 def browser():
+    # Imported here, or `make check` would skip the whole folder with it.
+    from playwright.sync_api import sync_playwright
+
     chromium = shutil.which("chromium")
     if not chromium:
         (pytest.fail if os.environ.get("REQUIRE_CHROMIUM") else pytest.skip)("needs chromium on the PATH")

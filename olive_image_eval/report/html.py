@@ -3,12 +3,15 @@
 import hashlib
 import re
 from base64 import b64encode
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
-from olive_image_eval import text
+from olive_image_eval import __version__, text
 from olive_image_eval.gate.result import Report
 from olive_image_eval.records import Records
 from olive_image_eval.report import charts, measures, overview, provenance, scatter
@@ -40,8 +43,8 @@ def render_page(name: str, folder: Path = TEMPLATES, **values: object) -> str:
     """Render the template `name` of a folder, with its style and script inside it. It may extend `base.html`."""
     files = (TEMPLATES / "base.css", folder / f"{name}.css", folder / f"{name}.js")
     base, style, script = (file.read_text(encoding="utf-8") for file in files)
-    own = _ENVIRONMENT if folder == TEMPLATES else _ENVIRONMENT.overlay(loader=FileSystemLoader([folder, TEMPLATES]))
-    return own.get_template(f"{name}.html").render(
+    template = _environment(folder).get_template(f"{name}.html")
+    return template.render(
         style=Markup(base + style),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -65,27 +68,32 @@ def _prose(sentence: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(_unbroken_flags(text.shorten(sentence, LONGEST_TEXT)))))
 
 
-_ENVIRONMENT = Environment(
-    loader=FileSystemLoader(TEMPLATES),
-    autoescape=True,
-    finalize=_as_shown,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_ENVIRONMENT.globals |= {
-    "charts": charts,
-    "measures": measures,
-    "overview": overview,
-    "provenance": provenance,
-    "scatter": scatter,
-}
-_ENVIRONMENT.filters |= {
-    "counted": text.counted,
-    "grouped": "{:,}".format,
-    "percent": text.percent,
-    "prose": _prose,
-    "quantity": text.quantity,
-    "shorten": text.shorten,
-    "unbroken_flags": _unbroken_flags,
-}
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates between runs, in a temporary folder that Jinja uses only if it is this user's alone."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # On a full disk, the next run compiles the template again.
+            super().dump_bytecode(bucket)
+
+
+@cache
+def _environment(folder: Path) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
+        autoescape=True,
+        finalize=_as_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # Jinja notices an edited template, but no change of its own or of these settings. So the name has both versions.
+    with suppress(OSError, RuntimeError):  # There is no temporary folder, or another user could write to it.
+        environment.bytecode_cache = _CompiledTemplates(pattern=f"{__version__}-{jinja2.__version__}-%s.cache")
+    environment.globals.update(
+        charts=charts, measures=measures, overview=overview, provenance=provenance, scatter=scatter
+    )
+    environment.filters.update(
+        {each.__name__: each for each in (text.counted, text.percent, text.quantity, text.shorten)}
+    )
+    environment.filters.update(grouped="{:,}".format, prose=_prose, unbroken_flags=_unbroken_flags)
+    return environment

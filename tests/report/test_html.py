@@ -1,11 +1,14 @@
+import os
 import re
+import tempfile
 from dataclasses import replace
 
+import jinja2
 import pytest
 from markupsafe import escape
 
 from olive_image_eval.gate.result import error_report
-from olive_image_eval.report import provenance
+from olive_image_eval.report import html, provenance
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.report.html import render_html
 from tests.report.runs import SHAPES, build, collapsed, judged, shape
@@ -109,3 +112,40 @@ def test_simulators_and_other_devices_are_named():
     assert all("simulator" in rest for rest in re.findall(r"QNN(.{0,40})", page))
     assert "QNN (NPU simulator)" in page
     assert "Cross-device speed-up" in render_html(*shape("cross-device"))
+
+
+@pytest.fixture
+def new_run(tmp_path, monkeypatch):
+    """Renders as a new process would, with its temporary files in `tmp_path`, and counts the templates it compiles."""
+    compiled, compile_ = [], jinja2.Environment.compile
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(jinja2.Environment, "compile", lambda *given: compiled.append(given) or compile_(*given))
+
+    def render():
+        html._environment.cache_clear()
+        compiled.clear()
+        assert "&lt;b&gt;" in render_html(error_report("<b>"), None)
+        return len(compiled)
+
+    yield render
+    html._environment.cache_clear()
+
+
+def test_a_second_run_compiles_no_template(new_run):
+    assert (new_run() > 0, new_run()) == (True, 0)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="each user of Windows has a temporary folder of their own")
+def test_a_cache_that_is_not_the_users_own_folder_is_not_read(new_run, tmp_path):
+    count = new_run()
+    (folder,) = tmp_path.iterdir()
+    folder.symlink_to(folder.rename(tmp_path / "another user's"))
+    assert new_run() == count
+
+
+def test_the_page_renders_where_the_cache_cannot_be_written(new_run, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(tempfile, "NamedTemporaryFile", full_disk)
+    assert new_run() == new_run() > 0

@@ -50,8 +50,8 @@ def summarize():
     for name, values in shares.items():
         spread = f"{statistics.median(values):.0%} ({min(values):.0%} to {max(values):.0%})"
         print(f"{name}: {spread} of the slower of the two")
-    for state in ("cold", "cached"):
+    for state, goal in (("cold", " (goal: under 0.25)"), ("cached", "")):
         pairs = zip(*(cpu_seconds[f"{count:,} tiny, {state}"] for count in (_FEW, _MANY)), strict=True)
         if slopes := [(many - few) / (_MANY - _FEW) * 1000 for few, many in pairs]:
             spread = f"{statistics.median(slopes):.3f} ({min(slopes):.3f} to {max(slopes):.3f})"
-            print(f"bookkeeping, {state}: {spread} ms of CPU per image")
+            print(f"our own CPU time, {state}: {spread} ms per image{goal}")

@@ -3,6 +3,7 @@
     python -m benchmarks.speed DATA
 
 DATA holds test/ and validation/, each with class folders named by synset. Run nothing else meanwhile.
+`--only goals --rounds 2` measures just the three goals. The true limit is bare inference plus bare exact decoding.
 """
 
 import argparse
@@ -17,34 +18,38 @@ from benchmarks.material import ready_tensors, repeated, resnet18_pair, tiny_pai
 from benchmarks.stopwatch import OURS, ROOT, WORK, contender, measure, megabytes, ours, seconds
 from olive_image_eval.runners.onnx.machine import describe_environment
 
-WITH_MODELS = ("limit", "cache", "olive", "scale")
-PARTS = (*WITH_MODELS, "device", "memory", "bookkeeping")
+WITH_MODELS = ("goals", "loop", "cache", "olive", "scale")
+PARTS = (*WITH_MODELS, "device", "memory")
 RATIOS = [
-    ("ResNet-18 compare", "ResNet-18 limit"),
-    ("ResNet-18 compare", "ResNet-18 loop, process"),
-    ("ResNet-18 compare", "ResNet-18 loop, without imports"),
-    ("tiny compare", "tiny limit"),
-    ("tiny compare", "tiny loop, process"),
-    ("tiny compare", "tiny loop, without imports"),
-    ("unchanged rerun", "cold run"),
-    ("new candidate", "candidate alone"),
-    ("olive run, stock", "olive run, ours"),
-    ("50,000 images", "5,000 images"),
+    ("cold run", "true limit", " (goal: at most 1.15)"),
+    ("cached rerun", "cold run", " (goal: at most 0.10)"),
+    ("ResNet-18 compare", "ResNet-18 loop, process", ""),
+    ("ResNet-18 compare", "ResNet-18 loop, without imports", ""),
+    ("tiny compare", "tiny loop, process", ""),
+    ("tiny compare", "tiny loop, without imports", ""),
+    ("new candidate", "candidate alone", ""),
+    ("olive run, stock", "olive run, ours", ""),
+    ("50,000 images", "5,000 images", ""),
 ]
 
 
 def one_round(parts, photos, tensors, pairs):
-    if "limit" in parts:
+    if "goals" in parts:
+        inference = contender("bare inference", "bare", tensors, *pairs["ResNet-18"])
+        seconds["true limit"].append(inference + contender("bare decoding", "bare_decoding", photos))
+        with tempfile.TemporaryDirectory() as cache:
+            for name in ("cold run", "cached rerun"):
+                ours(name, pairs["ResNet-18"], photos, "--cache-dir", cache)
+        feed.bookkeeping()
+    if "loop" in parts:
         for name, models in pairs.items():
             ours(f"{name} compare", models, photos, "--no-cache")
-            contender(f"{name} limit", "bare", tensors, *models)
             loop = f"{name} loop"
             contender(f"{loop}, without imports", "dataloader_loop", photos, *models, process=f"{loop}, process")
     if "cache" in parts:
         reference, candidate = pairs["ResNet-18"]
         with tempfile.TemporaryDirectory() as cache:
-            ours("cold run", [reference, candidate], photos, "--cache-dir", cache)
-            ours("unchanged rerun", [reference, candidate], photos, "--cache-dir", cache)
+            ours("filling the cache", [reference, candidate], photos, "--cache-dir", cache)
             # A trailing protobuf field (doc_string) makes it another model to the cache, and the same to run.
             new = shutil.copy(candidate, Path(cache, "new.onnx"))
             new.write_bytes(new.read_bytes() + b"\x32\x03new")
@@ -55,18 +60,16 @@ def one_round(parts, photos, tensors, pairs):
             contender(f"olive run, {evaluator}", "olive_run", evaluator, photos, cwd=WORK / "resnet18")
     if "device" in parts:
         feed.stand_in_device(photos)
-    if "bookkeeping" in parts:
-        feed.bookkeeping()
 
 
 def summarize():
     machine = describe_environment()
     print(f"\n{machine.cpu}, {machine.cpus} CPUs. Medians of the rounds, and the range of the ratio.\n")
-    for first, second in RATIOS:
+    for first, second, goal in RATIOS:
         if ratios := [a / b for a, b in zip(seconds[first], seconds[second], strict=True)]:
             times = " / ".join(f"{statistics.median(seconds[name]):.2f} s" for name in (first, second))
             spread = f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
-            print(f"{first} / {second}: {times} = {spread}")
+            print(f"{first} / {second}: {times} = {spread}{goal}")
     feed.summarize()
     sizes = [f"{kind}{count:,} images" for kind in ("", "stand-in, ") for count in (5_000, 50_000)]
     for name in ("ResNet-18 compare", "ResNet-18 compare with latency", *sizes):

@@ -47,8 +47,13 @@ def contender(name, module, *arguments, cwd=ROOT, process=None):
 def ours(name, models, photos, *flags, preprocess="imagenet"):
     out = WORK / "out"
     words = ["compare" if len(models) > 1 else "evaluate", *models, "--data", photos, "--out", out]
+    # Thumbnails are asked for because `make` sets CI, which would leave that work out.
     # The tiny model guesses, so its verdict is an error; the records show that the run was whole all the same.
-    measure(name, [*OURS, *words, "--preprocess", preprocess, "--no-latency", *flags], exit_codes=(0, 2, 3, 4))
+    measure(
+        name,
+        [*OURS, *words, "--preprocess", preprocess, "--no-latency", "--thumbnails", *flags],
+        exit_codes=(0, 2, 3, 4),
+    )
     if not (out / "predictions.parquet").exists():
         sys.exit(f"{name} failed: {json.loads((out / 'report.json').read_text())['summary']}")
     return seconds[name][-1]

@@ -1,4 +1,4 @@
-"""The limit: both models on tensors that are ready, in the best setting tried. Prints the seconds of inference."""
+"""Bare inference: runs the models on tensors that are ready, in the best setting tried, and prints the seconds."""
 
 import argparse
 import json
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     tensors, cpus = np.load(given.tensors), len(os.sched_getaffinity(0))
     count = given.images or len(tensors)
     if given.provider == "cpu":
-        trial, settings = 64, [(streams, cpus // streams, batch) for streams in {1, cpus} for batch in (1, 4, 16)]
+        trial, settings = 48, [(streams, cpus // streams, batch) for streams in {1, cpus} for batch in (1, 4, 16)]
     else:
         trial, settings = 1536, [(streams, 1, batch) for streams in (1, 3) for batch in (32, 128)]
     best = min(settings, key=lambda setting: seconds(given, tensors, min(trial, count), *setting))

@@ -1,4 +1,4 @@
-"""The other limit: a process on each core reads and preprocesses photos as we do, and throws the tensors away."""
+"""Bare decoding: a process on each core reads and preprocesses photos as we do, and throws the tensors away."""
 
 import json
 import multiprocessing

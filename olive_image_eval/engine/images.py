@@ -158,7 +158,8 @@ def open_calibration(data: object, options: MeasureOptions) -> Source | None:
     if options.calibration is not None:
         return open_source(options.calibration, SourceOptions(split=options.calibration_split))
     if options.calibration_split is not None:
-        return open_source(data, options.replace(split=options.calibration_split))
+        same = options.model_dump(include=set(SourceOptions.model_fields), exclude_unset=True)
+        return open_source(data, SourceOptions.parse(same | {"split": options.calibration_split}))
     return None
 
 

@@ -41,7 +41,8 @@ class OnnxModel(Model):
     def placed(cls, file: ModelFile, options: RuntimeOptions, *, is_reference: bool) -> "OnnxModel":
         """Return the model on the target that the options give to the reference, or to the candidates."""
         # --device is the candidates', which may have run elsewhere, on a provider that was not named.
-        target = reference_target(options.replace(device=None)) if is_reference else candidate_target(options)
+        anywhere = RuntimeOptions(**options.model_dump(include=RuntimeOptions.model_fields.keys() - {"device"}))
+        target = reference_target(anywhere) if is_reference else candidate_target(options)
         return cls(file, target, options.batch_size)
 
     @property

@@ -6,20 +6,28 @@ from collections.abc import Mapping, Sequence
 
 from olive_image_eval.data.entries import make_entries, whole_number
 from olive_image_eval.data.source import Index, cell_text, column_list, find_column, plain_name
+from olive_image_eval.data.splits import RowSplits, is_split_name, is_training
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import flag
 
 Columns = Mapping[str, Sequence[object]]
 
-_LABEL = re.compile(r"(\w+_)?(labels?|class(es)?|cls|category|targets?|synset|wnid|truth|gt|y)(_?(id|idx|index|name))?")
+_LABEL = re.compile(
+    r"(\w+_)?(labels?|class(es)?|cls|category|choice|targets?|synset|wnid|truth|gt|y)(_?(id|idx|index|name))?"
+)
 _RIVALS_LABEL = re.compile(r"labels?|class(es)?|cls|targets?|(ground_)?truth|gt|(true|gt|real|correct|clean)_\w+")
 _PATH = re.compile(r"((image|img)_?)?(file|path|file_?name|file_?path)|image|img|image_?name")
 _ROW_NUMBER = re.compile(r"|id|idx|index|row|no|#|image_?id|unnamed:_0|__\w+__")
 _BOX = re.compile(
     r"(b?box|roi)?[_.]?([xy]_?(min|max|center|centre|[0-2])?|(min|max|c)_?[xy]|[wh]|left|top|right|bottom)|b?box"
 )
-_BOOKKEEPING = re.compile(r"width|height|size|url|split|k?fold|is_valid|text|caption|prompt|notes?|comments?")
-_NEVER_CLASSES = ("split", "is_valid", "width", "height", "size")
+_BOOKKEEPING = re.compile(
+    r"width|height|size|url|split|k?fold|text|caption|prompt|notes?|comments?"
+    r"|annotator|annotation_id|(created|updated)_at|lead_time"  # Label Studio adds these.
+)
+_NEVER_CLASSES = ("split", "width", "height", "size", "annotator")
+_SPLIT_FLAG = re.compile(r"is_?(val(id(ation)?)?|test|train(ing)?)(_(image|img|set))?")
+_SPLIT_COLUMNS = ("set", "subset", "dataset", "partition", "fold", "usage", "phase", "stage")
 _SYNSET = re.compile(r"n[0-9]{8}")
 _NUMERIC = re.compile(r"(-?[0-9]+(\.[0-9]+)?)?")
 _YES = {"1", "1,0", "true", "yes", "x", "\N{CHECK MARK}"}
@@ -69,13 +77,40 @@ def index_table(
         index = _one_column_per_class(where, names, columns, chosen, headed)
     elif chosen:
         label = require_one_column(where, chosen, "label_column")
-        index = make_entries(where, names, columns[label], class_names.get(label))
-        if label in evident and _are_classes(columns, evident):
-            index.picked_class_column = label
+        cells, is_class = columns[label], label in evident and _are_classes(columns, evident)
+        if is_class and set(texts := _texts(cells)) - _YES == {""}:
+            # The table is only ticked where a class applies, so an empty cell means no.
+            cells = [int(text in _YES) for text in texts]
+        index = make_entries(where, names, cells, class_names.get(label))
+        index.picked_class_column = label if is_class else None
     else:
         index = make_entries(where, names, [None] * len(names))
     index.columns = {name: _by_name(cells, class_names.get(name)) for name, cells in columns.items()}
     return index
+
+
+def splits_in_columns(columns: Columns) -> RowSplits | None:
+    """Return the split of each row, if a column names it or is a flag such as `is_valid`."""
+    for name, cells in columns.items():
+        plain = plain_name(name)
+        if flag := _SPLIT_FLAG.fullmatch(plain):
+            yes, no = ("train", "test") if is_training(flag[1]) else ("test" if flag[1] == "test" else "valid", "train")
+            known = {**dict.fromkeys(_YES_OR_NO - {""}, no), **dict.fromkeys(_YES, yes)}
+            if any(splits := [known.get(text, "") for text in _texts(cells)]):
+                return RowSplits(splits, is_flag=True)
+        elif plain == "split" or plain in _SPLIT_COLUMNS or _is_about_splits(name, cells):
+            splits = [cell_text(cell).lower() for cell in cells]
+            values = set(splits) - {""}
+            are_splits = all(map(is_split_name, values)) or any(is_split_name(v) and is_training(v) for v in values)
+            if values and (are_splits or plain == "split") and (len(values) > 1 or plain in ("split", *_SPLIT_COLUMNS)):
+                return RowSplits(splits)
+    return None
+
+
+def _is_about_splits(name: str, cells: Sequence[object]) -> bool:
+    """Tell whether a column is a flag such as `is_valid`, or holds nothing but the names of splits."""
+    holds_names = bool(cells) and not is_label_name(name) and all(is_split_name(cell_text(cell)) for cell in cells)
+    return holds_names or _SPLIT_FLAG.fullmatch(plain_name(name)) is not None
 
 
 def check_label_column(where: str, columns: Sequence[str], wanted: str | None, typed: Sequence[str]) -> None:
@@ -100,6 +135,7 @@ def _likely_label_columns(columns: Columns, typed: Sequence[str], headed: bool) 
 
     Several names that are not such class columns are rivals, among which the user has to choose.
     """
+    columns = {name: cells for name, cells in columns.items() if name in typed or not _is_about_splits(name, cells)}
     filled = [name for name, cells in columns.items() if any(map(cell_text, cells))]
     plain = {name: plain_name(name) for name in columns}
     boxed = any(re.fullmatch(r"(\w+_)?x", name) for name in plain.values())

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from olive_image_eval.data import codes
-from olive_image_eval.data.source import Entry, Index
+from olive_image_eval.data.source import Entry, Index, as_displayed
 from olive_image_eval.errors import EvalError
 
 _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d*)?([eE][-+]\d\d)?")
@@ -33,7 +33,7 @@ def whole_number(text: str) -> int | None:
 
     `7.000` gives None, because a spreadsheet may mean 7000 by it.
     """
-    text = text.strip()
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(text) or _THOUSANDS.fullmatch(text):
         return None
     number = Decimal(text)
@@ -82,10 +82,13 @@ def make_entries(
             "Write numbers as plain digits, or check --label-column."
         )
     index: dict[Label, int] = {number: number for number in numbers}
-    if words:
-        class_names = sorted({str(label) for label in (*words, *numbers)})
+    # Beside no other number than 1, a -1 means no, and does not mark an unlabelled image.
+    has_no = numbers == {1} and (-1,) in parsed.values() and class_names is None
+    if words or has_no:
+        classes: set[Label] = {*words, *numbers, *([-1] if has_no else [])}
+        class_names = sorted(set(map(str, classes)))
         position = {name: at for at, name in enumerate(class_names)}
-        index = {label: position[str(label)] for label in found - {-1}}
+        index = {label: position[str(label)] for label in classes}
     elif numbers and min(numbers) < 0:
         raise EvalError(f"{where} has the label {min(numbers)}. Classes count from 0, and -1 means no label.")
     elif numbers and class_names is not None and max(numbers) >= len(class_names):
@@ -93,23 +96,21 @@ def make_entries(
     indices = {key: tuple(index[label] for label in labels if label in index) for key, labels in parsed.items()}
     entries = [Entry(id_, indices[key]) for id_, key in zip(_ids(names), keys, strict=True)]
     result = Index(entries, class_names, lists_all_labels=multi_hot)
-    if (
-        not multi_hot
-        and {len(labels) for key, labels in parsed.items() if labels} == {2}
-        and all(map(_is_spaced, parsed))
-    ):
-        result.findings.append(
-            codes.TWO_NUMBERS_PER_LABEL(
-                f"Every image of {where} has two numbers, and either is taken to be a right class."
-            )
+    are_pairs = {len(labels) for labels in parsed.values() if labels} == {2}
+    if are_pairs and not multi_hot and all(_is_spaced(key) for key, labels in parsed.items() if labels):
+        message = (
+            f"Every image of {where} has two numbers, and either would count as a right class. If only one is the "
+            "class, give it a column of its own. If both are, join them with |."
         )
+        result.findings.append(codes.TWO_NUMBERS_PER_LABEL(message))
     return result
 
 
 def _is_multi_hot(where: str, parsed: Mapping[object, tuple[Label, ...]], *, typed: bool) -> bool:
-    """Tell whether each cell is a vector with a 1 or a 0 for every class. A list of class numbers has no repeats."""
+    """Tell whether each cell says 1 for yes, and 0 or -1 for no, for every class. Class numbers never repeat."""
     vectors = [labels for labels in parsed.values() if labels and labels != (-1,)]
-    if not vectors or not all(set(labels) <= {0, 1} for labels in vectors):
+    values = {value for labels in vectors for value in labels}
+    if not vectors or not (values <= {0, 1} or values == {-1, 1}):
         return False
     repeats = any(len(set(labels)) < len(labels) for labels in vectors)
     lengths = set(map(len, vectors))
@@ -153,7 +154,7 @@ def _parse(cell: object) -> tuple[Label, ...]:
         return tuple(number for number in numbers if number is not None)
     if len(text) > MAX_NAMES_LENGTH:
         raise ValueError(f"{text[:20]!r}... has {len(text):,} characters, past the limit of {MAX_NAMES_LENGTH:,}")
-    return tuple(dict.fromkeys(portable_name(name.strip()) for name in _names(text) if name.strip()))
+    return tuple(dict.fromkeys(filter(None, (as_displayed(portable_name(name)) for name in _names(text)))))
 
 
 def _names(text: str) -> list[str]:

@@ -5,11 +5,15 @@ import os
 import re
 from pathlib import Path
 
+from olive_image_eval.data import codes
+from olive_image_eval.data.columns import splits_in_columns
 from olive_image_eval.data.digits import DIGITS, DigitsSource
 from olive_image_eval.data.files import is_litter, user_path
 from olive_image_eval.data.readers import formats
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath, refuse_other_options
 from olive_image_eval.data.source import Entry, Source
+from olive_image_eval.data.splits import ALL, choose_rows, is_training, splits_in_paths
+from olive_image_eval.data.subset import Subset
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.hub import as_hub_id, how_to_name_the_hub
 from olive_image_eval.installs import needing
@@ -32,9 +36,32 @@ def open_source(data: object, options: SourceOptions) -> Source:
         source = open_live(data, options)
     if not source.entries:
         raise EvalError(f"{source.description} holds no images. Check --data and --split.")
+    if options.split is None or source.split is None:
+        source = _one_split(source, options.split)
     if options.without_labels:
         source.entries, source.class_names = [Entry(entry.id, ()) for entry in source.entries], None
         source.lists_all_labels = False
+    return source
+
+
+def _one_split(source: Source, wanted: str | None) -> Source:
+    """Apply the splits that only the columns or the paths of the images show, whatever format they came in."""
+    rows = splits_in_columns(source.columns) or splits_in_paths([entry.id for entry in source.entries])
+    splits = sorted(set(rows.names) - {""})
+    if wanted is None and len(set(map(is_training, splits))) < 2:
+        return source
+    if wanted is None and not rows.is_flag:
+        cure = "Choose one with --split, or all"
+        if source.split:
+            cure = f"Give --data only the held-out images or, if these are all meant, give --split {source.split}"
+        message = f"{source.description} mixes training images with others, in the splits {', '.join(splits)}. {cure}."
+        source.findings.append(codes.TRAINING_IMAGES(message))
+        return source
+    split, findings = choose_rows(source.description, splits, wanted, take_held_out=True)
+    if split != ALL:
+        source = Subset(source, [position for position, name in enumerate(rows.names) if name == split])
+    source.split = split
+    source.findings += findings
     return source
 
 

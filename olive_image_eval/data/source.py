@@ -3,7 +3,9 @@
 import hashlib
 import math
 import re
+import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +18,8 @@ from olive_image_eval.findings import Finding
 
 MAX_IMAGE_BYTES = 256 * 2**20
 """Per file and per record. An uncompressed 60-megapixel TIFF has 180 MB."""
+
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 ImageData = bytes | NDArray[np.uint8]
 """An encoded image file or, where the source stores pixels, an RGB array of height x width x 3."""
@@ -65,11 +69,16 @@ class Source(ABC):
         """The temporary folder that holds the images, if there is one. It lasts as long as this reference."""
 
     def column(self, name: str) -> Sequence[str]:
-        """Return a column of the data as text, with a value for each entry. A missing value is empty."""
+        """Return a column of the data as text, with a value for each entry. A missing value is empty.
+
+        Values that differ only in letter case are the same value, and all get its most frequent spelling.
+        """
         if not self.columns:
             raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
         found = find_column(self.description, list(self.columns), name, "--slice-by")
-        return [cell_text(cell) for cell in self.columns[found]]
+        texts = [cell_text(cell) for cell in self.columns[found]]
+        usual = {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
+        return [usual[text.casefold()] for text in texts]
 
     def boxes(self, position: int) -> Boxes | None:
         """Read the objects in one image, for a source that has such. None means that the image is unlabelled."""
@@ -119,13 +128,21 @@ def find_column(where: str, columns: Sequence[str], wanted: str, flag: str) -> s
     return wanted if wanted in alike else alike[0]
 
 
+def as_displayed(text: str) -> str:
+    """Return a text without what nobody can see in it, so that texts that look the same are equal.
+
+    Any run of white space, no-break spaces included, becomes one space. Accents are joined to their letters.
+    """
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))).split())
+
+
 def cell_text(cell: object) -> str:
     """Return a cell as trimmed text that is the same in every format. 3, 3.0 and "3.0" all give "3"."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, list | tuple):
         return "|".join(map(cell_text, cell))
-    text = str(cell).strip()
+    text = as_displayed(str(cell))
     if text.lower() in ("true", "false"):
         return text.lower()
     return text.partition(".")[0] if text.endswith("0") and re.fullmatch(r"-?[0-9]+\.0+", text) else text

@@ -4,11 +4,33 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
+from olive_image_eval.data import codes
 from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.findings import Finding
 
-_SPLIT = re.compile(r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?|calib(ration)?)[0-9]*", re.IGNORECASE)
+ALL = "all"
+"""The value of `--split` that asks for every row of a table, or every image that a dataset's split files divide."""
+
+_SPLIT = re.compile(
+    r"(train(ing|val)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?|calib(ration)?)[0-9]*", re.IGNORECASE
+)
 _HUB_SHARD = re.compile(r"(.+)-[0-9]{5}-of-[0-9]{5}")
+
+
+class RowSplits(NamedTuple):
+    """The split of each row of a table."""
+
+    names: list[str]
+    """The name of each row's split in lower case, or an empty text if the row has none."""
+    is_flag: bool = False
+    """They come from a column such as `is_valid`, whose purpose is to mark the rows to evaluate on."""
+
+
+def is_training(split: str) -> bool:
+    """Tell whether a split's name says that models are trained on it."""
+    return split.lower().startswith("train")
 
 
 def is_split_name(name: str) -> bool:
@@ -47,12 +69,40 @@ def choose_split(where: str, available: Collection[str], wanted: str | None) -> 
     raise EvalError(f"{where} has no split {wanted!r}, only: {listed}.{hint}")
 
 
+def choose_rows(
+    where: str, available: Collection[str], wanted: str | None, *, take_held_out: bool
+) -> tuple[str, list[Finding]]:
+    """Choose among splits that were assigned image by image. Return the split, which may be `ALL`, and any finding.
+
+    With `take_held_out`, no `--split` is needed if all splits but one are for training.
+    """
+    held_out = [split for split in available if not is_training(split)]
+    if wanted is None and take_held_out and len(available) > 1 == len(held_out) and is_split_name(held_out[0]):
+        message = f"Only the split {held_out[0]} of {where} was read. --split chooses another, or all."
+        return held_out[0], [codes.SPLIT_CHOSEN(message)]
+    if wanted is None and len(available) > 1:
+        raise EvalError(f"{where} has several splits: {', '.join(available)}. Choose one with --split, or all.")
+    if wanted is not None and (wanted := wanted.lower()) not in available:
+        if wanted == ALL:
+            return ALL, []
+        alike = [split for split in available if is_split_name(split) and same_split(split, wanted)]
+        wanted = alike[0] if is_split_name(wanted) and len(alike) == 1 else wanted
+    return choose_split(where, available, wanted), []
+
+
+def splits_in_paths(paths: Sequence[str]) -> RowSplits:
+    """Return the split of each path, which is the first of its folders that is named like one."""
+    folders = [path.rpartition("/")[0] for path in paths]
+    splits = {folder: next(filter(is_split_name, folder.lower().split("/")), "") for folder in set(folders)}
+    return RowSplits([splits[folder] for folder in folders])
+
+
 def choose_shards(where: str, shards: Sequence[str], wanted: str | None) -> tuple[str | None, list[str]]:
     """Return the chosen split and its files, among paths such as `test/0.tar` or `test-00000-of-00002.parquet`."""
     groups: dict[str, list[str]] = defaultdict(list)
     for shard in shards:
         groups[_split_of(PurePath(shard))].append(shard)
-    if list(groups) == [""] and wanted is None:
+    if list(groups) == [""]:
         return None, groups[""]
     if "" in groups and wanted is None:
         raise EvalError(

@@ -30,11 +30,11 @@ def check_darkness(source: Source, positions: Sequence[int], preprocessing: Prep
         if used is None or used > _MOST_BITS:
             return []
         bits = max(bits, used)
-    warning = (
+    message = (
         f"Every picture comes out nearly black: the {len(sample)} that were checked use only {bits} of their 16 bits. "
-        f"Unless the model was trained on them so, give --preprocess its op string with bits={bits} in decode()."
+        f"Give --preprocess its op string with bits={bits} in decode(), or bits=16 if the model was trained on them so."
     )
-    return [codes.DARK_IMAGES(warning)] if sample else []
+    return [codes.DARK_IMAGES(message)] if sample else []
 
 
 def _bits_in_use(data: bytes) -> int | None:

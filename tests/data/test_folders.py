@@ -59,13 +59,14 @@ def test_a_lone_split_is_taken_and_any_folder_can_be_named_as_one(tmp_path):
 
 def test_a_train_may_be_a_vehicle(tmp_path):
     assert opened(write_files(tmp_path, "bus/1.jpg", "train/2.jpg")).class_names == ["bus", "train"]
-    assert "has no splits" in refusal(tmp_path, split="test")
+    assert "has no split 'test'" in refusal(tmp_path, split="test")
 
 
 def test_flat_folder_single_image_and_pattern_have_no_labels(tmp_path):
     write_files(tmp_path, "a.jpg", "b.png", "labels.csv")
     assert labels(opened(tmp_path)) == {"a.jpg": [], "b.png": []}
-    assert found(opened(tmp_path)) == ["images_left_out"]
+    assert found(opened(tmp_path)) == ["labels_not_read"]
+    assert found(opened(tmp_path, label_column="none")) == ["images_left_out"]
     assert contents(opened(tmp_path / "b.png")) == contents(opened(f"{tmp_path}/*.png")) == [b"b.png"]
 
 
@@ -73,6 +74,12 @@ def test_what_is_left_out_or_unlabelled_is_said(tmp_path):
     source = opened(write_files(tmp_path, "cover.jpg", "cat/1.jpg", "cat/2.cr2", "cat/3.jpg", "images.tar"))
     assert labels(source) == {"cat/1.jpg": ["cat"], "cat/3.jpg": ["cat"], "cover.jpg": []}
     assert found(source) == ["images_without_labels", "images_left_out"]
+
+
+def test_a_faulty_list_among_the_images_is_a_doubt(tmp_path):
+    (write_files(tmp_path, "a.jpg", "b.jpg") / "list.txt").write_text("a.jpg cat\nb.jpg dog\nb.jpg cat")
+    assert found(opened(tmp_path)) == ["labels_not_read"]
+    assert found(opened(tmp_path, label_column="none")) == []
 
 
 def test_no_images_is_an_error(tmp_path):

@@ -117,7 +117,12 @@ def test_own_classes_that_are_imagenet_words():
 
 def test_names_that_differ_only_in_case():
     assert resolved(named("A", "a"), 2, ["a", "A"])[:2] == ([1, 0], [])
-    assert "classes_merged" in resolved(named("Cat", "cat"), 2, ["dog", "cat"])[1]
+    assert resolved(named("Cat", "cat"), 2, ["dog", "cat"])[:2] == ([1, 1], [])
+
+
+def test_other_names_for_one_class_are_a_doubt_until_they_are_mapped():
+    assert resolved(named("jaguar", "Felis onca"))[:2] == ([290, 290], ["classes_merged"])
+    assert resolved(named("jaguar", "Felis onca"), label_map={"Felis onca": "jaguar"})[:2] == ([290, 290], [])
 
 
 def test_without_a_model():

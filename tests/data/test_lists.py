@@ -167,11 +167,12 @@ def test_every_row_is_read_exactly_once(tmp_path_factory, rows, delimiter, quoti
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=newline).writerows([*above, *rows.items()])
     (folder / "list.csv").write_bytes(text.getvalue().encode(encoding))
-    assert list(labels(opened(folder / "list.csv")).items()) == [(name, [label]) for name, label in rows.items()]
+    expected = [(name, [" ".join(label.split())]) for name, label in rows.items()]
+    assert list(labels(opened(folder / "list.csv")).items()) == expected
 
 
 def test_a_column_of_split_names_is_not_mixed_whatever_it_is_called(saved):
     path = saved("path,label,Set\nimg/a.jpg,cat,train\nimg/b é.PNG,dog,test\n")
     assert "--split" in refusal(path)
     assert labels(opened(path, split="test")) == {"img/b é.PNG": ["dog"]}
-    assert found(opened(saved("path,label,is_valid\nimg/a.jpg,cat,True\n"))) == ["training_rows"]
+    assert "Fill it in: true or false" in refusal(saved("path,label,is_valid\nimg/a.jpg,cat,True\nb.jpg,dog,\n"))

@@ -62,7 +62,7 @@ def test_a_source_is_returned_as_it_is():
         ("a/b/c", "there is no file or folder"),
         (Path("absent"), "there is no file or folder"),
         ("photos/*.tar", "matches no images, Parquet files or tars"),
-        ("sheet.xls", "a list (.csv, .txt, .jsonl, .xlsx)"),
+        ("sheet.xls", "a list (.csv, .txt, .json, .xlsx)"),
         ("", "--data is empty"),
         (["a.jpg"], "The data is a list"),
     ],

@@ -12,7 +12,7 @@ from olive_image_eval.data.readers.recordio import holds_recordio, scan
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
 from tests.data.containers import REC_MAGIC, write_recordio
-from tests.data.samples import found
+from tests.data.samples import found, labels, opened, refusal
 
 RECORDS = [(7, 1, b"first"), (3, 0, b"abcd" + 2 * REC_MAGIC + b"split"), (9, -1, b"x" + REC_MAGIC)]
 
@@ -67,6 +67,14 @@ def test_several_files_count_as_one(rec, tmp_path):
     (tmp_path / "a.idx").write_text(f"1\t{rec.stat().st_size}\n0\t0\n")
     assert [row[2] for row in read(joined, path_imgidx=tmp_path / "a.idx")] == [b"first", b"other"]
     assert found(open_source(joined, SourceOptions(path_imgidx=tmp_path / "a.idx"))) == ["images_left_out"]
+
+
+def test_a_cut_between_two_records_is_found_by_the_index_beside_the_file(tmp_path):
+    offsets = write_recordio(tmp_path / "a.rec", [(0, 1, b"yes"), (1, -1, b"no")])
+    (tmp_path / "a.idx").write_text("".join(f"{key}\t{offset}\n" for key, offset in enumerate(offsets)))
+    assert labels(opened(tmp_path / "a.rec")) == {"0": ["1"], "1": ["-1"]}
+    (tmp_path / "a.rec").write_bytes((tmp_path / "a.rec").read_bytes()[: offsets[1]])
+    assert "a.rec is cut" in refusal(tmp_path / "a.rec")
 
 
 def test_splits_are_not_mixed(tmp_path):

@@ -178,3 +178,4 @@ def test_a_stream_that_breaks_off_is_an_error():
 def test_a_format_is_ignored_and_a_transform_is_pointed_out():
     assert contents(opened(pets().with_format("numpy")))[0] == b"0.jpg"
     assert found(opened(pets().with_transform(lambda batch: batch))) == ["transform_not_applied"]
+    assert found(opened(pets().with_transform(lambda batch: batch).with_format(None))) == []

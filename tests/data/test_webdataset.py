@@ -37,6 +37,13 @@ def test_a_tar_without_labels_says_so(tmp_path):
     assert found(opened(write_tar(tmp_path / "x.tar", {"1.jpg": b"a"}))) == ["images_without_labels"]
 
 
+def test_tars_of_class_folders_are_a_doubt(tmp_path):
+    for name in "cat", "dog":
+        write_tar(tmp_path / f"{name}.tar", {f"{name}/1.jpg": b"a"})
+    assert found(opened(tmp_path)) == ["labels_not_read"]
+    assert found(opened(tmp_path, label_column="none")) == []
+
+
 def test_a_label_is_never_parted_from_its_image(tmp_path):
     assert "lie apart" in refusal(write_tar(tmp_path / "x.tar", {"1.jpg": b"a", "2.jpg": b"b", "1.cls": b"0"}))
     assert "holds no image" in str(contents(opened(write_tar(tmp_path / "y.tar", {"1.jpg": b"a", "2.cls": b"0"})))[1])

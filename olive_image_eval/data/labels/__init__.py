@@ -103,19 +103,19 @@ def _without_effect(
 ) -> list[Finding]:
     if data.used:
         return []
+    if label_map and lists_images(label_map):
+        raise EvalError("--label-map lists images, and the data has no labels. Give that file to --data.")
     given = [flag(name) for name in ("label_map", "label_offset") if getattr(options, name) is not None]
-    cure = " It lists images: give that file to --data." if label_map and lists_images(label_map) else ""
-    return [
-        OPTION_WITHOUT_EFFECT(f"{option} has no effect, since the images of {source.description} have no labels.{cure}")
-        for option in given
-    ]
+    reason = f"has no effect, since the images of {source.description} have no labels."
+    return [OPTION_WITHOUT_EFFECT(f"{option} {reason}") for option in given]
 
 
 def _data_classes(source: Source) -> DataClasses:
     used = {label for entry in source.entries for label in entry.labels}
-    if source.class_names is None:
-        return DataClasses({label: str(label) for label in sorted(used)}, used, named=False)
-    return DataClasses(dict(enumerate(source.class_names)), used, named=True)
+    names = source.class_names
+    by_label = {label: str(label) for label in sorted(used)} if names is None else dict(enumerate(names))
+    has_unlabelled = not all(entry.labels for entry in source.entries)
+    return DataClasses(by_label, used, named=names is not None, has_unlabelled=has_unlabelled)
 
 
 def _real_labels(source: Source, options: LabelOptions, outputs: ModelClasses) -> dict[str, list[int]]:

@@ -1,7 +1,7 @@
 """Finds the model's class for each class of the data: by name, by number or, as a last resort, by order."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -25,6 +25,12 @@ class DataClasses:
     """The labels that have images. Other labels keep their place in the class order, but need no match."""
     named: bool
     """The source declares its classes, as folders do, where a column of bare numbers does not."""
+    has_unlabelled: bool = False
+
+    @property
+    def says_yes_or_no(self) -> bool:
+        """Whether the only labels are 1 and -1. Then -1 means no, where otherwise it marks an unlabelled image."""
+        return set(map(whole_number, self.used_names)) == {-1, 1}
 
     @property
     def used_names(self) -> list[str]:
@@ -56,6 +62,8 @@ def match_classes(data: DataClasses, outputs: ModelClasses, label_map: Mapping[s
     if label_map is not None:
         return _through_map(data, outputs, label_map)
     numbers = {label: number for label, name in data.names.items() if (number := whole_number(name)) is not None}
+    if data.says_yes_or_no:
+        return _match_yes_or_no(data, {label: numbers[label] for label in data.used}, outputs)
     if all(label in numbers for label in data.used):
         return _match_numbers(data, {label: number for label, number in numbers.items() if number != -1}, outputs)
     if outputs.names is None and not _is_imagenet(data, outputs.count):
@@ -70,11 +78,30 @@ def match_classes(data: DataClasses, outputs: ModelClasses, label_map: Mapping[s
                 "1,000 classes. If the model has classes of its own, list them in `labels`."
             )
         )
-    shared = [index for index, count in Counter(match.by_name.values()).items() if count > 1]
-    if shared:
-        names = [data.names[label] for label, index in match.by_name.items() if index == shared[0]]
-        match.findings.append(codes.CLASSES_MERGED(f"The classes {some(names)} are one class of the model."))
+    names_of: dict[int, dict[str, str]] = defaultdict(dict)
+    for label, index in match.by_name.items():
+        if label in data.used:
+            names_of[index][imagenet.name_key(data.names[label])] = data.names[label]
+    if merged := next((names for names in names_of.values() if len(names) > 1), None):
+        message = (
+            f"The classes {some(merged.values())} all match one class of the model, so mistaking one for another "
+            "would count as right. Say which class each of them is with --label-map."
+        )
+        match.findings.append(codes.CLASSES_MERGED(message))
     return match
+
+
+def _match_yes_or_no(data: DataClasses, numbers: dict[int, int], outputs: ModelClasses) -> ClassMatch:
+    """Match the labels 1 and -1 to a binary model's classes 1 and 0, or to classes that have those names."""
+    if {"-1", "1"} <= set(outputs.names or ()):
+        return _match_numbers(data, numbers, outputs)
+    if (outputs.count or 0) > 2:
+        raise EvalError(
+            f"The labels are only 1 and -1, which means yes and no, but the model has {outputs.count} classes. "
+            "Map both with --label-map, where -1 as the class stands for no label."
+        )
+    by_number = {label: max(number, 0) for label, number in numbers.items()}
+    return ClassMatch("the data's 1 and -1, as yes and no", "assumption", by_number=by_number)
 
 
 def _match_names(names: Mapping[int, str], used: Collection[int], outputs: ModelClasses) -> dict[int, int]:
@@ -127,7 +154,8 @@ def _own_order(data: DataClasses, count: int | None) -> ClassMatch:
     if count not in (None, len(labels)):
         raise EvalError(
             f"The data has {len(data.names)} classes ({some(data.names.values())}) and the model {count} outputs, "
-            "so their order says nothing. Give the model's class names, in output order, with --labels."
+            "so their order says nothing. Give the model's class names, in output order, with --labels. "
+            "If these are no classes, give --label-column none."
         )
     warning = (
         f"Nothing names the model's classes, so they are taken to be the data's, in its order: {some(names)}. "
@@ -174,6 +202,11 @@ def _through_map(data: DataClasses, outputs: ModelClasses, label_map: Mapping[st
         imagenet.name_key(name) in folded or str(whole_number(name)) in label_map for name in data.names.values()
     ):
         raise EvalError(f"--label-map maps none of the data's labels ({some(data.names.values())}). Put those first.")
+    if label_map.get("-1", -1) != -1 and data.has_unlabelled and -1 not in map(whole_number, data.used_names):
+        raise EvalError(
+            "--label-map gives -1 a class, but beside other labels than 1 it means no label, as an empty cell does. "
+            "Write the class in its place in the data."
+        )
     targets: dict[int, Label] = {}
     for label, name in data.names.items():
         number = whole_number(name)
@@ -181,7 +214,7 @@ def _through_map(data: DataClasses, outputs: ModelClasses, label_map: Mapping[st
             targets[label] = label_map.get(name, folded.get(imagenet.name_key(name), name))
         elif str(number) in label_map:
             targets[label] = label_map[str(number)]
-        elif label in data.used and number != -1:
+        elif label in data.used and (number != -1 or data.says_yes_or_no):
             # A name can be left to match by itself, but a number would pass for an index.
             raise EvalError(f"--label-map lacks the data's label {name}. Map it to a class, or to -1 for no label.")
     names = {label: target for label, target in targets.items() if isinstance(target, str)}

@@ -11,6 +11,7 @@ from olive_image_eval.data.files import IMAGE_SUFFIXES, walk
 from olive_image_eval.data.readers import folders, npz, recordio, tar
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath
 from olive_image_eval.data.readers.lists import listing
+from olive_image_eval.data.readers.lists.list_file import LIST_SUFFIXES
 from olive_image_eval.data.readers.sequencefile import bigdl
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
@@ -52,10 +53,10 @@ def _is_saved(path: Path) -> bool:
 
 _MXNET_OPTIONS = ("split", "path_imglist", "path_imgidx", "label_width")
 FOLDERS = Reader("a folder of images", folders.read)
-IMAGES = Reader("single images", folders.read_single_images, IMAGE_SUFFIXES, options=(), joins_files=True)
+IMAGES = Reader("single images", folders.read_single_images, IMAGE_SUFFIXES, ("split",), joins_files=True)
 READERS = (
     FOLDERS,
-    Reader("a list", listing.read, listing.LIST_SUFFIXES, (*TABLE_OPTIONS, "image_root")),
+    Reader("a list", listing.read, LIST_SUFFIXES, (*TABLE_OPTIONS, "image_root")),
     Reader("a zip", folders.read_zip, (".zip",)),
     Reader("NumPy arrays", npz.read, (".npz",)),
     Reader("Parquet files", _read_parquet, (".parquet", ".pq"), joins_files=True),

@@ -115,7 +115,7 @@ def _of_split(
         groups[split][name] = array
     common = groups.pop("", {})
     splits = [split for split, arrays in groups.items() if any(len(array.shape) > 2 for array in arrays.values())]
-    chosen = choose_split(where, splits, wanted and wanted.lower()) if splits or wanted else None
+    chosen = choose_split(where, splits, wanted and wanted.lower()) if splits else None
     return chosen, {**common, **groups.get(chosen or "", {})}
 
 

@@ -4,6 +4,7 @@ import itertools
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -58,17 +59,21 @@ def holds_recordio(path: Path) -> bool:
 def read(given: DataPath, options: SourceOptions) -> Source:
     """Open a .rec file, a folder of them, or several of either joined by `;`."""
     spec = given.description
-    files, split = [], None
+    files, splits = [], []
     for path in _joined(spec):
         folder, shards = (path, _rec_files(path)) if path.is_dir() else (path.parent, [path.name])
         if not shards:
             raise EvalError(f"{path} holds no .rec file.")
         split, shards = choose_shards(str(path), shards, options.split)
         files += [folder / shard for shard in shards]
+        splits.append(split)
     records = [record for path in files for record in scan(path)]
     in_files = len(records)
     if options.path_imgidx:
         records = _indexed(records, files, Path(options.path_imgidx))
+    else:
+        for path in files:
+            _require_whole(path)
     if not records:
         raise EvalError(f"{spec} holds no records.")
 
@@ -80,7 +85,7 @@ def read(given: DataPath, options: SourceOptions) -> Source:
     if len(records) < in_files:
         message = f"{options.path_imgidx} lists only {len(records)} of the {in_files} records of {spec}."
         index.findings.append(IMAGES_LEFT_OUT(message))
-    split = split if len(_joined(spec)) == 1 else options.split
+    split = splits[0] if len(set(splits)) == 1 else None
     return IndexedSource(spec, index, partial(_read_images, records), split)
 
 
@@ -121,7 +126,7 @@ def _header(payload: Cursor) -> tuple[int, tuple[float, ...]]:
 
 
 def _classes(record: Record, options: SourceOptions) -> tuple[int, ...]:
-    """Return a record's classes. Negative labels pad a row or mark the image as unlabelled, and are left out."""
+    """Return a record's classes, without the negative labels that pad a row. A lone -1 is kept, as it may mean no."""
     where = f"Record {record.id} in {options.path_imglist or f'{record.path} (byte {record.offset})'}"
     width = len(record.labels)
     if width != (options.label_width or 1):
@@ -134,7 +139,7 @@ def _classes(record: Record, options: SourceOptions) -> tuple[int, ...]:
             f"{where} has the labels {list(record.labels)}, which are not class indices. Give a list whose first "
             "label is the class with --path-imglist and --label-width 1."
         )
-    return tuple(dict.fromkeys(int(label) for label in record.labels if label >= 0))
+    return tuple(dict.fromkeys(int(label) for label in record.labels if label >= 0 or record.labels == (-1,)))
 
 
 def _rec_files(folder: Path) -> list[str]:
@@ -160,6 +165,15 @@ def _indexed(records: list[Record], files: list[Path], idx: Path) -> list[Record
                 "The .rec is cut, or the index belongs to another."
             )
     return [at_offset[offset] for offset in offsets]
+
+
+def _require_whole(path: Path) -> None:
+    """Refuse a file that was cut between two records, which only the .idx file beside it can show."""
+    idx, last = path.with_suffix(".idx"), -1
+    with suppress(EvalError):  # Nobody asked for the index, so it may be absent or faulty.
+        last = max(_read_idx(idx))
+    if last >= path.stat().st_size:
+        raise EvalError(f"{path} is cut: {idx} lists a record at byte {last}, past its end. Copy or pack it again.")
 
 
 def _relabelled(records: list[Record], lst: Path, width: int | None) -> tuple[list[Record], list[str]]:

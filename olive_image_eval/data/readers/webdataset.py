@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.codes import IMAGES_WITHOUT_LABELS
+from olive_image_eval.data import codes
 from olive_image_eval.data.columns import is_label_name, require_one_column
 from olive_image_eval.data.entries import make_entries
 from olive_image_eval.data.files import ByteRange, Location, is_image_name, read_range
-from olive_image_eval.data.readers.lists.listing import LIST_SUFFIXES
+from olive_image_eval.data.readers.lists.list_file import LIST_SUFFIXES
 from olive_image_eval.data.source import Index, find_column
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -56,12 +57,12 @@ def read_samples(
     if not options.without_labels and all(cell is None for cell in cells):
         if options.label_column is not None:
             raise EvalError(f"--label-column: no sample of {description} has a field {options.label_column!r}.")
-        index.findings.append(
-            IMAGES_WITHOUT_LABELS(
-                f"{description} has no .cls files, so its images have no labels. "
-                "Name another field with --label-column or, if several tars hold class folders, unpack them."
-            )
-        )
+        message = f"{description} has no .cls files, so its images have no labels."
+        if len({name.rpartition("/")[0] for name in names}) > 1:
+            cure = "If their folders are classes, unpack the tars. Otherwise give --label-column a field, or none."
+            index.findings.append(codes.LABELS_NOT_READ(f"{message} {cure}"))
+        else:
+            index.findings.append(IMAGES_WITHOUT_LABELS(f"{message} Name another field with --label-column."))
     return index, locations
 
 

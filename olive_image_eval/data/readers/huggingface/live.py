@@ -27,8 +27,8 @@ def open_live(data: Any, options: SourceOptions) -> Source:
         data = splits[str(split)]
     elif isinstance(data, datasets.Dataset | datasets.IterableDataset):
         split = str(data.split) if data.split else None
-        if options.split is not None:
-            choose_split("The dataset", [split] if split else [], options.split)
+        if split:
+            choose_split("The dataset", [split], options.split)
     else:
         raise EvalError(f"The data is a {type(data).__name__}. Give a path, a Hub id or a `datasets` dataset.")
     description = f"dataset {data.info.dataset_name}" if data.info.dataset_name else "the dataset"
@@ -47,7 +47,10 @@ def _open_dataset(description: str, dataset: Any, options: SourceOptions) -> Sou
         index.add_batch(batch)
     source = IndexedSource(description, index.finish(options), partial(_read_rows, rows, columns.image, Path.cwd()))
     if dataset.format["type"] == "custom":
-        message = f"The transform set on {description} is not applied: use --preprocess instead."
+        message = (
+            f"The transform that is set on {description} would not be applied. Give its steps to --preprocess, and "
+            "pass the dataset without it: dataset.with_format(None)."
+        )
         source.findings.append(codes.TRANSFORM_NOT_APPLIED(message))
     return source
 

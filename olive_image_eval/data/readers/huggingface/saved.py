@@ -35,8 +35,8 @@ def read(given: DataPath, options: SourceOptions) -> Source:
         files = [folder / file["filename"] for file in state["_data_files"]]
     except (ValueError, KeyError, TypeError):
         raise EvalError(f"{folder} is not a whole `save_to_disk` folder. Save the dataset again.") from None
-    if split is None and options.split is not None:
-        split = choose_split(str(root), [state["_split"]] if state.get("_split") else [], options.split)
+    if split is None and options.split is not None and state.get("_split"):
+        split = choose_split(str(root), [state["_split"]], options.split)
     source = open_arrow(str(root), files, options)
     source.split = split
     return source

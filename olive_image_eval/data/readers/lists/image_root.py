@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,8 +10,10 @@ from typing import TypeVar
 from olive_image_eval.data import codes
 from olive_image_eval.data.entries import portable_name
 from olive_image_eval.data.files import is_image_name, user_path
+from olive_image_eval.data.readers.lists.names import is_images_folder, is_lists_folder, is_masks_folder, stem
 from olive_image_eval.data.readers.tree import Folder
 from olive_image_eval.data.readers.zip import zip_folder
+from olive_image_eval.data.splits import is_split_name, same_split
 from olive_image_eval.errors import EvalError
 from olive_image_eval.findings import Finding
 
@@ -24,14 +25,36 @@ _MOST_SUBFOLDERS = 50
 """A folder with more subfolders than this is taken to hold class folders, which the search does not enter."""
 _MOST_FOLDERS = 500
 _SAMPLE = 40
-_FOLDER_OF_LISTS = re.compile(
-    r"(.*[\W_])?(annot\w*|meta(data)?|labels?|splits?|lists?|csvs?|imagesets|ground_?truth|gt|manifests?)",
-    re.IGNORECASE,
-)
 
 
 class NoImagesError(EvalError):
     """A file names no images that can be found. If it merely lies in a folder of images, it may be no list at all."""
+
+
+class PathIndex:
+    """Finds images among relative paths, by a name that may lack its extension or start at another folder."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        by_folder = defaultdict(list)
+        for path in paths:
+            by_folder[_last_folder(path)].append(path)
+        self._all = _by_stem(paths)
+        self._by_folder = {folder: _by_stem(inside) for folder, inside in by_folder.items()}
+
+    def find(self, name: str) -> list[str]:
+        """Return the paths that end with the name, or with which the name ends. The longest match wins."""
+        *folders, file = portable_name(name).split("/")
+        wanted = stem(file) if is_image_name(file) else file
+        places = [self._by_folder.get(folder, {}) for folder in {folders[-1], ""}] if folders else [self._all]
+        found = {
+            path: min(len(folders), path.count("/"))
+            for place in places
+            for path in _lookup(place, wanted)
+            if not is_image_name(file) or portable_name(posixpath.basename(path)) == file
+            if all(map(str.__eq__, folders[::-1], portable_name(path).split("/")[-2::-1]))
+        }
+        longest = max(found.values(), default=0)
+        return [path for path, length in found.items() if length == longest]
 
 
 class ImageFinder:
@@ -46,7 +69,7 @@ class ImageFinder:
     def knows(self, name: str) -> bool:
         """Tell whether a name, which may lack its extension, is an image in any of the folders that are searched."""
         if self._given:
-            return bool(self._anywhere_below(name))
+            return bool(self._all_below.find(name))
         return any(self._files(folder, name) for folder in (self._start, *self._below, *self._around))
 
     def resolve(self, names: Sequence[str], split: str | None) -> tuple[Folder, list[str], list[Finding]]:
@@ -67,25 +90,36 @@ class ImageFinder:
         return root, files, [] if root == self._start else [found]
 
     def _holder(self, names: Sequence[str], split: str | None) -> Folder:
-        if self._holds(self._start, names):
-            return self._start
-        holders = [folder for folder in self._below if self._holds(folder, names)]
-        holders = holders or [folder for folder in self._around if self._holds(folder, names)]
-        # A folder with a list of the same name is that list's.
-        holders = [folder for folder in holders if not folder.has(self._list_name)] or holders
-        holders = [folder for folder in holders if folder.path.name.lower() == split] or holders
+        """Return the one folder that holds the images. Two such folders are an error, as one may hold masks."""
+        start = self._start
+        are_paths = all(map(is_image_name, evenly_spaced(names)))
+        if not (are_paths and self._holds(start, names)):
+            places = [*self._around, *self._below]
+        else:  # Paths start at the list's folder, unless that is one like `annotations`, where masks may lie.
+            places = self._images_beside if is_lists_folder(start.path.absolute().name) else []
+        # The search around the list's folder leads back into it, under another path if that of the list is relative.
+        near = {folder.path.resolve(): folder for folder in (*places, start)}
+        holders = [folder for folder in near.values() if self._holds(folder, names)]
+        # Another folder with a list of the same name is that list's.
+        holders = [folder for folder in holders if folder == start or not folder.has(self._list_name)] or holders
+        holders = [folder for folder in holders if split and _is_of_split(folder, split)] or holders
         if len(holders) > 1:
             raise EvalError(
                 f"The images of {self._where} are in both {holders[0]} and {holders[1]}. Choose with --image-root."
             )
-        return holders[0] if holders else self._start
+        if holders and holders[0] not in (start, start.parent()) and is_masks_folder(holders[0].path.name):
+            raise EvalError(
+                f"The images of {self._where} were found only in {holders[0]}, which may not hold the photos. "
+                "Name their folder with --image-root."
+            )
+        return holders[0] if holders else start
 
     def _holds(self, folder: Folder, names: Sequence[str]) -> bool:
         sample = evenly_spaced(names)
         return sum(bool(self._files(folder, name)) for name in sample) > len(sample) / 2
 
     def _file(self, root: Folder, name: str) -> str:
-        files = self._files(root, name) or (self._anywhere_below(name) if self._given else [])
+        files = self._files(root, name) or (self._all_below.find(name) if self._given else [])
         if len(files) > 1:
             raise EvalError(
                 f"{name} in {self._where} may be {files[0]} or {files[1]}, in {root}. "
@@ -96,22 +130,14 @@ class ImageFinder:
     def _files(self, folder: Folder, name: str) -> list[str]:
         if is_image_name(name):
             return [name] if folder.has(name) else []
-        below, _, stem = name.rpartition("/")
+        below, _, file = name.rpartition("/")
         if (folder, below) not in self._stems:
-            self._stems[folder, below] = _by_stem(_children(folder / below)[1])
-        return [posixpath.join(below, file) for file in _lookup(self._stems[folder, below], stem)]
-
-    def _anywhere_below(self, name: str) -> list[str]:
-        """Return the files under `--image-root` whose path ends with the name, or with whose path the name ends."""
-        folder, _, file = name.rpartition("/")
-        found = _lookup(self._all_below, posixpath.splitext(file)[0] if is_image_name(file) else file)
-        found = [path for path in found if not is_image_name(file) or posixpath.basename(path) == file]
-        wanted = folder.split("/")[::-1] if folder else []
-        return [path for path in found if all(map(str.__eq__, wanted, path.split("/")[-2::-1]))]
+            self._stems[folder, below] = _by_stem(children_or_none(folder / below)[1])
+        return [posixpath.join(below, found) for found in _lookup(self._stems[folder, below], file)]
 
     @cached_property
-    def _all_below(self) -> dict[str, list[str]]:
-        return _by_stem(list(self._start.walk()))
+    def _all_below(self) -> PathIndex:
+        return PathIndex(list(self._start.walk()))
 
     @cached_property
     def _below(self) -> list[Folder]:
@@ -119,13 +145,19 @@ class ImageFinder:
 
     @cached_property
     def _around(self) -> list[Folder]:
-        """The parent folder and, for a list in a folder such as `annotations`, the parent's other folders.
+        """The parent folder and its `images` or, for a list in a folder such as `annotations`, all its folders.
 
         Beside any other folder, those may well belong to another dataset.
         """
         above = self._start.parent()
-        of_lists = _FOLDER_OF_LISTS.fullmatch(self._start.path.absolute().name)
-        return [above, *(_descendants(above, 2) if of_lists else ())]
+        if is_lists_folder(self._start.path.absolute().name):
+            return [above, *_descendants(above, 2)]
+        return [above, *self._images_beside]
+
+    @property
+    def _images_beside(self) -> list[Folder]:
+        above = self._start.parent()
+        return [above / name for name in children_or_none(above)[0] if is_images_folder(name)]
 
 
 def evenly_spaced(items: Sequence[T]) -> Sequence[T]:
@@ -145,7 +177,7 @@ def _open_root(name: str) -> Folder:
 def _descendants(folder: Folder, depth: int) -> Iterator[Folder]:
     level = [folder]
     for _ in range(depth):
-        listed = [(parent, _children(parent)[0]) for parent in level]
+        listed = [(parent, children_or_none(parent)[0]) for parent in level]
         level = [
             parent / name
             for parent, names in listed
@@ -155,25 +187,36 @@ def _descendants(folder: Folder, depth: int) -> Iterator[Folder]:
         yield from level
 
 
-def _children(folder: Folder) -> tuple[list[str], list[str]]:
+def children_or_none(folder: Folder) -> tuple[list[str], list[str]]:
+    """Return the subfolders and the files of a folder, or none if it is missing or may not be read."""
     try:
         return folder.children()
-    except EvalError:  # A cell that only looks like a path, or a folder nearby that is not the user's.
+    except EvalError:
         return [], []
+
+
+def _is_of_split(folder: Folder, split: str) -> bool:
+    """Tell whether a folder or its parent is named after a split, as `val` and `val/images` are."""
+    names = [name.lower() for name in folder.path.parts[-2:]]
+    return any(name == split or (is_split_name(name) and same_split(name, split)) for name in names)
+
+
+def _last_folder(path: str) -> str:
+    return portable_name(posixpath.basename(posixpath.dirname(path)))
 
 
 def _by_stem(paths: Sequence[str]) -> dict[str, list[str]]:
     stems = defaultdict(list)
     for path in filter(is_image_name, paths):
-        stems[_unpadded(portable_name(posixpath.splitext(posixpath.basename(path))[0]))].append(path)
+        stems[_unpadded(portable_name(stem(path)))].append(path)
     return stems
 
 
-def _lookup(stems: dict[str, list[str]], stem: str) -> list[str]:
-    alike = stems.get(_unpadded(portable_name(stem)), [])
-    return [path for path in alike if posixpath.splitext(posixpath.basename(path))[0] == stem] or alike
+def _lookup(stems: dict[str, list[str]], wanted: str) -> list[str]:
+    alike = stems.get(_unpadded(portable_name(wanted)), [])
+    return [path for path in alike if stem(path) == wanted] or alike
 
 
-def _unpadded(stem: str) -> str:
+def _unpadded(name: str) -> str:
     """Strip the leading zeros of a number, because a spreadsheet turns the id 0042 into 42."""
-    return stem.lstrip("0") or "0" if stem.isdigit() else stem
+    return name.lstrip("0") or "0" if name.isdigit() else name

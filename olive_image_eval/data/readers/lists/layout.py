@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from olive_image_eval.data.columns import is_label_name, is_path_name, require_one_column
 from olive_image_eval.data.files import is_image_name
-from olive_image_eval.data.readers.lists.image_root import ImageFinder, NoImagesError, evenly_spaced
+from olive_image_eval.data.readers.lists.image_root import NoImagesError, evenly_spaced
 from olive_image_eval.data.readers.lists.text import NAMES_IMAGE, names_image
 from olive_image_eval.data.source import find_column, plain_name
 from olive_image_eval.data.table import Row
@@ -31,12 +31,20 @@ class Layout(NamedTuple):
         """Return the path or id of a row's image, with forward slashes."""
         return _slashed(row.cell(self.image))
 
+    def cells(self) -> dict[str, list[str]]:
+        """Return the cells of each named column, except the column that names the images."""
+        wanted = {name: at for at, name in enumerate(self.columns) if name and at != self.image}
+        return {name: [row.cell(at) for row in self.rows] for name, at in wanted.items()}
 
-def find_layout(where: str, rows: list[Row], finder: ImageFinder, wanted: str | None) -> Layout:
-    """Find the header, the rows of images and the image column. `wanted` is the value of `--image-column`."""
+
+def find_layout(where: str, rows: list[Row], is_image: Callable[[str], bool], wanted: str | None) -> Layout:
+    """Find the header, the rows of images and the image column. `wanted` is the value of `--image-column`.
+
+    `is_image` tells whether an id without an extension belongs to an image.
+    """
     first = next((at for at, row in enumerate(rows) if names_image(row)), None)
     if first is None:
-        first, candidates = _find_ids(where, rows, finder)
+        first, candidates = _find_ids(where, rows, is_image)
     else:
         candidates = [at for at, cell in enumerate(rows[first].cells) if is_image_name(cell)]
     above, body, image = rows[:first], rows[first:], candidates[0]
@@ -64,7 +72,7 @@ def find_layout(where: str, rows: list[Row], finder: ImageFinder, wanted: str | 
     return Layout(columns, header is not None, body, image)
 
 
-def _find_ids(where: str, rows: Sequence[Row], finder: ImageFinder) -> tuple[int, list[int]]:
+def _find_ids(where: str, rows: Sequence[Row], is_image: Callable[[str], bool]) -> tuple[int, list[int]]:
     """Return the first row of images and the columns that may name them, in a list of ids without extensions.
 
     Only a look at the files can tell such ids from other cells.
@@ -74,7 +82,9 @@ def _find_ids(where: str, rows: Sequence[Row], finder: ImageFinder) -> tuple[int
     for column in range(max((len(row.cells) for row in sample), default=0)):
         cells = [row.cell(column) for row in sample if row.cell(column)]
         # Class numbers may match files too, such as 3.png, but they repeat.
-        if len(set(cells)) > len(cells) / 2 and sum(finder.knows(_slashed(cell)) for cell in cells) > len(cells) / 4:
+        known = [name for name in map(_slashed, cells) if is_image(name)] if len(set(cells)) > len(cells) / 2 else []
+        # An id such as `cat/0042` does not match a file by chance, so one is enough.
+        if len(known) > len(cells) / 4 or any("/" in name for name in known):
             candidates.append(column)
     if not candidates:
         raise NoImagesError(
@@ -82,7 +92,7 @@ def _find_ids(where: str, rows: Sequence[Row], finder: ImageFinder) -> tuple[int
             "If the ids lack an extension, name the images' folder with --image-root."
         )
     column = candidates[0]
-    first = next(at for at, row in enumerate(rows) if row.cell(column) and finder.knows(_slashed(row.cell(column))))
+    first = next(at for at, row in enumerate(rows) if row.cell(column) and is_image(_slashed(row.cell(column))))
     # A row whose file is missing is still a row, and no header: ids hold digits, where column names do not.
     while first and re.search(r"[0-9]", rows[first - 1].cell(column)) and _as_wide(rows[first - 1], rows[first]):
         first -= 1

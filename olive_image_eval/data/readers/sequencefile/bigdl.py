@@ -58,13 +58,12 @@ def read(given: DataPath, options: SourceOptions) -> Source:
         raise EvalError(f"{path} holds no records.")
     classes = [record.label - 1 if record.label > 0 else None for record in records]
     index = make_entries(str(path), [record.name for record in records], classes)
-    if zeros := sum(record.label == 0 for record in records):
-        index.findings.append(
-            codes.LABELS_MAY_COUNT_FROM_ZERO(
-                f"{zeros} record(s) of {path} have the label 0 and count as unlabelled, since BigDL's labels start at "
-                "1. If these files count from 0, every label is off by one."
-            )
+    if not options.without_labels and (zeros := sum(record.label == 0 for record in records)):
+        message = (
+            f"{zeros} record(s) of {path} have the label 0, but BigDL's labels start at 1. If these files count from "
+            "0, every label is off by one: pack them again with labels from 1, or give --label-column none."
         )
+        index.findings.append(codes.LABELS_MAY_COUNT_FROM_ZERO(message))
     return IndexedSource(str(path), index, partial(_read_images, records), split)
 
 

@@ -181,6 +181,8 @@ def test_a_class_that_a_list_leaves_out_keeps_its_place(tmp_path):
     source = opened(tmp_path / "some.txt")
     assert (outputs(source), found(source)) == ({b"1": (0,), b"2": (2,)}, ["labels_from_folders"])
     assert found(opened(tmp_path / "some.txt", label_column="none")) == []
+    written(tmp_path, {"some.txt": "path\nimages/baklava/101\nimages/ramen/102"})
+    assert opened(tmp_path / "some.txt").class_names is None
 
 
 @pytest.mark.parametrize("folder", ["annotations", "info"])

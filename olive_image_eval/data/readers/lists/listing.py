@@ -109,7 +109,9 @@ def read(given: DataPath, options: SourceOptions) -> Source:
         listing = listing.only(chosen.keep) if chosen.name else listing
     source = listing.source(options.label_column)
     has_labels = any(entry.labels for entry in source.entries) or any(map(is_label_name, source.columns))
-    if options.label_column is None and not (has_labels or source.lists_all_labels):
+    # A header without a label column says that there are no labels, unless the list only marks out a split.
+    only_selects = not listing.layout.headed or listing.split is not None or bool(split_of(name))
+    if only_selects and options.label_column is None and not (has_labels or source.lists_all_labels):
         _label_by_folders(source, listing)
     return source
 

@@ -6,9 +6,6 @@ from olive_image_eval.findings import Code
 IMAGES_LEFT_OUT = Code("images_left_out", "warning", "Some files, rows or records of the data are not part of the run.")
 IMAGES_WITHOUT_LABELS = Code("images_without_labels", "warning", "Some or all of the images have no label.")
 COPIES = Code("copies", "warning", "Some images are exact copies of others.")
-CALIBRATION_IMAGES_JUDGED = Code(
-    "calibration_images_judged", "warning", "Some of the judged images were also used for calibration."
-)
 UNKNOWN_NEW_LABELS = Code(
     "unknown_new_labels", "warning", "Some rows of `--new-labels` are for images that are not in the run."
 )
@@ -21,36 +18,19 @@ UNJUDGED_CLASSES = Code(
     "unjudged_classes", "warning", "Some of the model's classes have no labelled image among those that were judged."
 )
 UNJUDGED_SLICES = Code("unjudged_slices", "warning", "Some slices have no labelled, valid image.")
-LABELS_MAY_BE_IN_OTHER_ORDER = Code(
-    "labels_may_be_in_other_order",
-    "warning",
-    "The answers suggest another order of the classes than the one that was given.",
-)
 
 # Preprocessing and options
-PREPROCESSING_ASSUMED = Code("preprocessing_assumed", "warning", "No preprocessing was given, so ImageNet's was used.")
-AMBIGUOUS_SHARE = Code(
-    "ambiguous_share", "warning", "A share was written without a percent sign, in a way that is easily misread."
-)
 TASK_RECOGNISED = Code(
     "task_recognised", "warning", "The task was recognised from the model, and is not classification."
 )
-TASK_UNCERTAIN = Code(
-    "task_uncertain", "warning", "The output is judged as class scores, but looks like something else."
-)
 
 # Models and devices
-QUANTIZED_REFERENCE = Code("quantized_reference", "warning", "The reference is quantized and a candidate is not.")
 SAME_MODEL = Code("same_model", "warning", "A candidate is the same file as the reference.")
-REFERENCE_NOT_FLOAT32 = Code(
-    "reference_not_float32", "warning", "The provider computes the reference with less precision than float32."
-)
 SPEEDUP_NOT_LIKE_FOR_LIKE = Code(
     "speedup_not_like_for_like",
     "warning",
     "A speed-up compares models that were timed at other precisions or batch sizes.",
 )
-NPU_SIMULATED = Code("npu_simulated", "warning", "The machine has an NPU, but the provider simulated it.")
 INT8_SATURATES = Code(
     "int8_saturates",
     "warning",
@@ -74,22 +54,24 @@ BASELINE_RELABELLED = Code(
     "baseline_relabelled", "warning", "Some images have another label than they had in the baseline's run."
 )
 BASELINE_PREPROCESSING = Code("baseline_preprocessing", "warning", "The baseline was scored with other preprocessing.")
-BASELINE_INCONCLUSIVE = Code("baseline_inconclusive", "warning", "The baseline's own run was inconclusive.")
 FROM_EARLIER_RELEASE = Code(
     "from_earlier_release", "warning", "A warning that a release before 0.3 stored without a code."
 )
 
 # The verdict
+OUTPUTS_WATCHED = Code(
+    "outputs_watched", "warning", "The models have further outputs, which are watched and not judged."
+)
+OUTPUTS_NOT_COMPARED = Code(
+    "outputs_not_compared", "warning", "Only one model has some output, or it has no values for each image."
+)
+GROUPS_CHANGE_VERDICT = Code(
+    "groups_change_verdict", "warning", "The verdict would be another if near-identical pictures were independent."
+)
 TOO_FEW_IMAGES = Code(
     "too_few_images", "warning", "There are too few images for even a flawless model to pass a limit."
 )
 LOSS_BEYOND_CHANCE = Code("loss_beyond_chance", "warning", "A class or slice lost more than chance explains.")
-EARLY_STOP_WITHOUT_LABELS = Code(
-    "early_stop_without_labels", "warning", "A run without labels stopped early, and could not look for rare classes."
-)
-FIGURES_IN_DOUBT = Code(
-    "figures_in_doubt", "warning", "A run that gates nothing, or has failed anyway, shows signs of a wrong set-up."
-)
 LABEL_LIST_UNREADABLE = Code(
     "label_list_unreadable", "warning", "The folder's to-label.csv could not be read, and was left as it is."
 )
@@ -98,8 +80,54 @@ EARLIER_MODEL_MOVED = Code("earlier_model_moved", "warning", "A model that had p
 SEARCH_NOTE = Code("search_note", "warning", "`tune` or `repair` assumed something, or could not try everything.")
 
 # Doubts about the set-up
-BAD_INPUT = Code("bad_input", "error", "The run ended before any verdict, and the message says why.")
-REFERENCE_NOT_FINITE = Code("reference_not_finite", "error", "The reference gives NaN or infinite scores.")
+BAD_INPUT = Code(
+    "bad_input", "error", "The run ended before any verdict, and the message says why.", can_be_allowed=False
+)
+LIMIT_NOT_MEASURED = Code(
+    "limit_not_measured",
+    "error",
+    "A limit that was asked for cannot be measured on these images.",
+    can_be_allowed=False,
+)
+REFERENCE_NOT_FINITE = Code(
+    "reference_not_finite", "error", "The reference gives NaN or infinite scores.", can_be_allowed=False
+)
+PREPROCESSING_ASSUMED = Code(
+    "preprocessing_assumed",
+    "error",
+    "A run that an earlier release stored was scored with ImageNet's preprocessing, unasked.",
+)
+CALIBRATION_IMAGES_JUDGED = Code(
+    "calibration_images_judged", "error", "A run that an earlier release stored judged some of its calibration images."
+)
+TASK_UNCERTAIN = Code(
+    "task_uncertain",
+    "error",
+    "No `--task` was given, and the output or the labels do not look like those of a classifier.",
+)
+QUANTIZED_REFERENCE = Code(
+    "quantized_reference", "error", "The reference has less precision than a candidate, so the two may be swapped."
+)
+REFERENCE_NOT_FLOAT32 = Code(
+    "reference_not_float32", "error", "The provider computes the reference with less precision than float32."
+)
+NPU_SIMULATED = Code("npu_simulated", "error", "The machine has an NPU, but the provider simulated it.")
+PROVIDER_MISSING = Code(
+    "provider_missing",
+    "error",
+    "`--max-fallback` was given for a candidate that runs on the CPU, where it cannot fail.",
+)
+PARTS_ANSWER_DIFFERENTLY = Code(
+    "parts_answer_differently",
+    "error",
+    "Some parts were scored on a CPU whose int8 products saturate, and others were not.",
+)
+OUTPUTS_DIFFER = Code(
+    "outputs_differ", "error", "Both models have further outputs, which cannot be paired by name or by shape."
+)
+CANDIDATE_FAR_BETTER = Code(
+    "candidate_far_better", "error", "The candidate is at least 5 points better than the reference, beyond chance."
+)
 REFERENCE_IGNORES_INPUT = Code(
     "reference_ignores_input", "error", "The reference gives the same scores for every image."
 )
@@ -117,8 +145,16 @@ BASELINE_HELD_BACK = Code(
     "error",
     "Other preprocessing may have cost the baseline enough accuracy to hide the candidate's loss.",
 )
-LIMIT_NOT_MEASURED = Code(
-    "limit_not_measured", "error", "A limit that was asked for cannot be measured on these images."
+
+# Default guards that `--allow` can accept. Each is a failed check until it does.
+ANSWERS_CHANGED = Code(
+    "answers_changed", "error", "Most of the reference's answers of one kind, or in one slice, changed."
+)
+UNLABELLED_IMAGES_CHANGED = Code(
+    "unlabelled_images_changed", "error", "Far more answers changed on the images without a label than on the others."
+)
+OTHER_OUTPUT_BROKEN = Code(
+    "other_output_broken", "error", "An output that is not judged is not finite, or does not follow the reference's."
 )
 
 # Next steps

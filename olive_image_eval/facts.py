@@ -129,6 +129,8 @@ class ModelFacts(Facts):
     """The output that was judged. For a task that reads several, it is the first."""
     further_outputs: list[Output] = []
     """The other outputs that the task read."""
+    watched: dict[str, Output] = {}
+    """The outputs that are not judged but watched, each under the name that it has in the reference."""
     preprocess: PreprocessFacts | None = None
     """Its own preprocessing, if that is not the run's."""
 
@@ -169,6 +171,8 @@ class DataFacts(Facts):
     """The number of last records that an early stop added for barely seen classes and slices. Only guards use them."""
     unscored: list[tuple[str | None, int | str, int]] = []
     """After an early stop: a column and value, or null and a class, with the number of its images that were left."""
+    design_effect: float = 1
+    """For an early stop: the mean size of the group that an image of the selection belongs to."""
     slice_values: dict[str, list[str]] = {}
     """The values that the selected images have in each column of `--slice-by`."""
 
@@ -263,7 +267,7 @@ class RunFacts(Facts):
     """The options that differ from their defaults, but for the limits."""
     limits: WrittenLimits
     spellings: dict[str, str] = {}
-    """The limits that were typed in a way that is easily misread, as they were typed."""
+    """How a limit was typed, where release 0.2 took a spelling that is easily misread. Later runs refuse those."""
     baseline_handicap: float = 0
     """The accuracy that a stored reference may have lost by other preprocessing, which was not declared."""
     seconds: dict[str, float] = {}

@@ -73,4 +73,6 @@ def stopping_doubt(report: "Report") -> "Finding | None":
 
 def summary_with_code(report: "Report") -> str:
     """Return a report's summary, followed by the code of the doubt that stopped the verdict, if one did."""
-    return with_code(report.summary, stopping_doubt(report))
+    doubt = stopping_doubt(report)
+    # The summary of a doubt that can be allowed names its code already.
+    return with_code(report.summary, None if doubt and doubt.with_way_out() != doubt.message else doubt)

@@ -51,9 +51,9 @@ def _print(text: str) -> None:
         raise EvalError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
-def announce_error(message: str, *, as_json: bool = False) -> int:
+def announce_error(error: EvalError | str, *, as_json: bool = False) -> int:
     """Print an error that ended a run, add it to the job summary, and return the exit code."""
-    report = error_report(message)
+    report = error_report(error)
     print(f"Error: {printable(report.summary)}", file=sys.stderr, flush=True)
     if as_json:
         print(report.model_dump_json(indent=1, ensure_ascii=True))

@@ -6,22 +6,25 @@ from typing import Any
 
 from olive_image_eval import codes
 from olive_image_eval.api.command_line import flags, repeating
-from olive_image_eval.api.doubts import doubt_candidate, doubt_reference
+from olive_image_eval.api.doubts import doubt_candidate, doubt_reference, marked, require_known_codes, without_allowed
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.findings import Finding
 from olive_image_eval.gate.advice import conclusion, next_steps, suggest_label_map
-from olive_image_eval.gate.cautions import cautions, say_unjudged
+from olive_image_eval.gate.cautions import cautions, facts_in_doubt, say_unjudged
 from olive_image_eval.gate.costs import check_costs, cost_metrics
 from olive_image_eval.gate.coverage import check_unscored, unjudged_slices
 from olive_image_eval.gate.evidence import Evidence, method_for
+from olive_image_eval.gate.groups import groups_of
 from olive_image_eval.gate.latency import speedup, summarize_latency
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.pick import pick
 from olive_image_eval.gate.preconditions import require_observed, require_timed, too_few_images
 from olive_image_eval.gate.result import EXIT_CODES, CandidateResult, LabelChanges, ModelResult, Report, Samples, worst
 from olive_image_eval.gate.subgroups import beyond_chance, say_losses
-from olive_image_eval.options.limits import Limits
+from olive_image_eval.gate.watched import check_watched
+from olive_image_eval.options.base import flag
+from olive_image_eval.options.limits import EvidenceOptions, Limits
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.base import Task
@@ -33,19 +36,21 @@ def gate(records: Records, limits: Limits | None) -> Report:
 
     Without limits the report has figures and no verdict, unless a model does not work at all.
     """
-    given = limits or Limits()
-    if absent := [column for column in given.slice_by if column not in records.columns]:
-        raise EvalError(f"--slice-by: the run did not keep the column {absent[0]!r}. Run it again with this flag.")
-    run = records.facts.replace(limits=given.as_written(), spellings=given.spellings())
+    given = limits or Limits.parse({k: v for k, v in records.facts.limits.items() if k in EvidenceOptions.model_fields})
+    require_known_codes(given)
+    for option, column in [*(("slice_by", each) for each in given.slice_by), ("group_by", given.group_column)]:
+        if column and column not in records.columns:
+            raise EvalError(f"{flag(option)}: the run did not keep the column {column!r}. Run it again with this flag.")
+    run = records.facts.replace(limits=given.as_written())
     run = run.replace(command=repeating(run))
     records, task = as_judged(records, run), task_of(run)
     report = _report_without_figures(records, given)
     judges = _judges(task, records, given) if records.ids else []
     if judges:
-        report.alpha = judges[0].evidence.alpha
-        report.findings += judges[0].cautions()
-        report.reference = ModelResult(**_figures(task, judges[0], 0))
-        report.candidates = [CandidateResult(**_figures(task, judges[at], at)) for at in range(1, len(judges))]
+        report.alpha, report.samples.groups = judges[0].evidence.alpha, len(set(judges[0].evidence.groups.tolist()))
+        report.findings += marked(judges[0].cautions(), given)
+        report.reference = ModelResult(**_figures(task, judges[0]))
+        report.candidates = [CandidateResult(**_figures(task, judge)) for judge in judges[1:]]
     if not judges or run.data.num_parts > 1:
         report.summary = f"Part {run.data.part_index} of parts 0 to {run.data.num_parts - 1} has no verdict."
         report.findings.append(
@@ -62,7 +67,9 @@ def gate(records: Records, limits: Limits | None) -> Report:
     if given.label_changes:
         changed, missing = map(len, task.changed_rows(records))
         report.label_changes = LabelChanges(changed=changed, labelled=changed - missing, missing=missing)
-    _conclude(report, run, given, doubt_reference(judges[0], report.reference, records))
+    _conclude(report, run, given, marked(doubt_reference(judges[0], report.reference, records), given))
+    if limits and limits.groups_near_copies:
+        report.findings += _say_what_groups_change(report, records, limits)
     return report
 
 
@@ -84,7 +91,7 @@ def _report_without_figures(records: Records, limits: Limits) -> Report:
         verdict=None,
         exit_code=0,
         summary="",
-        findings=[*run.findings, *cautions(records, limits)],
+        findings=marked([*run.findings, *cautions(records, limits)], limits),
         samples=samples,
         method=method_for(limits, early_stop=run.early_stop),
         limits=run.limits,
@@ -95,13 +102,15 @@ def _report_without_figures(records: Records, limits: Limits) -> Report:
 
 
 def _judges(task: Task, records: Records, limits: Limits) -> list[Judge]:
-    evidence = [Evidence.of(records, model, limits) for model in range(len(records.predictions))]
+    groups = groups_of(records, limits)
+    evidence = [Evidence.of(records, model, limits, groups) for model in range(len(records.predictions))]
     reference = task.judge(task.run, evidence[0], limits)
     return [reference, *(task.judge(task.run, each, limits, reference) for each in evidence[1:])]
 
 
-def _figures(task: Task, judge: Judge, number: int) -> dict[str, Any]:
+def _figures(task: Task, judge: Judge) -> dict[str, Any]:
     """Return the fields of one model's result."""
+    number = judge.evidence.model
     model, before = task.run.models[number], task.run.models[0].timing
     latency = summarize_latency(model.timing) if model.timing else None
     is_timed_beside = number and before and model.timing and not (before.elsewhere or model.timing.elsewhere)
@@ -143,12 +152,17 @@ def _apply_limits(report: Report, run: RunFacts, gated: list[Judge], limits: Lim
         require_observed(limits, run.models)
         require_timed(limits, run.models)
     for model, judge in zip(report.gated(), gated, strict=True):
+        watched = check_watched(judge.evidence, run)
         if limits:
             unscored = check_unscored(judge.subgroups, run.data, limits) if judge.evidence.paired else ()
-            model.checks = [*judge.checks(), *check_costs(model, limits), *unscored]
-            if doubt := doubt_candidate(judge, model.checks):
-                report.findings.append(doubt.model_copy(update={"subject": model.name}))
-                model.checks.append(Check(name="set_up", verdict="error", limit=0, estimate=1, summary=doubt.message))
+            checks = [*judge.checks(), *check_costs(model, limits), *unscored, *watched]
+            model.checks, accepted = without_allowed(checks, limits, model.name)
+            doubts = [each.model_copy(update={"subject": model.name}) for each in doubt_candidate(judge, model.checks)]
+            report.findings += [*accepted, *(doubts := marked(doubts, limits))]
+            if doubt := next((each for each in doubts if each.blocks), None):
+                model.checks.append(
+                    Check(name="set_up", verdict="error", limit=0, estimate=1, summary=doubt.with_way_out())
+                )
         else:
             model.checks = [check for check in check_costs(model, Limits()) if check.verdict == "fail"]
         model.verdict = worst(check.verdict for check in model.checks)
@@ -176,27 +190,38 @@ def _pick(report: Report, run: RunFacts, limits: Limits) -> None:
         report.picked = pick([model for model in run.models if model.name in able], str(limits.pick)).name
 
 
-def _conclude(report: Report, run: RunFacts, limits: Limits, doubt: Finding | None) -> None:
-    """Write the summary, the next steps and the exit code. A doubt about the reference overrules every verdict."""
-    if doubt and doubt.severity == "error" and not report.candidates and report.verdict in (None, "fail"):
-        doubt = codes.FIGURES_IN_DOUBT(doubt.message, **doubt.details)
-    report.findings += filter(None, [doubt])
-    if doubt and doubt.severity == "error":
+def _conclude(report: Report, run: RunFacts, limits: Limits, of_reference: list[Finding]) -> None:
+    """Write the summary, the next steps and the exit code. A doubt about the whole run overrules every verdict."""
+    of_run = [each for each in marked([*run.findings, *facts_in_doubt(run, limits)], limits) if each.blocks]
+    report.findings += of_reference
+    if doubt := next((each for each in (*of_run, *of_reference) if each.blocks), None):
         for model in report.gated():
             model.verdict = "error"
         report.verdict, report.picked = "error", None
-        report.summary = f"No verdict, because {run.models[0].name} does not work on this data. {doubt.message}"
+        because = "" if of_run else f", because {run.models[0].name} does not work on this data"
+        report.summary = f"No verdict{because}. {doubt.with_way_out()}"
     else:
         report.findings += next_steps(report, run, flags({k: v for k, v in run.limits.items() if k != "pick"}))
-        stopped = next((each for each in report.findings if each.severity == "error"), None)
-        is_stopped = stopped and report.verdict == "error"
+        doubt = next((each for each in report.findings if each.blocks and report.verdict == "error"), None)
         report.summary = (
-            f"No verdict for {stopped.subject}. {stopped.message}"
-            if stopped and is_stopped
-            else conclusion(report, limits)
+            f"No verdict for {doubt.subject}. {doubt.with_way_out()}" if doubt else conclusion(report, limits)
         )
-    if doubt and (label_map := doubt.details.get("label_map")):
+    if label_map := next(
+        filter(None, (each.details.get("label_map") for each in report.findings if each.blocks)), None
+    ):
         report.suggested_label_map = label_map
         report.findings.append(suggest_label_map(label_map))
     is_let_through = report.verdict == "inconclusive" and limits.on_inconclusive == "allow"
     report.exit_code = 0 if is_let_through else EXIT_CODES[report.verdict]
+
+
+def _say_what_groups_change(report: Report, records: Records, limits: Limits) -> Iterator[Finding]:
+    """Nobody asked for near-identical pictures to be grouped, so say if that decided the verdict."""
+    if report.verdict is None or report.samples.groups == report.samples.distinct:
+        return
+    if (otherwise := gate(records, limits.replace(group_by="none")).verdict) != report.verdict:
+        yield codes.GROUPS_CHANGE_VERDICT(
+            f"Many pictures are nearly identical, so the {report.samples.distinct:,} count as "
+            f"{report.samples.groups:,} groups. As independent pictures they would give the verdict {otherwise}. If "
+            "they really are, give --group-by none. To name the groups yourself, give --group-by or --group-pattern."
+        )

@@ -1,13 +1,14 @@
 """`measure` turns models and data into records. The inference of every entry point goes through it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.doubts import require_known_codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import load_models
 from olive_image_eval.diagnose.opaque import can_explain
@@ -31,19 +32,20 @@ def measure(
     limits: Limits | None,
     *,
     images: Images | None = None,
-    calibration_hashes: Collection[bytes] = (),
+    calibration: Iterable[Images] = (),
 ) -> Records:
     """Score the models, which are given by name. The first of several is the reference.
 
     `limits` are those that the records will be gated on, if any: what cannot be measured is refused before inference,
-    and a run may stop early. `images` replaces the selection that `options` would make of `data`. Images whose content
-    has one of the `calibration_hashes` are left out.
+    and a run may stop early. `images` replaces the selection that `options` would make of `data`. The `calibration`
+    images, and the others of their groups, are left out.
     """
+    require_known_codes(options)
     models = load_models(given, options)
     for place, model in reversed(list(enumerate(models.values()))):
         if options.preprocess is None:
             options = options.replace(**model.lent_options(options, is_first=place == 0))
-    images = (images or choose_images(data, options)).without_calibration(calibration_hashes)
+    images = (images or choose_images(data, options)).without_calibration(calibration, options)
     models = {name: model.for_images(images, options) for name, model in models.items()}
     models = with_constant_inputs(models, images, options)
     listed, findings = list(models.values()), list[Finding]()
@@ -92,14 +94,13 @@ def _cost_of_other_preprocessing(
 
 
 def _for_the_advice(reference: Model, candidate: Model, data: str | None, options: MeasureOptions) -> dict[str, Any]:
-    """Return the facts that the next steps need if the candidate fails: how it is quantized, and how to explain it."""
+    """Return the facts that the next steps need if the candidate fails: the command that explains it."""
     original, file = reference.onnx_file, candidate.onnx_file
-    facts: dict[str, Any] = {"scheme": file.scheme, "per_channel": file.per_channel} if file else {}
     if data is None or not (original and file and can_explain(file)):
-        return facts
+        return {}
     # `explain` matches the two graphs from their inputs on.
     if [each.dtype for each in original.inputs] != [each.dtype for each in file.inputs]:
-        return facts
+        return {}
     names = {*ImageOptions.model_fields, *CalibrationOptions.model_fields, "output_name"} - {"num_parts", "part_index"}
     flags = {"data": data, **options.model_dump(include=names, exclude_defaults=True), "out": "explained"}
-    return facts | {"explain_command": pasteable(["explain", str(original.path), str(file.path)], flags)}
+    return {"explain_command": pasteable(["explain", str(original.path), str(file.path)], flags)}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval import codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.output import holds_report, read_report
 from olive_image_eval.errors import EvalError, some, suggest
@@ -106,14 +105,13 @@ def _stored_run(folder: Path, options: MeasureOptions, is_reference: bool) -> Mo
         raise EvalError(f"{folder} holds several candidates. {cure}: {', '.join(names)}.")
     if name is not None and name not in names:
         raise EvalError(f"--baseline-model: {folder} holds no {name!r}.{suggest(name, names)}")
-    verdict = gate(records, Limits.parse(run.limits)).verdict if is_reference and name is None else None
-    # `report` may have failed it since, under other limits than the run's own.
-    if verdict and folder.is_dir() and holds_report(folder) and read_report(folder).verdict == "fail":
-        verdict = "fail"
-    if verdict in ("fail", "error"):
-        raise EvalError(
-            f"The run in {folder} ended with the verdict {verdict}, so {names[-1]} is no standard to hold others "
-            f"to. To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
-        )
-    notes = [codes.BASELINE_INCONCLUSIVE(f"Its own run in {folder} was inconclusive.")] * (verdict == "inconclusive")
-    return StoredRun(folder, records, names.index(name or names[-1]), notes, is_reference=is_reference)
+    if is_reference and name is None:
+        # `report` may have blocked it since, under other limits than the run's own.
+        reports = [gate(records, Limits.parse(run.limits))]
+        reports += [read_report(folder)] if folder.is_dir() and holds_report(folder) else []
+        if blocked := next((each for each in reports if each.exit_code and each.run), None):
+            raise EvalError(
+                f"The run in {folder} ended with the verdict {blocked.verdict}, so {names[-1]} is no standard to hold "
+                f"others to. To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
+            )
+    return StoredRun(folder, records, names.index(name or names[-1]), is_reference=is_reference)

@@ -47,14 +47,14 @@ def fresh_output(folder: Path | None, options: Mapping[str, Any] = {}, *, keep_r
             yield
         except EvalError as error:
             with suppress(EvalError):  # On a full disk, the first error says more than the second.
-                _write_error(OutputFolder(folder), str(error))
+                _write_error(OutputFolder(folder), error)
             raise
         if not keep_records:
             OutputFolder(folder).forget_previous_records()
 
 
 def withdraw_verdict(
-    folder: Path, reason: str | None = None, options: Mapping[str, Any] = {}, *, keep_records: bool = False
+    folder: Path, reason: EvalError | str | None = None, options: Mapping[str, Any] = {}, *, keep_records: bool = False
 ) -> None:
     """Replace the folder's verdict with an error. Without a reason, it says that a run is under way.
 
@@ -68,7 +68,7 @@ def withdraw_verdict(
         except EvalError as error:
             if output.manifest:  # Otherwise the folder is another tool's, and we add nothing to it.
                 with suppress(EvalError):
-                    _write_error(output, str(error))
+                    _write_error(output, error)
             raise
         _write_error(output, reason)
 
@@ -114,7 +114,7 @@ def write_reports(folder: Path, report: Report, records: Records, *, csv: bool =
         output.write(name, text)
 
 
-def _write_error(output: OutputFolder, reason: str | None) -> None:
+def _write_error(output: OutputFolder, reason: EvalError | str | None) -> None:
     now = datetime.now(UTC).isoformat(timespec="seconds")
     output.replace_verdict(_rendered(error_report(reason).replace(time=now, command=invocation()), None))
 

@@ -56,7 +56,9 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     if len(parts) > 1 or records.facts.data.num_parts > 1:
         records = merge_parts(parts)
     stored = records.facts
-    parsed = ReportOptions.parse({**records.facts.limits, **records.facts.spellings, **options})
+    # Groups that are named now replace the stored ones, whichever of the two flags named those.
+    regrouped = dict.fromkeys(("group_by", "group_pattern") if options.keys() & {"group_by", "group_pattern"} else ())
+    parsed = ReportOptions.parse({**records.facts.limits, **regrouped, **options})
     if not parsed.keeps_pictures():
         records = replace(records, thumbnails={})
     add_new_labels(records, parsed.new_labels, same_models=True)

@@ -23,7 +23,12 @@ from olive_image_eval.diagnose.quantizer import Quantizer, percentile_fits_memor
 from olive_image_eval.diagnose.restorer import WeightRestorer
 from olive_image_eval.diagnose.search import RepairSearch, SearchResult
 from olive_image_eval.diagnose.settings import PASS_TYPES, Settings, starting_settings
-from olive_image_eval.engine.images import Images, choose_images, content_hashes, open_calibration
+from olive_image_eval.engine.images import (
+    Images,
+    all_images,
+    open_calibration,
+    split_images,
+)
 from olive_image_eval.errors import EvalError
 from olive_image_eval.findings import Finding
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
@@ -79,11 +84,11 @@ def repair_into(
     needs = GraphNeeds.read(reference)
     start = needs.adjusted(starting_settings(layered, scheme, origin.settings if origin else None))
     before = preparatory_passes(needs, scheme)
-    # `replace` would refuse to set `half`, since users must not give it to repair.
-    searched = choose_images(data, options.model_copy(update={"half": "search"}))
     calibration = None
     if scheme == "static":
-        calibration = (origin and origin.calibration) or calibration_images(data, searched, options)
+        calibration = (origin and origin.calibration) or calibration_images(data, options)
+    splits = split_images(data, options, calibration=calibration, halves=True)
+    assert splits.search
 
     def judge_trial(model: ModelFile, images: Images, quick: RepairOptions) -> tuple[Report, float]:
         records = measure({"reference": models["reference"], "trial": model}, None, quick, quick, images=images)
@@ -97,7 +102,7 @@ def repair_into(
                 else Quantizer(fed, before, start, calibration, Path(scratch))
             )
             search = RepairSearch(
-                models["reference"], quantizer, searched, options, Path(scratch), progress, judge_trial
+                models["reference"], quantizer, splits.search, options, Path(scratch), progress, judge_trial
             )
             del layered, quantizer
             fits = calibration is not None and percentile_fits_memory(models["reference"], len(calibration.selection))
@@ -106,11 +111,7 @@ def repair_into(
         # The model gets its final name now, because warnings about it quote the name of its file.
         found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, MODEL_FILE))))
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
-        held_out = options.model_copy(update={"half": "verdict", "calibration": None, "calibration_split": None})
-        calibration_hashes = content_hashes(calibration.source, calibration.selection) if calibration else []
-        every = measure(
-            {**models, "repaired": found.model}, data, held_out, options, calibration_hashes=calibration_hashes
-        )
+        every = measure({**models, "repaired": found.model}, data, options, options, images=splits.verdict)
         outcome = _outcome(found, gate(every, options))
         notes = [*found.warnings, *(origin.warnings if origin else [])]
         records = _without_failing_model(every, (folder / MODEL_FILE).absolute(), notes)
@@ -127,8 +128,9 @@ def repair_into(
     return report
 
 
-def calibration_images(data: object, judged: Images, options: RepairOptions) -> Images:
+def calibration_images(data: object, options: RepairOptions) -> Images:
     """Return the images to calibrate on. They are those of a workflow that `init` writes with the same flags."""
+    judged = all_images(data, options)
     if source := open_calibration(data, options):
         seed = RepairOptions.model_fields["seed"].default
         positions, _ = draw(source, range(len(source.entries)), options.calibration_samples, seed)

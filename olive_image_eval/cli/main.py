@@ -60,7 +60,7 @@ def _exiting(command: Command) -> Command:
         except (EvalError, MemoryError) as error:
             from olive_image_eval.api.console import announce_error
 
-            message = str(error) if isinstance(error, EvalError) else "Out of memory. Lower --threads or --batch-size."
+            message = error if isinstance(error, EvalError) else "Out of memory. Lower --threads or --batch-size."
             code = announce_error(message, as_json=arguments.get("as_json", False))
         raise typer.Exit(code)
 

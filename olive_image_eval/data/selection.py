@@ -1,10 +1,11 @@
 """Chooses the images to judge. Every choice comes from SHA-256, so no machine or library version can change it."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
+from olive_image_eval.data.groups import group_names
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SelectionOptions
@@ -74,7 +75,21 @@ def _reserved_and_rest(source: Source, options: SelectionOptions) -> tuple[list[
             f"--reserve {options.reserve} leaves none of the {available} images of {source.description} to judge. "
             "Reserve fewer, or calibrate on other images."
         )
-    return draw(source, range(available), options.reserve, options.seed)
+    names = options.reserve and group_names([entry.id for entry in source.entries], source.column, options)
+    if not names:
+        return draw(source, range(available), options.reserve, options.seed)
+    # Whole groups are set aside, as few as hold enough images. Their other images are neither reserved nor judged.
+    sizes, taken, count = Counter(names), set[str](), 0
+    for name in sorted(sizes, key=lambda name: hashlib.sha256(f"{options.seed} {name!a}".encode()).digest()):
+        if count < options.reserve:
+            taken.add(name)
+            count += sizes[name]
+    if count == available:
+        raise EvalError(f"--reserve {options.reserve} takes every group of {source.description}. Reserve fewer images.")
+    aside = [position for position, name in enumerate(names) if name in taken]
+    return draw(source, aside, options.reserve, options.seed)[0], [
+        at for at, name in enumerate(names) if name not in taken
+    ]
 
 
 def _shuffled(positions: Sequence[int], salt: str) -> list[int]:

@@ -74,8 +74,10 @@ class Source(ABC):
         Values that differ only in letter case are the same value, and all get its most frequent spelling.
         """
         if not self.columns:
-            raise EvalError(f"--slice-by {name}: {self.description} has no columns. List the images in a CSV that has.")
-        found = find_column(self.description, list(self.columns), name, "--slice-by")
+            raise EvalError(
+                f"There is no column {name!r}, as {self.description} has no columns. List the images in a CSV that has."
+            )
+        found = find_column(self.description, list(self.columns), name, "--slice-by or --group-by")
         texts = [cell_text(cell) for cell in self.columns[found]]
         usual = {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
         return [usual[text.casefold()] for text in texts]

@@ -13,6 +13,7 @@ from olive_image_eval.engine.scorer import Shard
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.facts import RunFacts
+from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 _SECONDS_BETWEEN_PROGRESS = 0.1
@@ -30,13 +31,19 @@ class Collector:
         self._ids: list[str] = []
         self._positions = np.empty(most, np.intp)
         self._hashes = np.empty((most, 32), np.uint8)
-        self._predictions = np.empty((models, most), task.record)
+        self._predictions = np.empty((models, most), task.stored_record)
         self._targets = np.empty(most, task.target) if task.target else None
+        self._signatures = np.zeros((most, SIGNATURE_BYTES), np.uint8) if plan.groups_near_copies else None
         self._cached: NDArray[np.int64] = np.zeros(models, np.int64)
         self.skipped = SkippedImages(plan.run.data.skip_invalid, plan.run.data.selected)
 
     def __len__(self) -> int:
         return len(self._ids)
+
+    @property
+    def positions(self) -> list[int]:
+        """The position in the source of each image so far."""
+        return list(self._positions[: len(self)].tolist())
 
     def add(self, shard: Shard, places: range | None = None) -> None:
         """Append the images at some places of a scored shard, or all of them."""
@@ -51,6 +58,8 @@ class Collector:
         self._hashes[rows] = np.frombuffer(b"".join(shard.hashes[place] for place in valid), np.uint8).reshape(-1, 32)
         self._predictions[:, rows] = shard.predictions[:, valid]
         self._cached += shard.cached[:, valid].sum(axis=1)
+        if self._signatures is not None and shard.signatures is not None:
+            self._signatures[rows] = shard.signatures[valid]
         if self._targets is not None and valid:
             self._targets[rows] = self._plan.read_targets(self._positions[rows].tolist())
         if self._thumbnails and valid:
@@ -70,6 +79,7 @@ class Collector:
             list(self._predictions[:, rows]),
             columns={name: values[self._positions[rows]] for name, values in self._plan.columns.items()},
             targets=None if self._targets is None else self._targets[rows],
+            signatures=None if self._signatures is None else self._signatures[rows],
         )
 
     def finish(self, run: RunFacts) -> Records:

@@ -5,19 +5,23 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, islice, pairwise
 
-from olive_image_eval import codes
+import numpy as np
+
 from olive_image_eval.data.selection import seeded_order
 from olive_image_eval.engine.collector import Collector
+from olive_image_eval.engine.images import find_groups
 from olive_image_eval.engine.plan import Plan
 from olive_image_eval.engine.shards import ShardStream
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.gate.coverage import NOTHING, kind_of, more_to_see
+from olive_image_eval.gate.answers import LARGE_GAIN
+from olive_image_eval.gate.coverage import NOTHING, UNLABELLED, kind_of, more_to_see
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.result import worst
 from olive_image_eval.gate.subgroups import Key, option_for
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import NO_CLASS, is_labelled
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.records import is_labelled
 from olive_image_eval.tasks.judge import Judge
 
 IMAGES_BETWEEN_LOOKS = 25
@@ -27,21 +31,24 @@ IMAGES_BETWEEN_LOOKS = 25
 class EarlyStop:
     """Scores images into the collector until the verdict is settled."""
 
-    def __init__(self, plan: Plan, limits: Limits, stream: ShardStream, collector: Collector) -> None:
+    def __init__(
+        self, plan: Plan, options: MeasureOptions, limits: Limits, stream: ShardStream, collector: Collector
+    ) -> None:
         self.plan, self.limits, self.stream, self.collector, self._run = plan, limits, stream, collector, plan.run
+        (self._group_of,) = find_groups([plan.images], options)
         models, labelled = len(plan.run.models), bool(is_labelled(plan.labels[plan.images.selection]).any())
         self._rates = plan.task.judge.rate_limits(limits, paired=models > 1, labelled=labelled)
         if not self._rates:
             raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
-        if models > 1 and not labelled:
-            message = "Without labels, --early-stop cannot look for rare classes, and may miss their loss."
-            self._run = plan.run.with_findings([codes.EARLY_STOP_WITHOUT_LABELS(message)])
         self._counts = {model: dict.fromkeys(self._rates, NOTHING) for model in range(1, models) or [0]}
         self._counted = self._next_full_look = 0
 
     def score(self) -> RunFacts:
         """Score until the stop, and return the run's facts. What was read beyond the stop is left out."""
         groups = self._groups()
+        pictures = [len({self.plan.images.hashes.get(at, at) for at in members}) for members in groups]
+        effect = sum(count**2 for count in pictures) / sum(pictures)
+        self._run = self._run.replace(data=self._run.data.replace(design_effect=effect))
         order = [position for members in groups for position in members]
         looks = set(islice(accumulate(map(len, groups)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
         done = self._sample(order, looks)
@@ -53,9 +60,9 @@ class EarlyStop:
     def _groups(self) -> list[list[int]]:
         """Return the images that belong together, in a seeded order in which a large group does not come sooner."""
         images = self.plan.images
-        groups, members = images.groups, defaultdict(list)
+        groups, members = self._group_of, defaultdict(list)
         for position in images.selection:
-            members[groups.get(position, position)].append(position)
+            members[groups.get(position, -1 - position)].append(position)
         by_first = {positions[0]: positions for positions in members.values()}
         return [by_first[first] for first in seeded_order(list(by_first), images.seed)]
 
@@ -75,8 +82,9 @@ class EarlyStop:
     def _judges(self, since: int = 0) -> dict[int, Judge]:
         task, records = self.plan.task, self.collector.records(self._run, since)
         records = replace(records, predictions=task.with_threshold(records.predictions))
+        groups = np.unique([self._group_of[at] for at in self.collector.positions[since:]], return_inverse=True)[1]
         return {
-            model: task.judge(self._run, Evidence.of(records, model, self.limits), self.limits)
+            model: task.judge(self._run, Evidence.of(records, model, self.limits, groups), self.limits)
             for model in self._counts
         }
 
@@ -85,14 +93,16 @@ class EarlyStop:
         for model, new in self._judges(self._counted).items():
             counts = self._counts[model]
             for kind in counts:
-                counts[kind] += new.outcomes(kind.counts)
+                counts[kind] += new.outcomes(kind.counts).in_images()
             decided = [
-                kind.decide(limit, counts[kind], "anytime", new.evidence.alpha)
+                kind.decide(limit, counts[kind].grouped(self._run.data.design_effect), "anytime", new.evidence.alpha)
                 if counts[kind].total
                 else "inconclusive"
                 for kind, limit in self._rates.items()
             ]
-            verdicts.append(worst(list(decided)))
+            # What looks like a large gain is followed up, until the gate can tell whether it is luck.
+            gains = any(each.gained - each.lost >= LARGE_GAIN * each.total > 0 for each in counts.values())
+            verdicts.append("inconclusive" if gains else worst(decided))
         self._counted = len(self.collector)
         return "inconclusive" not in verdicts
 
@@ -104,17 +114,17 @@ class EarlyStop:
         checks = (judge.checks() for judge in self._judges().values())
         verdicts = [worst([check.verdict for check in of_model]) for of_model in checks]
         self._passing = [model for model, verdict in zip(self._counts, verdicts, strict=True) if verdict == "pass"]
-        unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys()
+        unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys() - {UNLABELLED}
         asked = self.limits.asked_for()
         awaited = any(option_for(kind_of(key)) in asked for key in unseen)
         return "inconclusive" not in verdicts and not (awaited and self._passing)
 
     def _members(self, positions: list[int]) -> dict[Key, list[int]]:
         members = defaultdict(list)
-        for column, values in [(None, self.plan.labels[:, 0]), *self.plan.columns.items()]:
+        slices = [(column, self.plan.columns[column]) for column in self.limits.slice_by]
+        for column, values in [(None, self.plan.labels[:, 0]), *slices]:
             for position, value in zip(positions, values[positions].tolist(), strict=True):
-                if value != NO_CLASS:
-                    members[column, value].append(position)
+                members[column, value].append(position)
         return members
 
     def _probe(self, rest: list[int]) -> None:

@@ -1,27 +1,36 @@
 """The images of a run, how they become tensors, and how they are split into calibration, search and verdict.
 
-A verdict on images that a model was calibrated or chosen on flatters it. So the splits are disjoint by content: a copy
-of a picture under another name counts as that picture. `ImageSet.groups` says which images belong together.
+A verdict on images that a model was calibrated or chosen on flatters it. So the splits are disjoint by group: a copy
+of a picture under another name counts as that picture, and so does another frame of its clip.
 """
 
 import hashlib
 import runpy
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from olive_image_eval.data.batching import batches
+import numpy as np
+from numpy.typing import NDArray
+
+from olive_image_eval.data.batching import batches, map_ahead
+from olive_image_eval.data.groups import group_names
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import draw, reserved, select
 from olive_image_eval.data.source import ImageData, Source, content_hash
+from olive_image_eval.engine.signatures import Signatures
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.findings import Code, Finding
+from olive_image_eval.gate.groups import number_groups
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
 from olive_image_eval.runners.base import ImageBatch, ImageSet, Tensors
+from olive_image_eval.runners.onnx.machine import usable_cpus
 
 CALIBRATION_IMAGES_LEFT_OUT = Code(
     "calibration_images_left_out", "warning", "Some of the chosen images served for calibration, and were not judged."
@@ -69,33 +78,32 @@ class Images(ImageSet):
         own = resolve_preprocessing(options.reference_preprocess, ignore_exif=options.ignore_exif)
         return replace(self, preprocessing=own)
 
-    def apart_from(self, groups: Iterable[Hashable]) -> "Images":
-        """Return the images that belong to none of these groups. A content hash stands for the group of its picture."""
-        taken = set(groups)
-        dropped = {at for at, group in self.groups.items() if group in taken} if taken else set()
-        return replace(self, selection=[at for at in self.selection if at not in dropped]) if dropped else self
-
-    def without_calibration(self, groups: Iterable[Hashable]) -> "Images":
-        """Leave out the images that belong to the calibration images' groups, and remember them for `findings`."""
-        kept = self.apart_from(groups)
-        if kept is self:
+    def without_calibration(self, calibration: Iterable["Images"], options: MeasureOptions) -> "Images":
+        """Leave out the images that are in a group with a calibration image, and remember them for `findings`."""
+        if not (sets := list(calibration)):
             return self
-        if not kept.selection:
+        own, *others = find_groups([self, *sets], options)
+        taken = {group for groups in others for group in groups.values()}
+        if not (dropped := [at for at, group in own.items() if group in taken]):
+            return self
+        if len(dropped) == len(self.selection):
             raise EvalError(
                 f"All {len(self.selection):,} images chosen from {self.source.description} are also used for "
-                "calibration, so none is left to judge. Calibrate on other images, or give --reserve N in the place "
-                "of --calibration to set N of them aside."
+                "calibration, or belong to a group with one that is, so none is left to judge. Calibrate on other "
+                "images, or give --reserve N in the place of --calibration to set N of them aside. If the pictures are "
+                "nearly identical, name their groups with --group-by or --group-pattern, or give --group-by none."
             )
-        dropped = sorted(self.hashes.keys() - set(kept.selection))
-        return replace(kept, left_out=(*self.left_out, *(self.hashes[at] for at in dropped)))
+        kept = [at for at in self.selection if own.get(at) not in taken]
+        return replace(self, selection=kept, left_out=(*self.left_out, *(self.hashes[at] for at in dropped)))
 
     def findings(self) -> Iterator[Finding]:
         """Yield what the user should know about the source, the preprocessing and the images that were left out."""
         yield from (*self.source.findings, *self.preprocessing.findings)
         if count := len(self.left_out):
             yield CALIBRATION_IMAGES_LEFT_OUT(
-                f"{count:,} of the {count + len(self.selection):,} chosen images were also used for calibration, and "
-                "are not judged, because they would flatter the candidate. To judge them, calibrate on other images.",
+                f"{count:,} of the {count + len(self.selection):,} chosen images are not judged, because they, or "
+                "others of their group, were used for calibration and would flatter the candidate. To judge them, "
+                "calibrate on other images.",
                 count=count,
             )
 
@@ -110,7 +118,7 @@ class Images(ImageSet):
 
 @dataclass(frozen=True)
 class Splits:
-    """Three sets of images that have no picture in common."""
+    """Three sets of images that have no picture and no group in common."""
 
     calibration: Images | None
     """The images that the quantizer takes its ranges from, where they are known."""
@@ -118,6 +126,12 @@ class Splits:
     """The half on which a search chooses a model, if the images were cut in two."""
     verdict: Images
     """The images that are judged."""
+
+
+def all_images(data: object, options: MeasureOptions) -> Images:
+    """Open the data, and return the images that the options choose, before any are split off."""
+    preprocessing, source = _load_preprocessing(options), open_source(data, options)
+    return Images(source, select(source, options), preprocessing, options.seed, options.skip_invalid)
 
 
 def split_images(
@@ -128,23 +142,71 @@ def split_images(
     The calibration images are the given ones, else those of `--calibration` and `--calibration-split`, else those
     that `--reserve` sets aside. With `halves`, the other images are cut into a search half and a verdict half.
     """
-    preprocessing, source = _load_preprocessing(options), open_source(data, options)
-    chosen = Images(source, select(source, options), preprocessing, options.seed, options.skip_invalid)
+    chosen = all_images(data, options)
+    source = chosen.source
     if calibration is None and (named := open_calibration(data, options)):
         calibration = replace(chosen, source=named, selection=range(len(named.entries)))
     elif calibration is None and options.reserve:
         calibration = replace(chosen, selection=reserved(source, options))
-    calibrated = calibration.groups.values() if calibration else ()
+    calibrated = [calibration] if calibration else []
     if not halves:
-        return Splits(calibration, None, chosen.without_calibration(calibrated))
-    # The cut comes first, so that it is the same whatever is known of the calibration. Its seed is not the
-    # selection's, whose first draws would otherwise all land in the search half.
-    cut = draw(source, chosen.selection, len(chosen.selection) // 2, options.seed + 1)
-    search, verdict = (replace(chosen, selection=half) for half in cut)
-    verdict = verdict.apart_from(search.groups.values())
-    if not search.selection or not verdict.selection:
-        raise EvalError(f"{source.description} has too few different images to be cut into two halves.")
-    return Splits(calibration, search.without_calibration(calibrated), verdict.without_calibration(calibrated))
+        return Splits(calibration, None, chosen.without_calibration(calibrated, options))
+    # The cut comes first, so that it is the same whatever is known of the calibration. Each group goes where its first
+    # image does. The seed is not the selection's, whose first draws would otherwise all land in the search half.
+    (groups,), first = find_groups([chosen], options), dict[int, int]()
+    leaders = {at: first.setdefault(groups[at], at) if at in groups else at for at in chosen.selection}
+    drawn = sorted(set(leaders.values()))
+    if not (searched := set(draw(source, drawn, len(drawn) // 2, options.seed + 1)[0])):
+        raise EvalError(f"{source.description} has too few different images, or groups, to be cut into two halves.")
+    search, verdict = (
+        replace(chosen, selection=[at for at, leader in leaders.items() if (leader in searched) == is_searched])
+        for is_searched in (True, False)
+    )
+    return Splits(calibration, *(half.without_calibration(calibrated, options) for half in (search, verdict)))
+
+
+def find_groups(sets: Sequence[Images], options: MeasureOptions) -> list[dict[int, int]]:
+    """Return for each set the group of each readable image, by position. The groups' numbers span all the sets."""
+    found = [_signatures(images, options) for images in sets]
+    hashes = np.array([digest for images in sets for digest in images.hashes.values()], "S32")
+    names: list[str] = []
+    for number, images in enumerate(sets):
+        try:
+            # Two sources have class folders of the same names, which are no shared groups.
+            apart = number * (options.group_by == "folder" and images.source.description != sets[0].source.description)
+            names += (f"{apart} {name}" for name in _group_names(images, options) or ())
+        except EvalError:
+            if not number:
+                raise
+            names += (f"{number} alone {at}" for at in images.hashes)  # Calibration images need not name their groups.
+    signatures = np.concatenate(found) if options.groups_near_copies else None
+    is_named = len(names) == len(hashes)
+    groups = iter(
+        number_groups(np.unique(hashes, return_inverse=True)[1], names if is_named else None, signatures).tolist()
+    )
+    return [{at: next(groups) for at in images.hashes} for images in sets]
+
+
+def _group_names(images: Images, options: MeasureOptions) -> list[str] | None:
+    def column(name: str) -> list[str]:
+        values = images.source.column(name)
+        return [values[at] for at in images.hashes]
+
+    return group_names([images.source.entries[at].id for at in images.hashes], column, options)
+
+
+def _signatures(images: Images, options: MeasureOptions) -> NDArray[np.uint8]:
+    """Return the signatures of the readable images, or no rows if the run does not group near-identical pictures."""
+    rows = [np.zeros((0, SIGNATURE_BYTES), np.uint8)]
+    if options.groups_near_copies:
+        with closing(Signatures(None if options.no_cache else options.cache_folder())) as signatures:
+            read = zip(images.hashes.values(), images.source.read(list(images.hashes)), strict=True)
+            valid = ((digest, b"" if isinstance(image, InvalidImageError) else image) for digest, image in read)
+            threads = options.threads or usable_cpus()
+            rows += map_ahead(
+                lambda some: signatures.of(*zip(*some, strict=True)), batches(valid, 16), threads=threads, ahead=threads
+            )
+    return np.concatenate(rows)
 
 
 def choose_images(data: object, options: MeasureOptions) -> Images:

@@ -35,6 +35,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
     width = max(part.labels.shape[1] for part in ordered)
     labels = [np.pad(p.labels, ((0, 0), (0, width - p.labels.shape[1])), constant_values=NO_CLASS) for p in ordered]
     thumbnails = [thumbnail for part in ordered for thumbnail in part.thumbnails.items()]
+    signatures = [part.signatures for part in ordered if part.signatures is not None]
     merged = Records(
         facts=_merged_facts([part.facts for part in ordered], data_sha256(hashes)),
         ids=[image_id for part in ordered for image_id in part.ids],
@@ -44,6 +45,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
         thumbnails=dict(thumbnails),
         columns={name: np.concatenate([part.columns[name] for part in ordered]) for name in ordered[0].columns},
         targets=None if ordered[0].targets is None else np.concatenate([part.targets for part in ordered]),
+        signatures=np.concatenate(signatures) if signatures else None,
     )
     return with_few_thumbnails(merged)
 
@@ -71,8 +73,14 @@ def _merged_facts(runs: list[RunFacts], sha256: str) -> RunFacts:
     overlap = sum(run.data.calibration_overlap for run in runs)
     findings = [finding for run in runs for finding in run.findings]
     if any(run.environment.cpu_features != first.environment.cpu_features for run in runs):
-        message = "The parts ran on different kinds of CPU, on which an int8 model can answer differently."
-        findings.append(codes.PARTS_ON_DIFFERENT_CPUS(message))
+        findings.append(codes.PARTS_ON_DIFFERENT_CPUS("The parts ran on different kinds of CPU."))
+    if len({any(each.code == codes.INT8_SATURATES.name for each in run.findings) for run in runs}) > 1:
+        findings.append(
+            codes.PARTS_ANSWER_DIFFERENTLY(
+                "The int8 products saturated on the CPUs of some parts and not on others, so the figures are a mix "
+                "that holds for neither. Score all parts on the kind of CPU that you ship to."
+            )
+        )
     return first.replace(
         data=first.data.replace(skipped=skipped.images, num_parts=1, sha256=sha256, calibration_overlap=overlap),
         models=[

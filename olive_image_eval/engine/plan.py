@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.data.groups import group_names
+from olive_image_eval.data.labels.imagenet import name_key
 from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.scorer import Backend, Decoding
+from olive_image_eval.engine.watching import WatchingDecoder, paired_outputs, say_what_is_watched, with_fields_of
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import DataFacts, ModelFacts, Output, RunFacts, TaskFacts
+from olive_image_eval.gate.watched import field_of
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.darkness import check_darkness
@@ -44,6 +48,7 @@ class Plan:
     """The columns of the data that `--slice-by` names. Like `labels`, they have a row for each entry of the source."""
     read_targets: Callable[[Sequence[int]], Targets | None]
     """Reads the truth for the images at some positions, for a task whose truth is more than classes."""
+    groups_near_copies: bool
 
 
 def with_constant_inputs(models: dict[str, Model], images: Images, options: MeasureOptions) -> dict[str, Model]:
@@ -82,11 +87,26 @@ def plan_run(
     findings += [*setup.findings(main_outputs, space), *images.findings()]
     findings += [*check_darkness(images.source, images.selection, images.preprocessing), *space.findings]
     findings += [finding.about(model) for model, each in zip(models, opened, strict=True) for finding in each.findings]
-    columns = {column: np.array(images.source.column(column), object) for column in (limits.slice_by if limits else ())}
+    sliced, source = limits.slice_by if limits else [], images.source
+    columns = {name: np.array(source.column(name), object) for name in filter(None, (*sliced, options.group_column))}
+    # This refuses an image without a group now, and not after the scoring.
+    ids = [source.entries[at].id for at in images.selection]
+    group_names(ids, lambda name: columns[name][images.selection].tolist(), options)
+    others = [
+        list(model.earlier_facts.watched.values())
+        if model.earlier_facts
+        else [each for each in its.outputs if each not in read]
+        for model, its, read in zip(models.values(), opened, outputs, strict=True)
+    ]
+    watched = paired_outputs([[each for each in of_model if each.shape is not None] for of_model in others])
+    facts = list(map(_model_facts, models, models.values(), opened, outputs, watched))
+    findings += say_what_is_watched(
+        facts, [each.name for of_model in others for each in of_model if each.shape is None]
+    )
     run = RunFacts(
         id=uuid.uuid4().hex,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        models=list(map(_model_facts, models, models.values(), opened, outputs)),
+        models=facts,
         data=DataFacts(
             source=images.source.description,
             split=images.source.split,
@@ -99,14 +119,14 @@ def plan_run(
             num_parts=options.num_parts,
             part_index=options.part_index,
             skip_invalid=options.skip_invalid,
-            slice_values={column: _slices(column, values[images.selection]) for column, values in columns.items()},
+            slice_values={column: _slices(column, columns[column][images.selection]) for column in sliced},
         ),
         labels=space.facts,
         task=TaskFacts(name=name, settings=setup.settings()),
         preprocess=images.preprocessing.facts,
         environment=backend.environment,
         options=options.model_dump(mode="json", exclude_defaults=True, exclude=set(Limits.model_fields)),
-        limits=limits.as_written() if limits else {},
+        limits=limits.as_written() if limits else options.declared(),
         early_stop=options.early_stop,
         findings=findings,
     )
@@ -117,16 +137,23 @@ def plan_run(
     require_one_range(
         {facts.name: each for facts, each in zip(run.models, opened, strict=True) if not facts.preprocess}
     )
-    decodings = [
-        Decoding(
-            [each.name for each in read],
-            partial(_as_stored, read[0].name) if model.earlier_run else setup.decoder(read, run),
-        )
-        for model, read in zip(context.models, outputs, strict=True)
-    ]
-    return Plan(
-        run, task_type(name)(run), images, decodings, setup.labels(space), columns, partial(setup.targets, space)
-    )
+    task, decodings = task_type(name)(run), []
+    for model, own, read in zip(models.values(), run.models, outputs, strict=True):
+        if model.earlier_run and model.earlier_facts:
+            names = model.earlier_run.labels.class_names, run.labels.class_names
+            numbers = _todays_numbers(own.name, *names) if task.has_head else None
+            fields = {
+                field_of(then): field_of(now)
+                for then, was in model.earlier_facts.watched.items()
+                for now, each in own.watched.items()
+                if each == was
+            }
+            decodings.append(Decoding([read[0].name], partial(_as_stored, task, numbers, fields)))
+        else:
+            decode = WatchingDecoder(setup.decoder(read, run), own, task.stored_record, setup.takes_varying_shapes)
+            decodings.append(Decoding([each.name for each in (*read, *own.watched.values())], decode))
+    read_targets = partial(setup.targets, space)
+    return Plan(run, task, images, decodings, setup.labels(space), columns, read_targets, options.groups_near_copies)
 
 
 def _context(models: dict[str, Model], images: Images, options: MeasureOptions) -> Context:
@@ -147,9 +174,38 @@ def _context(models: dict[str, Model], images: Images, options: MeasureOptions) 
     return Context(options, images.source, summaries, preprocessing.configured_by, preprocessing.class_names)
 
 
-def _as_stored(name: str, outputs: Mapping[str, NDArray[Any]], geometry: Sequence[Geometry]) -> Predictions:
-    """Decode nothing: a model of a stored run gives its records in the place of its first output."""
-    return outputs[name]
+def _todays_numbers(model: str, then: Sequence[str], today: Sequence[str]) -> NDArray[np.int32] | None:
+    """Return today's number for each class of a stored run, if its names show another order, and otherwise None."""
+    old, new = list(map(name_key, then)), list(map(name_key, today))
+    apart = [(mine, theirs) for mine, theirs in zip(old, new, strict=False) if mine != theirs]
+    # A class without a name goes by its number, which says nothing about the order.
+    if not {key for key, _ in apart if not key.isdecimal()} & {key for _, key in apart}:
+        return None
+    if sorted(old) != sorted(new) or len(set(old)) < len(old):
+        raise EvalError(
+            f"The classes of {model} are in another order than today's, and cannot all be matched by name. "
+            "Score its model again, or give the same --labels."
+        )
+    numbers = {key: number for number, key in enumerate(new)}
+    return np.array([numbers[key] for key in old], np.int32)
+
+
+def _as_stored(
+    task: Task,
+    numbers: NDArray[np.int32] | None,
+    fields: Mapping[str, str],
+    outputs: Mapping[str, NDArray[Any]],
+    geometry: Sequence[Geometry],
+) -> Predictions:
+    """The decoder for a model of a stored run, which gives its records as its only output.
+
+    `numbers` are today's for its classes, and `fields` has today's field for each of its watched outputs.
+    """
+    (stored,) = outputs.values()
+    records = with_fields_of(stored, task.stored_record).copy()
+    for then, now in fields.items():
+        records[now] = stored[then]
+    return records if numbers is None else task.renumbered(records, numbers)
 
 
 def _slices(column: str, values: NDArray[np.object_]) -> list[str]:
@@ -160,8 +216,10 @@ def _slices(column: str, values: NDArray[np.object_]) -> list[str]:
     return slices
 
 
-def _model_facts(name: str, model: Model, opened: Opened, outputs: list[Output]) -> ModelFacts:
-    identity = model.identity
+def _model_facts(
+    name: str, model: Model, opened: Opened, outputs: list[Output], watched: dict[str, Output]
+) -> ModelFacts:
+    identity, file = model.identity, model.onnx_file
     return ModelFacts(
         name=name,
         path=identity.path,
@@ -174,4 +232,7 @@ def _model_facts(name: str, model: Model, opened: Opened, outputs: list[Output])
         timing=opened.timing,
         output=outputs[0],
         further_outputs=outputs[1:],
+        watched=watched,
+        scheme=file and file.scheme,
+        per_channel=bool(file and file.per_channel),
     )

@@ -15,7 +15,10 @@ from olive_image_eval.engine.plan import Plan, plan_run
 from olive_image_eval.engine.ray_backend import RayBackend
 from olive_image_eval.engine.scorer import Backend, Feed, Scorer
 from olive_image_eval.engine.shards import ShardStream
+from olive_image_eval.engine.signatures import Signatures
 from olive_image_eval.facts import RunFacts
+from olive_image_eval.findings import DoubtError
+from olive_image_eval.gate.cautions import facts_in_doubt
 from olive_image_eval.gate.evidence import method_for
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse, require_observed, too_few_images
 from olive_image_eval.options.limits import Limits
@@ -81,9 +84,12 @@ def _untimed_because(models: list[Model], run: RunFacts, *, no_latency: bool) ->
 
 
 def _refuse_or_warn(plan: Plan, models: list[Model], limits: Limits, untimed_because: str | None) -> None:
-    """Before any inference, refuse the limits that cannot be measured, and warn of those that nothing could pass."""
+    """Before any inference, stop on doubts and on limits that cannot be measured, and warn of hopeless limits."""
     judge, run, selection, paired = plan.task.judge, plan.run, plan.images.selection, len(models) > 1
     labelled = int(is_labelled(plan.labels[selection]).sum())
+    found = (*run.findings, *facts_in_doubt(run, limits))
+    if doubts := [each for each in found if each.blocks and each.code not in limits.allow]:
+        raise DoubtError(" ".join(each.with_way_out() for each in doubts), doubts)
     judge.require_judgeable(run, limits, paired=paired, labelled=labelled > 0)
     require_observed(limits, run.models)
     if untimed_because and not all(model.timing for model in run.models[1:] or run.models):
@@ -112,11 +118,13 @@ def _score(
             stack.callback(trim_cache, options.cache_folder(), options.cache_size_mb * 1e6)
             for place, (model, facts) in enumerate(zip(models, run.models, strict=True)):
                 if model.identity.cacheable and not (facts.preprocess or run.preprocess).custom_ops:
-                    cache = PredictionCache(options.cache_folder(), conditions(run, facts), plan.task.record)
+                    cache = PredictionCache(options.cache_folder(), conditions(run, facts), plan.task.stored_record)
                     caches[place] = stack.enter_context(closing(cache))
-        stream = ShardStream(plan, backend, caches)
+        folder = None if options.no_cache else options.cache_folder()
+        signatures = stack.enter_context(closing(Signatures(folder))) if plan.groups_near_copies else None
+        stream = ShardStream(plan, backend, caches, signatures)
         if options.early_stop and limits:
-            run = EarlyStop(plan, limits, stream, collector).score()
+            run = EarlyStop(plan, options, limits, stream, collector).score()
         else:
             for shard in stack.enter_context(closing(stream.shards(positions))):
                 collector.add(shard)

@@ -68,6 +68,8 @@ class Shard:
     """Why an image cannot be used, by its place."""
     seconds: dict[str | int, float] = field(default_factory=dict)
     """The time that "reading" and "decoding" took, and that each model took, by its number."""
+    signatures: NDArray[np.uint8] | None = None
+    """A row for each image, in a run that groups near-identical pictures."""
 
     def uncached(self, model: int) -> list[int]:
         """Return the places of the valid images whose records the model has to compute."""

@@ -13,6 +13,7 @@ from olive_image_eval.data.source import content_hash
 from olive_image_eval.engine.cache import PredictionCache
 from olive_image_eval.engine.plan import Plan
 from olive_image_eval.engine.scorer import Backend, Shard
+from olive_image_eval.engine.signatures import Signatures
 from olive_image_eval.errors import InvalidImageError
 
 _FEWEST_IMAGES = 4
@@ -24,9 +25,12 @@ _SMALL_FILE_BYTES = 8192
 class ShardStream:
     """Yields scored shards. Only the calling thread reads the source, so all other work is left to other threads."""
 
-    def __init__(self, plan: Plan, backend: Backend, caches: dict[int, PredictionCache]) -> None:
+    def __init__(
+        self, plan: Plan, backend: Backend, caches: dict[int, PredictionCache], signatures: Signatures | None
+    ) -> None:
         """`caches` holds the cache of each model that has one, by the model's number."""
         self._plan, self._backend, self._caches = plan, backend, caches
+        self._signatures, self._record = signatures, plan.task.stored_record
         self._seconds: dict[str | int, float] = defaultdict(float)
 
     def shards(self, order: Sequence[int]) -> Generator[Shard, None, None]:
@@ -60,7 +64,7 @@ class ShardStream:
                 ids=[source.entries[position].id for position in positions],
                 images=[b"" if isinstance(image, InvalidImageError) else image for image in contents],
                 hashes=[],
-                predictions=np.zeros(shape, self._plan.task.record),
+                predictions=np.zeros(shape, self._record),
                 cached=np.zeros(shape, np.bool_),
                 invalid={at: str(image) for at, image in enumerate(contents) if isinstance(image, InvalidImageError)},
             )
@@ -78,4 +82,5 @@ class ShardStream:
     def _score(self, shard: Shard) -> Shard:
         shard = shard if shard.hashes else self._looked_up(shard)
         is_incomplete = any(map(shard.uncached, range(len(shard.cached))))
-        return self._backend.score(shard, self._plan.decodings) if is_incomplete else shard
+        shard = self._backend.score(shard, self._plan.decodings) if is_incomplete else shard
+        return replace(shard, signatures=self._signatures.of(shard.hashes, shard.images)) if self._signatures else shard

@@ -6,41 +6,45 @@ from olive_image_eval import codes
 from olive_image_eval.errors import some
 from olive_image_eval.facts import CPU, RunFacts
 from olive_image_eval.findings import Finding
-from olive_image_eval.options.base import flag, parse_share
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records, is_labelled
 
 
 def cautions(records: Records, limits: Limits) -> Iterator[Finding]:
     """Yield what a reader should know about the options, the images and the models."""
-    yield from _about_spellings(records.facts)
+    yield from facts_in_doubt(records.facts, limits)
     yield from _about_images(records, limits)
-    yield from _about_models(records.facts, limits)
+    yield from _about_models(records.facts)
 
 
-def _about_spellings(run: RunFacts) -> Iterator[Finding]:
-    for name, text in run.spellings.items():
-        share = parse_share(text)
-        means = f"a loss of {share * 100:g} points" if name.endswith("_drop") else "every node"
-        yield codes.AMBIGUOUS_SHARE(
-            f"{flag(name)} {text} allows {means}. Write {share:g}% if you mean that, or {share * 100:g}% to keep it."
+def facts_in_doubt(run: RunFacts, limits: Limits) -> Iterator[Finding]:
+    """Yield the doubts that need no answers, so that a run can stop on them before any inference."""
+    reference, *candidates = run.models
+    if run.preprocess.assumed:
+        yield codes.PREPROCESSING_ASSUMED(
+            "The run was scored with ImageNet's preprocessing, which nobody chose. Score it again with --preprocess."
         )
-    text = run.data.skip_invalid or "0"
-    if not (text.isdecimal() or text.endswith("%")) and parse_share(text) == 1:
-        yield codes.AMBIGUOUS_SHARE(
-            f"--skip-invalid {text} allows every image. Write 1 for one image, 1% for that share, or 100% to keep it."
+    if run.data.calibration_overlap:
+        yield codes.CALIBRATION_IMAGES_JUDGED(
+            f"{run.data.calibration_overlap:,} of the judged images were also used for calibration, which flatters "
+            "the candidate. Score the run again, which leaves them out."
+        )
+    # Of outputs that were computed elsewhere, it is not known whether their model is a float one.
+    for candidate in (each for each in candidates if each.placement.observed and not each.quantized):
+        if reference.quantized or (reference.scheme == "float16" and candidate.scheme is None):
+            yield codes.QUANTIZED_REFERENCE(
+                f"The reference, {reference.name}, is {'quantized' if reference.quantized else 'float16'}, and the "
+                f"candidate {candidate.name} is not, so they seem to be swapped. Give the float model first."
+            )
+    if limits.max_fallback is not None and run.models[-1].placement.provider == CPU:
+        yield codes.PROVIDER_MISSING(
+            "--max-fallback cannot fail, because the model runs on the CPU provider. Give --provider, or drop the "
+            "limit."
         )
 
 
 def _about_images(records: Records, limits: Limits) -> Iterator[Finding]:
-    run, total, labelled = records.facts, len(records.ids), int(is_labelled(records.labels).sum())
-    if run.preprocess.assumed:
-        yield codes.PREPROCESSING_ASSUMED("No --preprocess was given, so `imagenet` is assumed. Is it the model's own?")
-    if run.data.calibration_overlap:
-        yield codes.CALIBRATION_IMAGES_JUDGED(
-            f"{run.data.calibration_overlap:,} of the judged images were also used for calibration, which flatters "
-            "the candidate. Calibrate on other images."
-        )
+    total, labelled = len(records.ids), int(is_labelled(records.labels).sum())
     if copies := total - len(set(records.content.tolist())):
         count = "Under --rule point each counts." if limits.rule == "point" else "Each picture counts once."
         yield codes.COPIES(f"{copies:,} of the {total:,} images are copies of others. {count}")
@@ -50,12 +54,8 @@ def _about_images(records: Records, limits: Limits) -> Iterator[Finding]:
         )
 
 
-def _about_models(run: RunFacts, limits: Limits) -> Iterator[Finding]:
+def _about_models(run: RunFacts) -> Iterator[Finding]:
     reference, *candidates = run.models
-    if reference.quantized and not all(candidate.quantized for candidate in candidates):
-        yield codes.QUANTIZED_REFERENCE(
-            f"{reference.name} is the reference, but it is quantized and a candidate is not. Are they swapped?"
-        )
     for candidate in candidates:
         if candidate.sha256 and candidate.sha256 == reference.sha256:
             yield codes.SAME_MODEL(f"{candidate.name} is the same model as the reference.", subject=candidate.name)
@@ -64,8 +64,6 @@ def _about_models(run: RunFacts, limits: Limits) -> Iterator[Finding]:
                 f"{candidate.name} was timed at another batch size than the reference, which is part of its speed-up.",
                 subject=candidate.name,
             )
-    if limits.max_fallback is not None and run.models[-1].placement.provider == CPU:
-        yield codes.OPTION_WITHOUT_EFFECT("--max-fallback cannot fail on the CPU provider. Is --provider missing?")
 
 
 def say_unjudged(classes: list[int], run: RunFacts) -> Iterator[Finding]:

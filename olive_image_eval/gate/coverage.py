@@ -8,8 +8,11 @@ from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check
 from olive_image_eval.gate.subgroups import Key, Kind, Subgroup, option_for
 from olive_image_eval.options.limits import Limits
+from olive_image_eval.records import NO_CLASS
 
 NOTHING = Outcomes(0, 0, 0, 0)
+UNLABELLED: Key = (None, NO_CLASS)
+"""The key under which an early stop counts the images without a label."""
 _FEWEST_TO_FAIL = 5
 """No smaller subgroup can lose beyond chance."""
 _RIGHT_TO_CLEAR = 4
@@ -28,6 +31,8 @@ def kind_of(key: Key) -> Kind:
 def more_to_see(key: Key, seen: Outcomes, unscored: int, limits: Limits) -> int:
     """Return how many more images of a subgroup must be scored before a run that stopped early may pass."""
     is_off = getattr(limits, option_for(kind_of(key))) == "none"
+    if key == UNLABELLED and not is_off:  # Any of them may be the only sign of a rare answer that was lost.
+        return unscored
     if is_off or seen.total + unscored < _FEWEST_TO_FAIL or seen.total >= _MOST_PROBED:
         return 0
     if seen.lost - seen.gained > _SUSPICIOUS_DROP * seen.total:
@@ -44,7 +49,7 @@ def check_unscored(groups: Subgroups, data: DataFacts, limits: Limits) -> Iterat
         kind_of(key)
         for key, count in unscored.items()
         if more_to_see(key, seen.get(key, NOTHING), count, limits)
-        or (key not in seen and option_for(kind_of(key)) in asked)
+        or (key not in seen and key != UNLABELLED and option_for(kind_of(key)) in asked)
     }
     for kind in sorted(waiting):
         summary = f"The run stopped before it had seen enough of every {kind}. Run it again, with these limits."

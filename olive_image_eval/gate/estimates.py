@@ -1,7 +1,7 @@
 """Intervals for metrics that are no counts of images, such as a mean cosine, an AUC or a mean average precision.
 
 Such a metric comes with each image's influence on it. The sum of the squared influences is its variance, so copies
-of a picture are dealt with here, once for every task.
+and groups are dealt with here, once for every task.
 """
 
 from dataclasses import dataclass, replace
@@ -84,7 +84,8 @@ class Influences:
         return self._estimate(self.value - after.value, self.by_image - after.by_image, self.step, self.step, lowest=-1)
 
     def _estimate(self, value: float, by_image: Numbers, fall: float, rise: float, *, lowest: float) -> Estimate:
-        # The copies of a picture err together. Losses are skewed, so the largest step seen is added to the next one.
-        errors = np.bincount(self.evidence.content, by_image)
-        fall, rise = fall - min(0, errors.min()), rise + max(0, errors.max())
+        # The images of a group err together. Losses are skewed, so the largest step seen is added to the next one.
+        errors = np.bincount(self.evidence.groups, by_image)
+        effect = float(self.evidence.design_effects(~self.evidence.probed)[0])
+        fall, rise = effect * fall - min(0, errors.min()), effect * rise + max(0, errors.max())
         return Estimate(value, float(errors @ errors), fall, rise, lowest, self.evidence)

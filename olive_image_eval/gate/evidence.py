@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import NewLabel
+from olive_image_eval.gate.groups import groups_of
 from olive_image_eval.gate.intervals import ALPHA
 from olive_image_eval.gate.metric import Method
 from olive_image_eval.options.limits import Limits
@@ -41,10 +42,16 @@ class Evidence:
     They are a biased sample, so `labels` is then empty."""
     data_labels: Labels | None = None
     """The labels that the data came with, even where `labels` is empty."""
+    model: int = 1
+    """The place of the model in question among the run's models."""
+    grouping: NDArray[np.intp] | None = None
+    """A number for each group of images that belong together, such as the frames of a clip. See `groups`."""
+    least_design_effect: float = 1
+    """After an early stop, the design effect of all images, since a large group may be among those not yet scored."""
 
     @classmethod
-    def of(cls, records: Records, model: int, limits: Limits) -> "Evidence":
-        """Return the evidence for one model of a run, where 0 is the reference."""
+    def of(cls, records: Records, model: int, limits: Limits, groups: NDArray[np.intp] | None = None) -> "Evidence":
+        """Return the evidence for one model of a run, where 0 is the reference. `groups` saves finding those again."""
         run, count, labels, of_changes = records.facts, len(records.ids), records.labels, None
         if limits.label_changes and not is_labelled(labels).all():
             labels, of_changes = np.full((count, 1), NO_CLASS, np.int32), _known_labels(records)
@@ -61,12 +68,32 @@ class Evidence:
             targets=records.targets,
             labels_of_changes=of_changes,
             data_labels=records.labels,
+            model=model,
+            grouping=groups_of(records, limits) if groups is None else groups,
+            least_design_effect=run.data.design_effect,
         )
 
     @property
     def has_labels(self) -> bool:
         """Whether any image has a label."""
         return bool(is_labelled(self.labels).any())
+
+    @property
+    def groups(self) -> NDArray[np.intp]:
+        """A number for each image, which it shares with its copies and with the other images of its group."""
+        return self.content if self.grouping is None else self.grouping
+
+    def design_effects(self, among: Mask, members: NDArray[np.intp] | None = None) -> Numbers:
+        """Return how many of the images `among` are worth one independent image, for each subgroup in `members`.
+
+        This is Kish's design effect for groups whose images always change together: the mean size of an image's
+        group. Groups that are less alike make the intervals wider than they need to be, and never too narrow.
+        """
+        weights = self.guard_weights(among)[among]
+        members = np.zeros(len(weights), np.intp) if members is None else members
+        cells, in_cell = np.unique(members * len(among) + self.groups[among], return_inverse=True)
+        squares = np.bincount(cells // len(among), np.bincount(in_cell, weights) ** 2, minlength=1)
+        return np.maximum(1, (squares / np.maximum(np.bincount(members, weights, minlength=1), 1e-9)).round(9))
 
     def weights(self, among: Mask | bool = True) -> Numbers:
         """Return how much each image counts towards a metric over the images `among`.

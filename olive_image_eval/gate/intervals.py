@@ -4,7 +4,7 @@ Each end is a one-sided 95% bound, because a gate asks a one-sided question.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil, floor, isqrt, lgamma, log, log1p, sqrt
 from statistics import NormalDist
@@ -36,12 +36,18 @@ class Interval(Facts):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """How many images two models got right or wrong. The counts need not be whole, since images have weights."""
+    """How many independent images two models got right or wrong. The counts need not be whole.
+
+    Where images belong together in groups, the counts have been divided by the design effect, so that every test can
+    take them as they are. `in_images` gives the real numbers back, for showing them.
+    """
 
     both_right: float
     lost: float
     gained: float
     both_wrong: float
+    design_effect: float = 1
+    """The number of images that together are as much evidence as one independent image."""
 
     @staticmethod
     def cells(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
@@ -51,8 +57,22 @@ class Outcomes:
 
     @classmethod
     def count(cls, before: NDArray[Any], after: NDArray[Any], weights: NDArray[np.float64] | float = 1) -> "Outcomes":
-        """Add up the outcomes of all images."""
+        """Add up the outcomes of all images, as if they were independent."""
         return cls(*(cls.cells(before, after) * weights).sum(axis=1).round(6).tolist())
+
+    def grouped(self, design_effect: float) -> "Outcomes":
+        """Return what these counts of images are worth if the images come in groups."""
+        both_right, lost, gained, both_wrong = (count / design_effect for count in self.counts)
+        return Outcomes(both_right, lost, gained, both_wrong, self.design_effect * design_effect)
+
+    def in_images(self) -> "Outcomes":
+        """Return the real numbers of images."""
+        return self.grouped(1 / self.design_effect)
+
+    @property
+    def counts(self) -> tuple[float, float, float, float]:
+        """The four counts."""
+        return self.both_right, self.lost, self.gained, self.both_wrong
 
     @property
     def total(self) -> float:
@@ -70,7 +90,7 @@ class Outcomes:
         return self.both_right + self.gained
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Outcomes(*np.add(self.counts, other.counts).tolist())
 
 
 def boundary(is_rejected: Callable[[float], bool], inside: float, outside: float) -> float:
@@ -162,9 +182,14 @@ def _larger_root(a: float, b: float, c: float) -> float:
     return (sqrt(max(0, b * b - 4 * a * c)) - b) / (2 * a)
 
 
+def binomial_tail(hits: int, trials: int, chance: float) -> float:
+    """Return the chance of at least this many hits."""
+    counts = np.arange(hits, trials + 1)
+    first = lgamma(trials + 1) - lgamma(hits + 1) - lgamma(trials - hits + 1)
+    log_ways = first + np.concatenate([[0], np.cumsum(np.log((trials - counts[:-1]) / counts[1:]))])
+    return float(np.exp(log_ways + counts * log(chance) + (trials - counts) * log1p(-chance)).sum())
+
+
 def sign_test(lost: int, gained: int) -> float:
     """Return the chance of at least this many losses if gains were as likely (McNemar's exact test, one-sided)."""
-    changed = lost + gained
-    steps = np.arange(1, gained + 1)
-    log_ways = np.concatenate([[0], np.cumsum(np.log((changed - steps + 1) / steps))])
-    return float(np.exp(log_ways - changed * np.log(2)).sum())
+    return binomial_tail(lost, lost + gained, 0.5)

@@ -5,7 +5,7 @@ Only these have an interval that stays valid under early stopping.
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Rate:
     def images_needed(self, limit: float, outcomes: Outcomes, method: Method, alpha: float = ALPHA) -> int | None:
         """Return the size of a sample that gives a pass or a fail 9 times in 10, if these rates are the true ones."""
         estimate = self.statistic.interval(outcomes, "point").estimate
-        shares, margins = np.array(astuple(outcomes)) / outcomes.total, np.array(self.statistic.margins(estimate))
+        shares, margins = np.array(outcomes.counts) / outcomes.total, np.array(self.statistic.margins(estimate))
         # One standard error of luck towards the limit moves the counts by this much, times the root of their total.
         luck = np.sign(limit - estimate) * shares * margins / (np.sqrt(shares @ margins**2) or 1)
         wanted = self.decide(limit, outcomes, "point")
@@ -70,7 +70,8 @@ class Rate:
             unlucky = np.maximum(0, shares * total + UNLUCKY * luck * np.sqrt(total))
             return self.decide(limit, Outcomes(*unlucky.tolist()), method, alpha) == wanted
 
-        return fewest_that_settle(is_settled, max(1, int(outcomes.total)))
+        needed = fewest_that_settle(is_settled, max(1, int(outcomes.total)))
+        return needed and round(needed * outcomes.design_effect)
 
 
 def fewest_that_settle(is_settled: Callable[[int], bool], least: int) -> int | None:

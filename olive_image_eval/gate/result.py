@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import ConfigDict, Field, computed_field
 
 from olive_image_eval import codes
+from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Facts, Layer, Placement, RunFacts, TuneTrial, WrittenLimits
-from olive_image_eval.findings import Finding
+from olive_image_eval.findings import DoubtError, Finding
 from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.latency import Latency, Speedup
 from olive_image_eval.gate.metric import Check, Method, Metric, Verdict
@@ -138,6 +139,8 @@ class Samples(Facts):
     labelled: int = 0
     distinct: int = 0
     """The evaluated images, with copies counted once."""
+    groups: int = 0
+    """The number of groups of images that belong together. Each is one piece of evidence."""
     selected: int = 0
     """The images of the whole selection. In a part, or after an early stop, it is more than were evaluated."""
 
@@ -213,12 +216,13 @@ class Report(Facts):
         return [*self.candidates] or self.models()
 
 
-def error_report(message: str | None) -> Report:
-    """Return the report of a run that ended in an error or, without a message, of one that is still under way."""
+def error_report(error: EvalError | str | None) -> Report:
+    """Return the report of a run that ended in an error or, given None, of one that is still under way."""
+    message, doubts = str(error or ""), error.doubts if isinstance(error, DoubtError) else ()
     summary = message or "The run has not finished: it is still going, was interrupted, or crashed. See its log."
     if len(summary) > _LONGEST_ERROR:  # It quotes an input that is absurdly long. The cure comes last.
         summary = f"{summary[: _LONGEST_ERROR // 2]} [...] {summary[-_LONGEST_ERROR // 2 :]}"
-    findings = [codes.BAD_INPUT(summary)] if message else []
+    findings = list(doubts) or ([codes.BAD_INPUT(summary)] if message else [])
     return Report(
         verdict="error", exit_code=EXIT_CODES["error"], summary=summary, unfinished=not message, findings=findings
     )

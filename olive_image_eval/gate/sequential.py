@@ -6,7 +6,6 @@ on the counts alone and a stored run can be judged again.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple
 from math import exp, log, log1p
 
 from olive_image_eval.gate import intervals
@@ -58,7 +57,7 @@ def _interval(
     margins: Callable[[float], Margins],
     alpha: float,
 ) -> Interval:
-    counts = astuple(outcomes)
+    counts = outcomes.counts
     low = boundary(lambda value: _bet_wins(counts, list(margins(value)), alpha), estimate, lowest)
     high = boundary(lambda value: _bet_wins(counts, [-margin for margin in margins(value)], alpha), estimate, highest)
     return Interval(estimate=estimate, low=low, high=high)

@@ -59,11 +59,14 @@ class Correctness:
 
     def outcomes(self) -> Outcomes:
         """Return the outcomes of the whole sample, which limits are judged on."""
-        return Outcomes.count(self.before, self.after, self.evidence.weights(self.among))
+        evidence = self.evidence
+        effect = max(evidence.least_design_effect, evidence.design_effects(self.among & ~evidence.probed)[0])
+        return Outcomes.count(self.before, self.after, evidence.weights(self.among)).grouped(float(effect))
 
     def guard_outcomes(self) -> Outcomes:
-        """Return the outcomes for a test against chance, which counts the copies of a picture once."""
-        return Outcomes.count(self.before, self.after, self.evidence.guard_weights(self.among))
+        """Return the outcomes for a test against chance, which counts probes too, and the copies of a picture once."""
+        outcomes = Outcomes.count(self.before, self.after, self.evidence.guard_weights(self.among))
+        return outcomes.grouped(float(self.evidence.design_effects(self.among)[0]))
 
     def by_class(self, classes: NDArray[np.int32], names: Sequence[str]) -> list[Subgroup]:
         """Return a subgroup for each class. `classes` gives the class that each image counts under."""
@@ -84,7 +87,11 @@ class Correctness:
             np.array([np.bincount(members, cell * weights[self.among]) for cell in cells]).T.round(6).tolist()
             for weights in (self.evidence.weights(self.among), self.evidence.guard_weights(self.among))
         )
-        return [(value, Outcomes(*counted[at]), Outcomes(*seen[at])) for at, value in enumerate(present.tolist())]
+        effects = self.evidence.design_effects(self.among, members).tolist()
+        return [
+            (value, Outcomes(*counted[at]).grouped(effects[at]), Outcomes(*seen[at]).grouped(effects[at]))
+            for at, value in enumerate(present.tolist())
+        ]
 
 
 def option_for(kind: Kind) -> str:
@@ -107,7 +114,10 @@ def beyond_chance(groups: Sequence[Subgroup]) -> list[Subgroup]:
 
 def say_losses(groups: Sequence[Subgroup]) -> str:
     """Return the first few subgroups by name, each with the number of images that it lost."""
-    return some((f"{g.name!r} ({g.seen.lost - g.seen.gained:,.0f} of {g.seen.total:,.0f} images)" for g in groups), str)
+    counts = ((group.name, group.seen.in_images()) for group in groups)
+    return some(
+        (f"{name!r} ({seen.lost - seen.gained:,.0f} of {seen.total:,.0f} images)" for name, seen in counts), str
+    )
 
 
 def check_subgroups(
@@ -148,7 +158,7 @@ def _check_every(kind: Kind, limit: float, groups: Sequence[Subgroup], evidence:
     drop = drop_metric("drop", "Drop").measured(interval)
     summary = (
         f"The worst {kind} of {len(groups):,}, {worst.name!r}, drops {say_value(drop, method)} on "
-        f"{worst.counted.total:,.0f} images; {say_against(drop, limit, verdict)}."
+        f"{worst.counted.in_images().total:,.0f} images; {say_against(drop, limit, verdict)}."
         + (f" The same holds for {some(others)}." if others else "")
     )
     return _check(kind, worst, verdict, limit, dict(interval), summary)
@@ -164,11 +174,12 @@ def slice_figures(slices: Sequence[Subgroup], evidence: Evidence) -> list[SliceF
     labelled, figures = evidence.has_labels, []
     losing = {group.key for group in beyond_chance(slices)} if labelled else set()
     for group in slices:
-        counts = group.counted if group.counted.total else group.seen
+        outcomes = group.counted if group.counted.total else group.seen
+        counts = outcomes.in_images()
         each = SliceFigures(column=str(group.key[0]), value=str(group.key[1]), images=round(counts.total))
         each.top1 = counts.right_after / counts.total if labelled else None
         if evidence.paired:
             each.lost, each.gained, each.beyond_chance = round(counts.lost), round(counts.gained), group.key in losing
-            each.drop = SMALL_DROP.interval(counts, evidence.method) if labelled else None
+            each.drop = SMALL_DROP.interval(outcomes, evidence.method) if labelled else None
         figures.append(each)
     return figures

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from olive_image_eval.errors import EvalError, suggest
 
-LARGEST_BARE_DROP = 0.2
+LARGEST_BARE_DROP = 0.05
 
 
 def flag(name: str) -> str:
@@ -42,7 +42,8 @@ def parse_drop(value: object) -> float:
     if not text.endswith("%") and parse_number(text) > LARGEST_BARE_DROP:
         raise ValueError(
             f"{text} would allow a drop of {float(text) * 100:g} points. "
-            f"If you mean {float(text):g}%, write {float(text):g}%; a drop above 20 points needs the % sign"
+            f"Write {float(text):g}% or {float(text) * 100:g}%, whichever you mean: above 5 points, a drop needs the "
+            "% sign"
         )
     return parse_share(value)
 

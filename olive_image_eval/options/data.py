@@ -1,8 +1,9 @@
 """The options that say which images are read, and what their labels mean."""
 
-from typing import Self
+import re
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options, PathText
 
@@ -27,7 +28,45 @@ class SourceOptions(Options):
         return (self.label_column or "").lower() == "none"
 
 
-class SelectionOptions(Options):
+def _parse_group_pattern(pattern: str) -> str:
+    try:
+        if not re.compile(pattern).groups:
+            raise ValueError(f"{pattern!r} captures nothing. Put the part that names the group in parentheses")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is no regular expression ({error})") from None
+    return pattern
+
+
+class GroupOptions(Options):
+    """Which images belong together, and so count as one piece of evidence."""
+
+    group_by: str | None = Field(
+        None,
+        description="Images that count as one piece of evidence: a column such as patient, 'folder', or 'none' for "
+        "independent pictures. Default: near-identical pictures.",
+    )
+    group_pattern: Annotated[str, AfterValidator(_parse_group_pattern)] | None = Field(
+        None, description="A regular expression whose first capture in an image's id names its group."
+    )
+
+    @model_validator(mode="after")
+    def _one_way_to_group(self) -> Self:
+        if self.group_by is not None and self.group_pattern is not None:
+            raise ValueError("--group-by and --group-pattern both name the groups. Give one of them")
+        return self
+
+    @property
+    def groups_near_copies(self) -> bool:
+        """Whether near-identical pictures form the groups, which they do unless the user names others."""
+        return self.group_by is None and self.group_pattern is None
+
+    @property
+    def group_column(self) -> str | None:
+        """The column of the data that names the groups, if one does."""
+        return None if self.group_by in ("none", "folder") else self.group_by
+
+
+class SelectionOptions(GroupOptions):
     """Which of the data's images are chosen."""
 
     max_samples: int | None = Field(

@@ -1,15 +1,14 @@
 """The limits of the gate."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from olive_image_eval.options.base import Drop, Share, as_list, parse_drop, parse_number
+from olive_image_eval.options.base import Drop, Share, as_list, parse_drop, parse_share
+from olive_image_eval.options.data import GroupOptions
 from olive_image_eval.options.task import TaskLimits
 
 DEFAULT_MAX_DROP = 0.01
-_LARGEST_PLAIN_DROP = 0.05
 
 
 def _parse_group_drop(value: object) -> float | str:
@@ -26,17 +25,30 @@ def _parse_named(value: object) -> object:
     return {str(name).strip(): share for name, share in listed.items()} if isinstance(listed, dict) else value
 
 
-def _is_easily_misread(name: str, text: str) -> bool:
-    """Fractions that people also write for percentages. They keep their meaning, and every report says it."""
-    if text.endswith("%") or text.lower() == "none":
-        return False
-    return parse_number(text) > _LARGEST_PLAIN_DROP if name.endswith("_drop") else parse_number(text) == 1
+def _parse_fallback(value: object) -> float:
+    if parse_share(value) == 1 and not str(value).strip().endswith("%"):
+        raise ValueError(f"{value} would allow every node. Write 1% for one node in a hundred, or 100% for all")
+    return parse_share(value)
 
 
 GroupDrop = Annotated[float | Literal["none"], BeforeValidator(_parse_group_drop)]
 
 
-class Limits(TaskLimits):
+class EvidenceOptions(GroupOptions):
+    """What the user declares about the images and the set-up. It holds even in a run that has no limits."""
+
+    allow: Annotated[list[str], BeforeValidator(as_list)] = Field(
+        [], description="The code of a doubt or a default guard to accept, as its message names it. Repeatable."
+    )
+
+    def declared(self) -> dict[str, Any]:
+        """Return those of these options that are set."""
+        return self.model_dump(include=set(EvidenceOptions.model_fields), exclude_defaults=True)
+
+
+class Limits(TaskLimits, EvidenceOptions):
+    """The limits of the gate, and the rules by which they are judged."""
+
     max_drop: Drop | None = Field(None, description="Largest loss of top-1 accuracy, absolute. Default: 1%.")
     max_top5_drop: Drop | None = Field(None, description="Largest loss of top-5 accuracy, absolute.")
     min_relative_accuracy: Share | None = Field(None, description="Least top-1, as a share of the reference's.")
@@ -55,7 +67,7 @@ class Limits(TaskLimits):
     min_speedup: float | None = Field(None, gt=0, description="Least speed-up over the reference.")
     max_latency_ms: float | None = Field(None, gt=0, description="Largest median latency.")
     max_size_mb: float | None = Field(None, gt=0, description="Largest size, with external weights (10^6 bytes).")
-    max_fallback: Share | None = Field(
+    max_fallback: Annotated[float, BeforeValidator(_parse_fallback)] | None = Field(
         None, description="Largest share of nodes left to the CPU. Default: any, but no Conv, Gemm or MatMul."
     )
     pick: Literal["fastest", "smallest"] | None = Field(
@@ -71,22 +83,11 @@ class Limits(TaskLimits):
         "block", description="Whether an inconclusive verdict exits 4 and holds the model back, or exits 0."
     )
 
-    _spellings: dict[str, str] = PrivateAttr({})
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _keep_spellings(cls, values: Any, parse: ModelWrapValidatorHandler[Self]) -> Self:
-        limits = parse(values)
-        if isinstance(limits.max_slice_drop, float) and not limits.slice_by:
+    @model_validator(mode="after")
+    def _slices_are_named(self) -> Self:
+        if isinstance(self.max_slice_drop, float) and not self.slice_by:
             raise ValueError("--max-slice-drop needs --slice-by, with the column that names the slices")
-        if isinstance(values, Mapping):
-            names = [name for name in limits.asked_for() if name.endswith("_drop") or name == "max_fallback"]
-            typed = {name: str(values[name]).strip() for name in names}
-            limits._spellings = {name: text for name, text in typed.items() if _is_easily_misread(name, text)}
-        return limits
-
-    def spellings(self) -> dict[str, str]:
-        return self._spellings
+        return self
 
     def in_force(self, option: str | None) -> float | None:
         """Return the limit that an option sets, which for `max_drop` has a default."""
@@ -100,7 +101,8 @@ class Limits(TaskLimits):
         ]
 
     def as_written(self) -> dict[str, Any]:
-        """The limits that are set, in a form that `parse` reads back: a large drop needs its % sign."""
+        """Return the limits that are set, in a form that `parse` reads back. A large drop needs its % sign."""
         values = self.model_dump(include=set(Limits.model_fields), exclude_defaults=True)
         drops = {name: value for name, value in values.items() if name.endswith("_drop") and value != "none"}
+        drops |= {"max_fallback": 1} if self.max_fallback == 1 else {}
         return values | {name: f"{value * 100:.10g}%" for name, value in drops.items()}

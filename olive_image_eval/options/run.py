@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import Options, PathText, as_list, parse_share
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
-from olive_image_eval.options.limits import Limits
+from olive_image_eval.options.limits import EvidenceOptions, Limits
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 from olive_image_eval.options.task import TaskOptions
 
@@ -28,8 +28,8 @@ def is_ci() -> bool:
 
 def _parse_count_or_share(value: object) -> str:
     text = str(value).strip()
-    if not text.isdecimal():
-        parse_share(text)
+    if not text.isdecimal() and parse_share(text) == 1 and not text.endswith("%"):
+        raise ValueError(f"{text} would allow every image. Write 1 for one image, 1% for that share, or 100% for all")
     return text
 
 
@@ -147,6 +147,7 @@ class MeasureOptions(
     RuntimeOptions,
     CalibrationOptions,
     ImageOptions,
+    EvidenceOptions,
 ):
     """The options that decide what the records of a run hold."""
 

@@ -40,7 +40,7 @@ class ImageDataset:
             positions = [position for position, _ in images.tensors()]
         self._source, self._positions, self._labels = source, positions, labels
         self._preprocessing, self._options = preprocessing, options
-        self._images = Images(source, positions, preprocessing, options.seed, None)
+        self.images = Images(source, positions, preprocessing, options.seed, None)
         self._transform = image_transform(preprocessing, options.seed)
         self._names = [options.input_name] if isinstance(options.input_name, str) else options.input_name
 
@@ -50,7 +50,7 @@ class ImageDataset:
     def __getitem__(self, index: int) -> Item:
         position = self._positions[index]
         with exit_on_error():
-            ((_, arrays),) = replace(self._images, selection=[position]).tensors(self._transform)
+            ((_, arrays),) = replace(self.images, selection=[position]).tensors(self._transform)
             if len(arrays) != len(self._names):
                 raise EvalError(f"The preprocessing gives {len(arrays)} inputs: list as many names in input_name.")
         inputs = {name: self._tensor(array) for name, array in zip(self._names, arrays, strict=True)}
@@ -61,11 +61,7 @@ class ImageDataset:
             array = array.transpose(2, 0, 1)
         return torch.from_numpy(np.array(array, np.float32, order="C"))
 
-    def image_hashes(self) -> list[bytes]:
-        """Return a hash of each image's content, by which a calibration image is recognised among the judged ones."""
-        return content_hashes(self._source, self._positions)
-
     def content_sha256(self) -> str:
         """Return one hash of all images and their preprocessing, for the key of Olive's cache."""
-        content = [*self.image_hashes(), self._preprocessing.facts.fingerprint.encode()]
+        content = [*content_hashes(self._source, self._positions), self._preprocessing.facts.fingerprint.encode()]
         return hashlib.sha256(b"".join(content)).hexdigest()

@@ -26,10 +26,10 @@ def exit_on_error() -> Iterator[None]:
         if run is None:
             raise
         if not is_launched():
-            raise SystemExit(announce_error(str(error))) from None
+            raise SystemExit(announce_error(error)) from None
         # On a PythonEnvironment system this is another process, and the launcher learns of the error from the report.
         with suppress(EvalError):
-            withdraw_verdict(run.report_folder, str(error))
+            withdraw_verdict(run.report_folder, error)
         raise SystemExit(str(error)) from error
 
 

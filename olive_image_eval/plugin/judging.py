@@ -57,9 +57,9 @@ def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions) -> R
     if reference is None:
         images = choose_images(options.data, options)
         reference = find_reference(run, model, candidate, images, options)
-    calibration = [digest for config in run.calibration_configs(model) for digest in _image_hashes(config)]
+    calibration = [dataset.images for dataset in map(image_dataset_of, run.calibration_configs(model)) if dataset]
     models: dict[str, Given] = {"reference": reference, "candidate": candidate}
-    return measure(models, options.data, options, options, images=images, calibration_hashes=calibration)
+    return measure(models, options.data, options, options, images=images, calibration=calibration)
 
 
 def quantization_problem(run: OliveRun, model: Any) -> str | None:
@@ -112,8 +112,3 @@ def image_dataset_of(data_config: dict[str, Any]) -> ImageDataset | None:
     container = config.to_data_container()
     dataset: ImageDataset = container.pre_process(container.load_dataset())
     return dataset
-
-
-def _image_hashes(data_config: dict[str, Any]) -> list[bytes]:
-    dataset = image_dataset_of(data_config)
-    return dataset.image_hashes() if dataset else []

@@ -13,6 +13,7 @@ from typing import Any
 from olive_image_eval.api.console import announce
 from olive_image_eval.api.output import fresh_output, read_report, withdraw_verdict
 from olive_image_eval.errors import EvalError
+from olive_image_eval.findings import DoubtError
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import is_on
 from olive_image_eval.plugin.olive_cache import configure_cache
@@ -84,7 +85,8 @@ def launch(workflow: Workflow, file: Path, package_config: PackageConfig = None)
             try:
                 report = _run_and_publish(workflow, run, package_config)
             except EvalError as error:
-                raise EvalError(" ".join([str(error), *run.stale_model_warning()])) from error
+                message = " ".join([str(error), *run.stale_model_warning()])
+                raise DoubtError(message, getattr(error, "doubts", ())) from error
             except BaseException:  # An interruption after the verdict must not leave a pass beside the earlier model.
                 withdraw_verdict(folder)
                 raise
@@ -107,7 +109,7 @@ def _run_and_publish(workflow: Workflow, run: OliveRun, package_config: PackageC
         if report.unfinished:
             raise EvalError(NO_WINNER if run.is_search else _CRASHED)
         if report.run is None:
-            raise EvalError(report.summary)
+            raise DoubtError(report.summary, report.findings)
         if report.exit_code == 0:
             require_judged(output.get_best_candidate(), report, run)
             publish(staging, run.output_dir)

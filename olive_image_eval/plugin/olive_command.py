@@ -78,4 +78,4 @@ def run_olive_command(arguments: Namespace) -> int:
                 set_engine_setting(workflow, name, value)
         return launch(workflow, file, arguments.package_config).exit_code
     except EvalError as error:
-        return announce_error(str(error))
+        return announce_error(error)

@@ -5,7 +5,7 @@ gives a `Stopwatch`. None of them knows anything of tasks or verdicts.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -48,14 +48,6 @@ class ImageSet:
         """The content hash of each selected image that can be read, by position. It costs a pass over the files."""
         read = zip(self.selection, self.source.read(self.selection), strict=True)
         return {at: content_hash(image) for at, image in read if not isinstance(image, InvalidImageError)}
-
-    @property
-    def groups(self) -> Mapping[int, Hashable]:
-        """A key for each readable image, by position, which is equal for images that belong together.
-
-        Splits and early stopping never separate such images. They are the exact copies of one picture.
-        """
-        return self.hashes
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ def conditions(run: RunFacts, model: ModelFacts) -> dict[str, object]:
         "models": model.sha256,
         "batch sizes or outputs": (
             model.batch_size,
-            [each.name for each in (model.output, *model.further_outputs) if each],
+            [each.name for each in (model.output, *model.further_outputs, *model.watched.values()) if each],
         ),
         "preprocessing": ((model.preprocess or run.preprocess).fingerprint, run.data.seeded_pixels and run.data.seed),
         **task_conditions(run),

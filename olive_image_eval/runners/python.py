@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output, Placement
 from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, Model, Opened, Tensors
+from olive_image_eval.runners.batch_mates import depends_on_batch_mates
 
 _DEFAULT_BATCH = 8
 
@@ -53,6 +54,11 @@ class PythonRunner:
         self._lock = threading.Lock()
         outputs = self._call([example])
         self._shapes = {name: _shape_per_image(value, 1) for name, value in outputs.items()}
+        rows = [name for name, shape in self._shapes.items() if shape is not None]
+        if self._batch_size > 1 and depends_on_batch_mates(
+            lambda pair: [*map(self._call(pair).__getitem__, rows)], example
+        ):
+            self._batch_size = 1
         described = (Output(name, self._shapes[name], str(value.dtype)) for name, value in outputs.items())
         self.opened = Opened(tuple(described), self._batch_size)
 

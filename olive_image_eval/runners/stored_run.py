@@ -27,9 +27,7 @@ class StoredRun(Model):
     earlier_run: RunFacts
     earlier_facts: ModelFacts
 
-    def __init__(
-        self, folder: Path, records: Records, place: int, findings: Sequence[Finding], *, is_reference: bool
-    ) -> None:
+    def __init__(self, folder: Path, records: Records, place: int, *, is_reference: bool) -> None:
         run, facts = records.facts, records.facts.models[place]
         self.earlier_run, self.earlier_facts, self._folder, self._is_reference = run, facts, folder, is_reference
         self._preprocess = facts.preprocess or run.preprocess
@@ -39,7 +37,6 @@ class StoredRun(Model):
             (facts.output or Output("scores", (run.labels.num_outputs,), "float32"), *facts.further_outputs),
             facts.batch_size,
             facts.placement,
-            findings=tuple(findings),
             # The images that it skipped must be decoded, so that they are skipped again.
             needs_pixels=bool(run.data.skipped),
             float_factor=None if facts.quantized else 1.0,

@@ -38,7 +38,9 @@ def _from_format_1(facts: dict[str, Any]) -> None:
 
 
 def _from_format_2(facts: dict[str, Any]) -> None:
-    """Turn the warnings, which were bare sentences, into findings."""
+    """Turn the warnings, which were bare sentences, into findings, and write a share of 1 as today's options need."""
+    if facts["limits"].get("max_fallback") == 1:
+        facts["limits"]["max_fallback"] = "100%"
     facts["findings"] = [codes.FROM_EARLIER_RELEASE(message) for message in facts.get("warnings", ())]
 
 

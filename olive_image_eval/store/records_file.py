@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
+from olive_image_eval.gate.watched import watched_fields
 from olive_image_eval.records import NO_CLASS, Predictions, Records, label_table, varying_fields
 from olive_image_eval.store import arrays
 from olive_image_eval.store.migrations import migrate_facts
@@ -21,6 +22,7 @@ PREVIOUS = ".previous"
 """The subfolder that keeps the last run's records until another run finishes, and a model that had passed."""
 FORMAT = 3
 _SLICE, _TARGET, _THUMBNAIL = "slice:", "target:", "thumbnail"
+_SIGNATURE = "signature"
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
@@ -40,7 +42,7 @@ def write_records(records: Records, path: Path) -> None:
 
 def _table(records: Records, model: int, rows: slice) -> pa.Table:
     ids, labels, predictions = records.ids[rows], records.labels[rows], records.predictions[model][rows]
-    task = task_of(records.facts)
+    task, seen = task_of(records.facts), records.signatures
     targets = {} if records.targets is None or not task.target else _columns(records.targets[rows], task.target, True)
     return pa.table(
         {
@@ -49,9 +51,11 @@ def _table(records: Records, model: int, rows: slice) -> pa.Table:
             "label": arrays.numbers(labels[:, 0], labels[:, 0] >= 0),
             "labels": arrays.lists(labels, labels != NO_CLASS),
             **_columns(predictions, task.record, task.filled(predictions)),
+            **_columns(predictions, np.dtype(watched_fields(records.facts)), True),
             **{_TARGET + name: column for name, column in targets.items()},
             **{_SLICE + name: arrays.texts(values[rows].tolist()) for name, values in records.columns.items()},
             "image_sha256": arrays.texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
+            _SIGNATURE: arrays.binaries([b""] * len(ids) if model or seen is None else list(map(bytes, seen[rows]))),
             _THUMBNAIL: arrays.binaries([b"" if model else records.thumbnails.get(image, b"") for image in ids]),
         }
     )
@@ -101,7 +105,7 @@ def read_records(run: Path) -> Records:
 
 def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
     task = task_of(facts)
-    fields = list(task.record.names or ())
+    fields = list(task.stored_record.names or ())
     table = file.read([name for name in file.schema_arrow.names if name not in fields and not name.startswith(_TARGET)])
     count = len(table) // len(facts.models)
     blocks = [table.slice(model * count, count) for model in range(len(facts.models))]
@@ -112,12 +116,13 @@ def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
     ids = images["id"].to_pylist()
     digests = bytes.fromhex("".join(images["image_sha256"].to_pylist()))
     targets = _filled_in(file, np.zeros(len(table), task.target), task.target, _TARGET)[:count] if task.target else None
+    signatures = b"".join(filter(None, images[_SIGNATURE].to_pylist())) if _SIGNATURE in table.column_names else b""
     return Records(
         facts=facts,
         ids=ids,
         image_hashes=np.frombuffer(digests, np.uint8).reshape(count, 32),
         labels=label_table(images["labels"].to_pylist()),
-        predictions=list(_filled_in(file, task.blank(len(table)), task.record).reshape(len(blocks), count)),
+        predictions=list(_filled_in(file, task.blank(len(table)), task.stored_record).reshape(len(blocks), count)),
         thumbnails={image: jpeg for image, jpeg in zip(ids, images[_THUMBNAIL].to_pylist(), strict=True) if jpeg},
         columns={
             name.removeprefix(_SLICE): np.array(images[name].to_pylist(), object)
@@ -125,12 +130,15 @@ def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
             if name.startswith(_SLICE)
         },
         targets=targets,
+        signatures=np.frombuffer(signatures, np.uint8).reshape(count, -1) if signatures else None,
     )
 
 
 def _filled_in(file: pq.ParquetFile, blank: Predictions, record: np.dtype[Any], prefix: str = "") -> Predictions:
     """Fill blank records from the file, a group of rows at a time, since embeddings would not fit in memory twice."""
-    start, names, varies = 0, list(record.names or ()), varying_fields(record)
+    start, varies = 0, varying_fields(record)
+    # The sketches of an embedding's tokens came with format 3, and stay blank for earlier runs.
+    names = [name for name in record.names or () if name != "tokens" or name in file.schema_arrow.names]
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, [prefix + name for name in names], use_threads=False)
         block, start = blank[start : start + len(table)], start + len(table)

@@ -11,8 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.evidence import Mask, Numbers
+from olive_image_eval.gate.watched import watched_fields
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, Targets
 from olive_image_eval.tasks.judge import Judge
 from olive_image_eval.tasks.setup import Context, Setup
@@ -52,9 +54,15 @@ class Task(ABC):
         """Return why a PyTorch model certainly has this task, given the `config.json` of timm or transformers."""
         return None
 
+    @property
+    def stored_record(self) -> np.dtype[Any]:
+        """The type of the records as a run keeps them: the task's own fields, and those of the watched outputs."""
+        own = [(name, self.record[name]) for name in self.record.names or ()]
+        return np.dtype([*own, *watched_fields(self.run)])
+
     def blank(self, count: int) -> Predictions:
         """Return records that hold no answer yet."""
-        return np.zeros(count, self.record)
+        return np.zeros(count, self.stored_record)
 
     def filled(self, predictions: Predictions) -> ArrayLike:
         """Return which places in the records' rows hold a value. The others are as in `blank`, and are not stored."""
@@ -85,6 +93,10 @@ class Task(ABC):
         with np.errstate(invalid="ignore"):
             distance = float(self.distances(records.predictions[0], records.predictions[model]).mean())
         return distance if np.isfinite(distance) else float(np.finfo(np.float64).max)
+
+    def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
+        """Return the records of a model whose class `n` has the number `numbers[n]` in this run."""
+        raise EvalError("The baseline has its classes in another order. Score its model again, in today's order.")
 
     def main_classes(self, reference: Predictions, labels: Labels) -> NDArray[np.int32]:
         """Return the class that the gallery files each image under, or NO_CLASS where images have no single class."""

@@ -1,22 +1,25 @@
 """`Judge`: how a task turns one model's records into metrics, checks and findings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Facts, LabelFacts, RunFacts
 from olive_image_eval.findings import Finding
+from olive_image_eval.gate.answers import MOST, check_changed_answers, check_unlabelled
 from olive_image_eval.gate.coverage import Subgroups
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric, check
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
 from olive_image_eval.gate.rates import SHARE, Rate
-from olive_image_eval.gate.subgroups import check_subgroups, option_for, slice_figures
+from olive_image_eval.gate.subgroups import Correctness, Kind, Subgroup, check_subgroups, option_for, slice_figures
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
+from olive_image_eval.records import is_labelled
 
 Needs = tuple[Literal["labels", "reference"], ...]
 BOTH: Needs = ("labels", "reference")
@@ -118,7 +121,10 @@ class Judge(ABC):
             for metric in self.metrics:
                 if metric.option == option and (limit := self.limits.in_force(option)) is not None:
                     yield check(metric, limit, self.evidence.method)
-        yield from self.check_subgroups()
+        of_subgroups = list(self.check_subgroups())
+        yield from of_subgroups
+        if all(each.verdict != "fail" for each in of_subgroups):  # The same loss is not reported twice.
+            yield from self.check_answers()
 
     def check_subgroups(self) -> Iterator[Check]:
         """Yield the check of the classes and the check of the slices, where there is one."""
@@ -126,13 +132,38 @@ class Judge(ABC):
             if found := check_subgroups(kind, getattr(self.limits, option_for(kind)), groups, self.evidence):
                 yield found
 
-    def doubt_reference(self) -> Finding | None:
-        """On the reference's judge: return a sign that the reference does not work on this data, with the cure."""
+    def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
+        """Return which answers changed on all images, and the same for each kind of the reference's answers.
+
+        `before` is false where a label shows a change to be a gain, and `after` where any other change happened.
+        """
         return None
 
-    def doubt_pair(self) -> Finding | None:
-        """On a candidate's judge: return why keeping its limits would prove nothing, with the cure."""
-        return None
+    def check_answers(self) -> Iterator[Check]:
+        """Yield the guards on changed answers that fail. They need no labels."""
+        if not self.evidence.paired or not (found := self.answer_changes()):
+            return
+        changes, by_answer = found
+        kinds: dict[Kind, Sequence[Subgroup]] = {"class": by_answer, "slice": changes.by_slice()}
+        for kind, groups in kinds.items():
+            if (limit := getattr(self.limits, option_for(kind))) != "none":
+                yield from check_changed_answers(kind, groups, max(MOST, limit or 0))
+        labelled = is_labelled(self.evidence.labels)
+        yield from check_unlabelled(
+            *(replace(changes, among=changes.among & each).guard_outcomes() for each in (labelled, ~labelled))
+        )
+
+    def doubt_reference(self) -> Iterator[Finding]:
+        """On the reference's judge: yield the signs that the reference does not work on this data, with their cures."""
+        return iter(())
+
+    def doubt_reading(self) -> Iterator[Finding]:
+        """On a candidate's judge: yield the signs that its output is misread, so that not even a fail would be sure."""
+        return iter(())
+
+    def doubt_pair(self) -> Iterator[Finding]:
+        """On a candidate's judge: yield the reasons why keeping its limits would prove nothing, with their cures."""
+        return iter(())
 
     def cautions(self) -> Iterator[Finding]:
         """On the reference's judge: yield what a reader should know about the scope of the verdict."""

@@ -19,11 +19,17 @@ def class_scores(model: ModelSummary) -> Output:
         which = "no output" if asked is None else f"no output {asked!r}"
         raise EvalError(
             f"{model.path} has {which} with a score for each of two or more classes: for an image it gives "
-            f"{listed(outputs)}. Export the classifier with its logits as an output. "
-            "For features, give --task embedding."
+            f"{listed(outputs)}. Export the classifier with its logits as an output."
+            + " For features, give --task embedding."
+            * any(each.name in FEATURE_NAMES for each in outputs)
         )
     if named := [each for each in able if each.name == (asked or "logits")]:
         return named[0]
+    if boxes := [each for each in outputs if any(each.shape == (*row.shape, 4) for row in able if row.shape)]:
+        raise EvalError(
+            f"{model.path} is a detector: {boxes[0].name!r} has a box for each of its scores, so those are no scores "
+            f"of classes. It gives {listed(outputs)}."
+        )
     final = [each for each in able if not is_features(each)]
     main = [each for each in final if not each.name.lower().startswith("aux")] or final
     # A single score beside a plain row may be the answer, and the row its features by another branch.

@@ -80,6 +80,8 @@ class Setup(ABC):
     refused_options: ClassVar[tuple[str, ...]] = ()
     """The options that most tasks take, and this one does not."""
 
+    takes_varying_shapes: ClassVar[bool] = False
+    """Its decoder also takes an output whose shape differs between images, which comes as an array of arrays."""
     needs_class_names: ClassVar[bool] = False
     """The records depend on the names of the classes, so those must be known even for images without labels."""
 

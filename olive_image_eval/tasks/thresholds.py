@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.facts import Facts, ModelFacts, RunFacts
+from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import Facts, ModelFacts, Output, RunFacts
 from olive_image_eval.findings import Code, Finding
 from olive_image_eval.gate.evidence import Evidence, Mask, Numbers
 from olive_image_eval.gate.intervals import ALPHA, exact_share_interval, z_for
@@ -14,10 +15,13 @@ from olive_image_eval.gate.metric import Check, guard
 from olive_image_eval.gate.result import ModelResult
 from olive_image_eval.gate.subgroups import Correctness
 from olive_image_eval.options.limits import Limits
+from olive_image_eval.tasks.setup import ModelSummary
 from olive_image_eval.tasks.view import Remark, View
 
 DEFAULT_THRESHOLD = 0.5
-ACTIVATIONS_DIFFER = Code("activations_differ", "warning", "Only one of two models ends in a Sigmoid or a Softmax.")
+ACTIVATIONS_DIFFER = Code(
+    "activations_differ", "error", "One of two models gives probabilities, and the other gives logits."
+)
 READ_AS_PROBABILITIES = Code(
     "read_as_probabilities", "warning", "All scores lie between 0 and 1, so they are read as probabilities."
 )
@@ -65,31 +69,51 @@ def sigmoid(logits: NDArray[np.floating]) -> Numbers:
     return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
 
 
+def with_known_scale(output: Output, model: ModelSummary) -> Output:
+    """Return the output, unless it is integers of unknown scale, which no threshold can be applied to."""
+    if not output.dtype.startswith("float"):
+        raise EvalError(
+            f"The output {output.name!r} of {model.path} is {output.dtype} codes without a scale, so it cannot be held "
+            "against a threshold. Give floats: (code - zero point) * scale, with the output's scale and zero point."
+        )
+    return output
+
+
 def are_probabilities(models: Sequence[ModelFacts], scores: Sequence[NDArray[np.floating]]) -> list[bool]:
     """Return for each model whether it gives probabilities or logits. Its graph says so, or else the scores' range.
 
-    Where the graphs do not differ, a candidate is read as the reference is, because its users will read it so. Its own
+    Where two graphs do not differ, a candidate is read as the reference is, because its users will read it so. Its own
     range would excuse logits that have shrunk to lie between 0 and 1.
     """
-    ends_in_one = [_has_activation(model) for model in models]
-    first = ends_in_one[0] or _lie_between_0_and_1(scores[0], _ROUNDING)
-    return [
-        activated or (_lie_between_0_and_1(own, 1) if ends_in_one[0] else first)
-        for activated, own in zip(ends_in_one, scores, strict=True)
-    ]
+    first = _has_activation(models[0]) or _lie_between_0_and_1(scores[0], _ROUNDING)
+
+    def of_candidate(model: ModelFacts, own: NDArray[np.floating]) -> bool:
+        if _has_activation(model):
+            return True
+        if model.placement.observed:
+            return first and not _has_activation(models[0])
+        return _lie_between_0_and_1(own, 1 if first else _ROUNDING)
+
+    return [first, *map(of_candidate, models[1:], scores[1:])]
 
 
-def say_how_read(models: Sequence[ModelFacts], reference_scores: NDArray[np.floating]) -> Iterator[Finding]:
-    """Yield a finding wherever it was not obvious whether scores are probabilities or logits."""
-    reference = models[0]
-    for model in models[1:]:
-        if model.placement.observed and _has_activation(model) != _has_activation(reference):
-            yield ACTIVATIONS_DIFFER(
-                f"Only one of {reference.name} and {model.name} ends in a Sigmoid or Softmax. Each is read as its "
-                "graph says, so your application must do the same.",
-                subject=model.name,
-            )
-    if not _has_activation(reference) and _lie_between_0_and_1(reference_scores, _ROUNDING):
+def doubt_activations(run: RunFacts, evidence: Evidence) -> Iterator[Finding]:
+    """Doubt a candidate whose scores mean something else than the reference's."""
+    reference, model = run.models[0], run.models[evidence.model]
+    scores = [each["scores"] for each in (evidence.reference, evidence.candidate)]
+    before, after = are_probabilities([reference, model], scores)
+    if before != after:
+        kinds = {True: "probabilities", False: "logits"}
+        yield ACTIVATIONS_DIFFER(
+            f"{reference.name} gives {kinds[before]}, and {model.name} gives {kinds[after]}, which have another scale. "
+            "An application that holds the output against a threshold would answer differently. Let both models end "
+            "in the same Sigmoid or Softmax, or in none."
+        )
+
+
+def say_how_read(reference: ModelFacts, scores: NDArray[np.floating]) -> Iterator[Finding]:
+    """Yield a finding if only their range shows that the reference's scores are probabilities."""
+    if not _has_activation(reference) and _lie_between_0_and_1(scores, _ROUNDING):
         yield READ_AS_PROBABILITIES(
             f"All scores of {reference.name} lie between 0 and 1, so they are read as probabilities, not logits."
         )
@@ -121,8 +145,8 @@ def check_silence(evidence: Evidence, limits: Limits, given: Mask, kept: Mask, w
     outcomes = marked.guard_outcomes()
     if (share := exact_share_interval(outcomes)).estimate < _HALF:
         summary = (
-            f"The reference gives {what} on {outcomes.total:,.0f} of the images, and the candidate on only "
-            f"{outcomes.right_after:,.0f} of those. Its scores may have shifted against the threshold."
+            f"The reference gives {what} on {outcomes.in_images().total:,.0f} of the images, and the candidate on only "
+            f"{outcomes.in_images().right_after:,.0f} of those. Its scores may have shifted against the threshold."
         )
         yield guard("silenced", share, _HALF, evidence.method, summary)
         return
@@ -130,7 +154,7 @@ def check_silence(evidence: Evidence, limits: Limits, given: Mask, kept: Mask, w
     for each in slices:
         if (share := exact_share_interval(each.seen, z_for(ALPHA / len(slices)))).high < _HALF:
             summary = (
-                f"In the slice {each.name!r} the reference gives {what} on {each.seen.total:,.0f} images, and the "
-                f"candidate on only {each.seen.right_after:,.0f} of those."
+                f"In the slice {each.name!r} the reference gives {what} on {each.seen.in_images().total:,.0f} images, "
+                f"and the candidate on only {each.seen.in_images().right_after:,.0f} of those."
             )
             yield guard("silenced", share, _HALF, evidence.method, summary).replace(subject=each.name)

@@ -7,7 +7,6 @@ from typing import Any
 
 from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.engine.images import Images, split_images
-from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.options.init import InitOptions
@@ -40,11 +39,6 @@ class Job:
     judged: Images
     calibration: Images
     """No picture is in both."""
-
-    @property
-    def calibration_hashes(self) -> list[bytes]:
-        """The content hashes of the calibration images."""
-        return list(self.calibration.hashes.values())
 
     @property
     def conversion(self) -> Passes:
@@ -80,11 +74,6 @@ def plan_job(model: str, data: str | None, target: str, folder: Path, given: dic
     sections = {name: _seen_from_here(each, folder) for name, each in config.items() if isinstance(each, dict)}
     calibration = calibration_of(workflow, sections)
     judged = split_images(source, parsed, calibration=calibration).verdict
-    if judged.left_out and set(judged.left_out) >= set(calibration.hashes.values()):
-        raise EvalError(
-            "Every calibration image is among the images that are also judged. Give other images, or leave "
-            "--calibration and --calibration-split out to have some reserved."
-        )
     fixed = {name: each for name, each in workflow["passes"].items() if name != _CONVERT}
     settings = settings_for(target.lower(), fixed, draft.needs)
     return Job(folder.absolute(), draft, settings, source, parsed, judged, calibration)

@@ -175,7 +175,6 @@ class TuneSearch:
             job.options.model_copy(update={"no_latency": True}),
             self._untimed,
             images=job.judged,
-            calibration_hashes=job.calibration_hashes,
         )
         # The timing that the order was built on is the one that is judged, so noise cannot end the sequence.
         for model, timing in zip(records.facts.models, trial.timings, strict=True):

@@ -39,7 +39,7 @@ class ModelStore:
         decisive = [
             self.reference.sha256,
             {section: workflow[section] for section in ("passes", "systems", "data_configs")},
-            [digest.hex() for digest in job.calibration_hashes],
+            [digest.hex() for digest in job.calibration.hashes.values()],
             job.calibration.preprocessing.facts.fingerprint,
             [version("olive-ai"), ort.__version__],
         ]

@@ -9,8 +9,7 @@ from olive_image_eval.data.readers.formats import by_suffix
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
 from olive_image_eval.hub import as_hub_id
-from olive_image_eval.options.base import flag
-from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.options.data import GroupOptions, SourceOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions
@@ -105,10 +104,6 @@ def plan_gating(
         notes.append(f"No --calibration was given, so {load['reserve']} images are reserved for it and not judged.")
     if not calibrates and (parsed.calibration or parsed.calibration_split):
         notes.append("The passes for this model and target need no calibration images, so they are not used.")
-    notes += [
-        f"{flag(name)} {text} means {float(text):.0%}. For {text}%, add the % sign."
-        for name, text in parsed.spellings().items()
-    ]
     if is_backbone and not parsed.asked_for():
         notes.append('Unless the classes have several images each, the gate needs a limit, such as "min_cosine": 0.95.')
     elif not labelled and not parsed.asked_for():
@@ -144,8 +139,9 @@ def _calibration_source(data: str, source: Source | None, options: InitOptions) 
     wanted = options.calibration_samples
     if options.calibration is None and options.calibration_split is None:
         most = max(1, int(len(source.entries) * _LARGEST_RESERVED_SHARE)) if source else wanted
+        groups = options.model_dump(include=set(GroupOptions.model_fields), exclude_defaults=True)
         reserve = options.reserve or min(wanted, most)
-        return {"data": data, **reading, "reserve": reserve, "reserved_only": True, "seed": options.seed}
+        return {"data": data, **reading, "reserve": reserve, "reserved_only": True, "seed": options.seed, **groups}
     if options.calibration and options.calibration != data:
         data, reading = options.calibration, {}
     reading = {name: value for name, value in {**reading, "split": options.calibration_split}.items() if value}

@@ -21,6 +21,13 @@ PAIRS = [
     broken("the only trial is ruined", tuned(outlier=1000), "fail", "max_drop"),
     broken("too few images to tune on", tuned(), "inconclusive", "max_drop", max_samples=30),
     broken("no trial is small enough", tuned(), "fail", "max_size_mb", max_size_mb=0.0001),
-    broken("tuned on the judged images", tuned(), "error", "also judged", calibration_split="test"),
+    broken(
+        "tuned on the judged images",
+        tuned(),
+        "error",
+        "none is left",
+        calibration_split="test",
+        calibration_samples=2000,
+    ),
     healthy("the first trial passes", tuned()),
 ]

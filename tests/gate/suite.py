@@ -103,6 +103,7 @@ class Bench:
 
     def compare(self, reference, candidates, data, **options):
         quick = {"preprocess": PREPROCESS, "no_latency": True, "no_cache": True, "no_thumbnails": True, "threads": 1}
+        quick |= {} if "group_pattern" in options else {"group_by": "none"}  # The pictures differ in one pixel's value.
         return compare(reference, candidates, data=data, **{**quick, **options})
 
     def judge(self, rows, classes=10, folders=None, **options):

@@ -18,11 +18,14 @@ def test_a_broken_pair_never_exits_0(pair, bench):
     try:
         report = pair.run(bench)
     except EvalError as error:
-        assert (pair.verdict, pair.because in str(error)) == ("error", True), str(error)
+        doubts = [doubt.code for doubt in error.doubts] if isinstance(error, DoubtError) else []
+        assert (pair.verdict, pair.because in doubts or pair.because in str(error)) == ("error", True), str(error)
         return
     assert (report.verdict, report.exit_code != 0) == (pair.verdict, True), report.summary
     checks = [check.name for model in report.gated() for check in model.checks if check.verdict == pair.verdict]
-    assert pair.because in checks or (pair.verdict == "error" and pair.because in report.summary), report.summary
+    doubts = [finding.code for finding in report.findings if finding.severity == "error"]
+    is_doubted = pair.verdict == "error" and (pair.because in doubts or pair.because in report.summary)
+    assert pair.because in checks or is_doubted, report.summary
 
 
 @pytest.mark.parametrize("pair", HEALTHY, ids=lambda pair: pair.name)

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from olive_image_eval import EvalError, rejudge
 from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks.curves import Curve
-from olive_image_eval.tasks.embedding.neighbours import Gallery
+from olive_image_eval.tasks.embedding.neighbours import KnownImages
 from olive_image_eval.tasks.embedding.vectors import FOLDING_ERROR, LONGEST, cosines, read_vectors
 from tests.tasks.worlds import binary, clustered, columns_of, judge, multilabel, noisy, sigmoid
 
@@ -69,7 +69,7 @@ def test_embedding_figures(bench):
         {"mean": each.mean(), "p1": np.percentile(each, 1), "min": each.min()}
     )
     records = read_records(bench.out)
-    gallery, labels = Gallery.of(records.content, records.labels), records.labels[:, 0]
+    gallery, labels = KnownImages.of(records.content, records.labels), records.labels[:, 0]
     assert set(np.bincount(labels[gallery.rows])) == {8, 9}
     pair = [(model["embedding"][gallery.rows], model["embedding"][gallery.queries]) for model in records.predictions]
     near = [NearestNeighbors(n_neighbors=10, metric="cosine").fit(known).kneighbors(asked)[1] for known, asked in pair]

@@ -100,7 +100,9 @@ def test_embedding(damage, monkeypatch):
     truth, before = worlds.clustered(POPULATION, size=4)
     reference, candidate = map(vectors.read_vectors, (before, damage(before)))
     known = np.arange(120)
-    monkeypatch.setattr(neighbours.Gallery, "of", lambda content, _: neighbours.Gallery(known, content >= len(known)))
+    monkeypatch.setattr(
+        neighbours.KnownImages, "of", lambda content, _: neighbours.KnownImages(known, content >= len(known))
+    )
 
     def intervals(sample):
         each = vectors.cosines(sample.reference, sample.candidate)

@@ -14,6 +14,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.base import Constants, Identity, ImageBatch, Model, Opened, Tensors
+from olive_image_eval.runners.batch_mates import depends_on_batch_mates
 from olive_image_eval.runners.onnx.graph import GraphOutput
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import Target, candidate_target, find_provider, reference_target
@@ -117,9 +118,13 @@ class OnnxRunner:
             name: self._described(name, value, len(batch))
             for name, value in zip(names, self._infer(names, batch), strict=True)
         }
+        rows = [name for name, output in self._outputs.items() if output.shape is not None]
+        self._one_at_a_time = file.batch_dependent or (
+            self._batch_size > 1 and depends_on_batch_mates(lambda pair: self._infer(rows, self._padded(pair)), example)
+        )
         self.opened = Opened(
             tuple(self._outputs.values()),
-            self._batch_size,
+            1 if self._one_at_a_time and not self._pads else self._batch_size,
             self._session.placement,
             file.class_names,
             findings=tuple(filter(None, (*self._session.findings, saturation_warning(file, target)))),
@@ -131,7 +136,7 @@ class OnnxRunner:
         """Return the named outputs as real numbers, with a row for each image."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         # Where batch-mates change the answer, a fixed batch is filled with copies of one image.
-        step = 1 if self._file.batch_dependent else self._batch_size
+        step = 1 if self._one_at_a_time else self._batch_size
         for start in range(0, len(batch.tensors), step):
             images = batch.tensors[start : start + step]
             padded = self._padded(images)
@@ -140,13 +145,15 @@ class OnnxRunner:
         # External weights are mapped, not read, so the session sees what is written to them.
         if len(self._file.files) > 1:
             self._file.require_unchanged()
-        return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+        return {name: _joined(arrays, self._outputs[name].shape) for name, arrays in parts.items()}
 
     def _padded(self, images: Sequence[Tensors]) -> list[Tensors]:
         return [*images, *[images[-1]] * (self._batch_size - len(images) if self._pads else 0)]
 
     def _rows(self, name: str, value: NDArray[Any], rows: int) -> NDArray[Any]:
         shape, found = self._outputs[name].shape or (), _shape_per_image(value, rows)
+        if found is not None and len(found) == len(shape) and found != shape:  # As the number of boxes after NMS does.
+            return value.reshape(rows, *found)
         if found is None or math.prod(found) != math.prod(shape):
             raise EvalError(
                 f"{self._file.path} gives {name!r} the shape {value.shape} for a batch of {rows}, not "
@@ -174,6 +181,13 @@ class OnnxRunner:
         ):
             shape = None
         return self._file.outputs[name].of(name, shape, str(value.dtype))
+
+
+def _joined(batches: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
+    """Return the rows of all batches, as an array of arrays if some do not have the shape that the example had."""
+    if all(each.shape[1:] == shape for each in batches):
+        return np.concatenate(batches)
+    return np.fromiter((row for each in batches for row in each), object)
 
 
 def _as_numbers(value: Any, output: GraphOutput) -> Any:

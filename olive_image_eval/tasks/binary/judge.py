@@ -9,13 +9,13 @@ import numpy as np
 from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Facts, RunFacts
-from olive_image_eval.findings import Finding
+from olive_image_eval.findings import Code, Finding
 from olive_image_eval.gate.estimates import Influences
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.preconditions import refuse
 from olive_image_eval.gate.subgroups import drop_metric
 from olive_image_eval.options.limits import Limits
-from olive_image_eval.records import is_labelled
+from olive_image_eval.records import NO_CLASS, is_labelled
 from olive_image_eval.tasks import thresholds
 from olive_image_eval.tasks.binary.scores import by_class
 from olive_image_eval.tasks.classification import judge as classification
@@ -28,6 +28,7 @@ PRECISION = Metric(name="precision", title="Precision", has_interval=False)
 RECALL = Metric(name="recall", title="Recall", has_interval=False)
 AUC = Metric(name="auc", title="AUC", shown="headline")
 AUC_DROP = drop_metric("auc_drop", "AUC drop", option="max_auc_drop")
+ONE_CLASS_LABELLED = Code("one_class_labelled", "error", "All labelled images of a binary task have the same class.")
 
 
 class RocPoint(Facts):
@@ -54,7 +55,7 @@ class BinaryJudge(ClassificationJudge):
     }
     own_metrics = (classification.TOP1.metric, classification.CALIBRATION_ERROR, PRECISION, RECALL, AUC)
     paired_metrics = (classification.TOP1_DROP.metric, AGREEMENT.metric, AUC_DROP)
-    details_type = BinaryDetails
+    details_type, set_up_flags = BinaryDetails, "--threshold and --preprocess"
     rates = tuple(rate for rate in ClassificationJudge.rates if rate.counts != "top5")
 
     @classmethod
@@ -114,26 +115,33 @@ class BinaryJudge(ClassificationJudge):
             return
         marked, answers = self.correctness, evidence.reference["top_k"][:, 0]
         for label, name in enumerate(self.run.labels.class_names):
-            given = marked.among & marked.before & (answers == label)
+            given = (marked.before | ~is_labelled(evidence.labels)) & (answers == label)
             if evidence.labels_of_changes:
                 has, has_not = evidence.labels_of_changes
                 given &= ~((has == 1 - label).any(axis=1) | (has_not == label).any(axis=1))
-            yield from thresholds.check_silence(evidence, limits, given, marked.after, f"the answer {name!r}")
-
-    def doubt_reference(self) -> Finding | None:
-        doubt = super().doubt_reference()
-        if doubt and doubt.code == codes.REFERENCE_GUESSES.name:
-            return codes.REFERENCE_GUESSES(f"{doubt.message} Or --threshold does not suit the model.")
-        return doubt
-
-    def doubt_pair(self) -> Finding | None:
-        if not self.evidence.has_labels and np.ptp(self.evidence.reference["top_k"][:, 0]) == 0:
-            return codes.REFERENCE_GIVES_ONE_ANSWER(
-                "The reference gives every image the same answer, so a candidate that is blind would agree with it. "
-                "Add images of the other class, or check --threshold and --preprocess."
+            yield from thresholds.check_silence(
+                evidence, limits, given, evidence.candidate["top_k"][:, 0] == label, f"the answer {name!r}"
             )
-        return super().doubt_pair()
+
+    def doubt_reference(self) -> Iterator[Finding]:
+        for doubt in super().doubt_reference():
+            is_guessing = doubt.code == codes.REFERENCE_GUESSES.name
+            yield (
+                codes.REFERENCE_GUESSES(f"{doubt.message} Or --threshold does not suit the model.")
+                if is_guessing
+                else doubt
+            )
+        labelled = set(self.evidence.labels[:, 0].tolist()) - {NO_CLASS}
+        if len(labelled) == 1 and (len(self.run.models) > 1 or self.limits.asked_for()):
+            yield ONE_CLASS_LABELLED(
+                f"Only images of the class {self.run.labels.class_names[labelled.pop()]!r} have a label, so a model "
+                "that always gives that answer would be perfect. Label images of the other class too. An empty cell "
+                "means unlabelled, so write 0 where it means no."
+            )
+
+    def doubt_reading(self) -> Iterator[Finding]:
+        return thresholds.doubt_activations(self.run, self.evidence)
 
     def cautions(self) -> Iterator[Finding]:
         yield from super().cautions()
-        yield from thresholds.say_how_read(self.run.models, self.evidence.reference["scores"])
+        yield from thresholds.say_how_read(self.run.models[0], self.evidence.reference["scores"])

@@ -26,7 +26,7 @@ class BinarySetup(Setup):
         able = [each for each in asked_for(model) if is_single_score(each) or _is_pair(each)]
         final = [each for each in able if each.name == "logits"] or [each for each in able if not is_features(each)]
         if len(final or able) == 1:
-            return final or able
+            return [thresholds.with_known_scale((final or able)[0], model)]
         cure = f"Choose with {model.option}" if able else "For more classes, give --task classification or multilabel"
         raise EvalError(
             f"--task binary reads one score or two, and {model.path} gives {listed(model.outputs)}. {cure}."

@@ -26,8 +26,7 @@ class BinaryView(ThresholdView, ClassificationView):
                 captions={number: f"AUC {percent(model.auc)}" for number, model in models.items()},
                 axes="True against false positive rate",
                 curves={
-                    number: [(point.false_positive_rate, point.true_positive_rate) for point in model.roc]
-                    for number, model in models.items()
+                    number: [tuple(dict(point).values()) for point in model.roc] for number, model in models.items()
                 },
                 dots={number: (1 - recall[0], recall[1]) for number, recall in recalls.items() if len(recall) == 2},
             )

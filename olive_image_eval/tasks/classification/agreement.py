@@ -27,19 +27,20 @@ def check_rarer_answers(evidence: Evidence, min_agreement: float) -> Iterator[Ch
     if (kept := exact_share_interval(outcomes)).estimate < least:
         summary = (
             f"The reference gives one answer to nearly every image, so agreement proves little. On the other "
-            f"{outcomes.total:,.0f}, the candidate follows it {kept.estimate:.0%} of the time, under {least:.0%}."
+            f"{outcomes.in_images().total:,.0f}, the candidate follows it {kept.estimate:.0%} of the time, under "
+            f"{least:.0%}."
         )
         yield guard("min_rare_agreement", kept, least, evidence.method, summary)
 
 
-def wrong_in_different_ways(marked: Correctness) -> Finding | None:
+def wrong_in_different_ways(marked: Correctness) -> Iterator[Finding]:
     """Doubt a drop that is blind to most images. If the labels mean something else, both models get them all wrong."""
     evidence = marked.evidence
     same = agrees(evidence.reference, evidence.candidate)
     share = float(np.average(~marked.before & ~marked.after & ~same, weights=evidence.weights(marked.among)))
     if share <= _HALF:
-        return None
-    return DROP_IS_BLIND(
+        return
+    yield DROP_IS_BLIND(
         f"On {share:.0%} of the images both models are wrong, and give different answers, so the drop says little. "
         "Check --labels, --label-map and --preprocess. If the task is really that hard, set --min-agreement."
     )

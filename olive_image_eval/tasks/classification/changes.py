@@ -51,14 +51,14 @@ def _class_changes(classes: Sequence[Subgroup]) -> list[ClassChange]:
     unlucky = {group.key for group in beyond_chance(classes)}
     changes = [
         ClassChange(
-            label=int(group.key[1]),
-            images=round(group.seen.total),
-            reference_right=round(group.seen.right_before),
-            lost=round(group.seen.lost),
-            gained=round(group.seen.gained),
-            beyond_chance=group.key in unlucky,
+            label=int(key[1]),
+            images=round(seen.total),
+            reference_right=round(seen.right_before),
+            lost=round(seen.lost),
+            gained=round(seen.gained),
+            beyond_chance=key in unlucky,
         )
-        for group in classes
-        if group.seen.lost or group.seen.gained
+        for key, seen in ((group.key, group.seen.in_images()) for group in classes)
+        if seen.lost or seen.gained
     ]
     return sorted(changes, key=lambda change: (not change.beyond_chance, change.gained - change.lost))

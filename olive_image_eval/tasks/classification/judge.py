@@ -1,7 +1,7 @@
 """The metrics, checks and doubts of the task classification."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -17,7 +17,7 @@ from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.preconditions import refuse
 from olive_image_eval.gate.rates import DROP, RATIO, SHARE, Rate
-from olive_image_eval.gate.subgroups import Correctness, drop_metric
+from olive_image_eval.gate.subgroups import Correctness, Subgroup, drop_metric
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, is_labelled
 from olive_image_eval.tasks.classification import doubts, per_class, ranking
@@ -44,8 +44,6 @@ CALIBRATION_ERROR = Metric(
 )
 
 SEVERAL_LABELS = Code("several_labels", "warning", "Some images have several labels, of which any counts as right.")
-ONE_ANSWER = Code("one_answer", "warning", "The reference names one class for every image.")
-_FEWEST_TO_EXPECT_VARIETY = 20
 
 
 class ClassificationDetails(Facts):
@@ -71,6 +69,8 @@ class ClassificationJudge(Judge):
     details_type: ClassVar[type[Facts]] = ClassificationDetails
     rates: ClassVar[tuple[Rate, ...]] = (TOP1, TOP5, TOP1_DROP, TOP5_DROP, RELATIVE_ACCURACY, AGREEMENT)
     stops_early = takes_label_changes = True
+    set_up_flags: ClassVar[str] = "--preprocess"
+    """The flags to check when the reference's answers make no sense."""
 
     @classmethod
     def require_judgeable(cls, run: RunFacts, limits: Limits, *, paired: bool, labelled: bool) -> None:
@@ -125,7 +125,8 @@ class ClassificationJudge(Judge):
     def outcomes(self, counts: str) -> Outcomes:
         evidence, pair = self.evidence, (self.evidence.reference, self.evidence.candidate)
         if counts == "agreement":
-            return Outcomes.count(ranking.agrees(*pair), ranking.agrees(*pair), evidence.weights())
+            same = ranking.agrees(*pair)
+            return Correctness(evidence, same, same, np.ones_like(same)).outcomes()
         before, after = (
             ranking.is_right(each, evidence.labels, 1 if counts == "top1" else ranking.TOP_K) for each in pair
         )
@@ -140,7 +141,7 @@ class ClassificationJudge(Judge):
             yield CALIBRATION_ERROR.measured(error)
 
     def details(self) -> dict[str, Any]:
-        evidence, answers, counts = self.evidence, self.evidence.candidate, self.outcomes("top1")
+        evidence, answers, counts = self.evidence, self.evidence.candidate, self.outcomes("top1").in_images()
         details = super().details() | {"ties": int(answers["tied"].sum())}
         classes = self.subgroups["class"] if counts.total else []
         if counts.total:
@@ -167,33 +168,41 @@ class ClassificationJudge(Judge):
             return self.bounds.check_subgroups(self.limits, self.run.labels.class_names)
         return super().check_subgroups()
 
-    def doubt_reference(self) -> Finding | None:
-        return doubts.doubt_scores(self.evidence, self.run) or doubts.doubt_labels(self.evidence, self.run.labels)
+    def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
+        if self.bounds:  # Its own guard takes the classes by the reference's answer already.
+            return None
+        evidence, same = self.evidence, ranking.agrees(self.evidence.reference, self.evidence.candidate)
+        gained = self.correctness.after & ~self.correctness.before
+        changes = Correctness(evidence, ~gained, same | gained, ranking.is_answered(evidence.reference))
+        return changes, changes.by_class(evidence.reference["top_k"][:, 0], self.run.labels.class_names)
 
-    def doubt_pair(self) -> Finding | None:
-        evidence = self.evidence
+    def doubt_reference(self) -> Iterator[Finding]:
+        yield from doubts.doubt_scores(self.evidence, self.run)
+        yield from doubts.doubt_labels(self.evidence, self.run.labels)
+
+    def doubt_pair(self) -> Iterator[Finding]:
+        evidence, answers = self.evidence, self.evidence.reference["top_k"][:, 0]
+        if evidence.content.any() and np.ptp(answers) == 0:
+            yield codes.REFERENCE_GIVES_ONE_ANSWER(
+                f"The reference gives every image the same answer, {self.run.labels.class_names[answers[0]]!r}, so a "
+                "candidate that is blind would agree with it. Add images of other classes, or check "
+                f"{self.set_up_flags}."
+            )
         marked = self.correctness if evidence.has_labels else None
         if self.bounds and evidence.data_labels is not None:
             marked = self.bounds.known()
             # Where the models agree, the data's own labels are not biased by the choice of the changes.
             unbiased = np.where(self.bounds.changed[:, None], NO_CLASS, evidence.data_labels)
-            doubt = doubts.doubt_labels(replace(evidence, labels=unbiased), self.run.labels)
-            if doubt and doubt.code == codes.LABELS_IN_OTHER_ORDER.name:
-                return doubt
-        is_gated_by_drop = marked is not None and marked.among.any() and self.limits.min_agreement is None
-        return wrong_in_different_ways(marked) if marked and is_gated_by_drop else None
+            found = doubts.doubt_labels(replace(evidence, labels=unbiased), self.run.labels)
+            yield from (each for each in found if each.code == codes.LABELS_IN_OTHER_ORDER.name)
+            yield from self.bounds.doubt_labels(TOP1_DROP, self.limits)
+        if marked and marked.among.any() and self.limits.min_agreement is None:
+            yield from wrong_in_different_ways(marked)
 
     def cautions(self) -> Iterator[Finding]:
         evidence, labels = self.evidence, self.run.labels
-        answers = evidence.candidate["top_k"][:, 0]
         if several := np.count_nonzero(evidence.labels[:, 1:2] != NO_CLASS):
-            yield SEVERAL_LABELS(
-                f"{several:,} images have several labels, and any of them counts as right. "
-                "If the model should give them all, use --task multilabel."
-            )
-        if not evidence.has_labels and len(answers) >= _FEWEST_TO_EXPECT_VARIETY and np.ptp(answers) == 0:
-            name = self.run.models[0].name
-            yield ONE_ANSWER(f"{name} names one class for every image. If they are of several, check --preprocess.")
+            yield SEVERAL_LABELS(f"{several:,} images have several labels, and any of them counts as right.")
         if self.limits.max_top5_drop is not None and len(labels.subset or labels.class_names) <= ranking.TOP_K:
             yield codes.OPTION_WITHOUT_EFFECT(
                 "--max-top5-drop gates nothing: with five classes or fewer, the label is always among the top five."

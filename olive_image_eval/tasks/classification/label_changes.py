@@ -5,14 +5,15 @@ its worst for passing, and at its best for failing, so a verdict stands whicheve
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.findings import Code, Finding
 from olive_image_eval.gate.evidence import Evidence
-from olive_image_eval.gate.intervals import Interval, Outcomes
+from olive_image_eval.gate.intervals import Interval, Outcomes, sign_test
 from olive_image_eval.gate.metric import Check, check
 from olive_image_eval.gate.rates import DROP, Rate
 from olive_image_eval.gate.subgroups import Correctness, Kind, Subgroup, check_subgroups, option_for
@@ -21,6 +22,10 @@ from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_
 from olive_image_eval.tasks.classification.ranking import agrees, is_right
 
 BIASED_LIMITS = ("max_top5_drop", "min_relative_accuracy", "min_accuracy", "min_recall", "max_auc_drop")
+LABELS_FIT_NEITHER = Code("labels_fit_neither", "error", "The labels of nearly all changed images fit neither model.")
+_MOST_FITTING_NEITHER = 0.75
+"""On a hard task, up to about half of a healthy model's changes go from one wrong answer to another."""
+_NEITHER_BY_LUCK = 0.005
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ class Bounds:
 
     def details(self) -> dict[str, Any]:
         """Return the known losses and gains, and the smallest and largest drop that the missing labels allow."""
-        known = self.known().outcomes()
+        known = self.known().outcomes().in_images()
         if not known.total:
             return {}
         bounds = [(each.lost - each.gained) / each.total for each in (self.best.outcomes(), self.worst.outcomes())]
@@ -122,11 +127,29 @@ class Bounds:
             elif at_worst:
                 yield at_worst
 
+    def doubt_labels(self, rate: Rate, limits: Limits) -> Iterator[Finding]:
+        """Doubt labels that fit neither model on nearly all changes, if the verdict rests on them.
+
+        Such a change is neither a loss nor a gain, so labels in another vocabulary would clear any candidate.
+        """
+        evidence, known, labelled = self.worst.evidence, self.known(), self.changed & ~self.missing
+        neither = labelled & ~known.before & ~known.after
+        counts = Correctness(evidence, neither, neither, labelled).guard_outcomes()
+        is_usual = counts.both_right <= _MOST_FITTING_NEITHER * counts.total
+        if is_usual or sign_test(round(counts.both_right), round(counts.both_wrong)) > _NEITHER_BY_LUCK:
+            return
+        as_losses = replace(self.worst, before=self.worst.before | neither).outcomes()
+        if rate.decide(limits.in_force("max_drop") or 0, as_losses, evidence.method, evidence.alpha) != "pass":
+            yield LABELS_FIT_NEITHER(
+                f"The labels of {neither.sum():,} of the {labelled.sum():,} changed images fit neither model, so those "
+                "changes would count as harmless. Check the labels, and that they name the model's classes."
+            )
+
     def _outlook(self, rate: Rate, worst: Check, best: Check) -> str:
         """Return a sentence on whether labelling is worth the work."""
         evidence, at_worst, at_best = self.worst.evidence, self.worst.outcomes(), self.best.outcomes()
         lost, gained = (at_worst.lost + at_best.lost) / 2, (at_worst.gained + at_best.gained) / 2
-        even = Outcomes(at_worst.total - lost - gained, lost, gained, 0)
+        even = Outcomes(at_worst.total - lost - gained, lost, gained, 0, at_worst.design_effect)
         if rate.decide(worst.limit, even, evidence.method, evidence.alpha) == "pass":
             return "These images are enough: it passes if those changes are as often gains as losses."
         needed = rate.images_needed(worst.limit, even, evidence.method, evidence.alpha)
@@ -142,7 +165,7 @@ def changed_rows(records: Records) -> tuple[list[int], list[int]]:
     """Return a row for each picture on which a candidate differs, and the rows of those that still need a label."""
     changed, missing = np.zeros((2, len(records.ids)), np.bool_)
     for model in range(1, len(records.predictions)):
-        evidence = Evidence.of(records, model, Limits(label_changes=True))
+        evidence = Evidence.of(records, model, Limits(label_changes=True), records.content)
         bounds = Bounds.of(evidence, *evidence.labels_of_changes or (evidence.labels, evidence.labels))
         changed, missing = changed | bounds.changed, missing | bounds.missing
 

@@ -18,7 +18,7 @@ def class_figures(marked: Correctness, classes: Sequence[Subgroup], count: int) 
     answers = marked.evidence.candidate["top_k"][:, 0]
     weights = marked.evidence.weights(marked.among) * (answers >= 0)
     named, rightly = (np.bincount(np.maximum(answers, 0), each, count) for each in (weights, weights * marked.after))
-    counts = {int(group.key[1]): group.counted for group in classes if group.counted.total}
+    counts = {int(group.key[1]): group.counted.in_images() for group in classes if group.counted.total}
     return [
         ClassFigures(
             label=label,

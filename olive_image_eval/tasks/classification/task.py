@@ -37,14 +37,20 @@ class ClassificationSetup(Setup):
         output, labels = outputs[0], space.facts
         is_unnamed = labels.class_names[-1].isdecimal() and len(labels.mapping) < labels.num_outputs
         has_usual_width = is_unnamed and labels.num_outputs in _USUAL_FEATURE_WIDTHS and output.name != "logits"
-        if output.activation == "sigmoid":
+        several = sum(len(space.labels_of(entry)) > 1 for entry in self.context.source.entries)
+        if several and not self.context.options.real_labels:
             yield codes.TASK_UNCERTAIN(
-                "The model ends in a Sigmoid, and only its highest score is judged. If an image can have several "
+                f"{several:,} images have several labels. If the model should give them all, give --task multilabel. "
+                "If any one of them is a right answer, give --task classification."
+            )
+        elif output.activation == "sigmoid":
+            yield codes.TASK_UNCERTAIN(
+                "The model ends in a Sigmoid, so it may give several labels at once. If an image can have several "
                 "labels or none, give --task multilabel; else --task classification."
             )
         elif not output.activation and (has_usual_width or any(word in output.name.lower() for word in _FEATURE_WORDS)):
             yield codes.TASK_UNCERTAIN(
-                f"The {labels.num_outputs:,} numbers of {output.name!r} are judged as class scores, but look like "
+                f"The {labels.num_outputs:,} numbers of {output.name!r} may be class scores, but look like "
                 "features. If they are, give --task embedding; else --task classification."
             )
 
@@ -62,7 +68,9 @@ class Classification(Task):
     scores_compete = True
 
     def blank(self, count: int) -> Predictions:
-        return np.full(count, np.array((NO_CLASS, 0, 0, False), self.record))
+        records = super().blank(count)
+        records["top_k"] = NO_CLASS
+        return records
 
     def filled(self, predictions: Predictions) -> ArrayLike:
         return np.asarray(predictions["top_k"] != NO_CLASS)
@@ -78,6 +86,11 @@ class Classification(Task):
 
     def distances(self, reference: Predictions, candidate: Predictions) -> Numbers:
         return ranking.distances(reference, candidate)
+
+    def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
+        result = predictions.copy()
+        result["top_k"] = np.where(predictions["top_k"] == NO_CLASS, NO_CLASS, numbers[predictions["top_k"]])
+        return result
 
     def main_classes(self, reference: Predictions, labels: Labels) -> NDArray[np.int32]:
         return np.where(is_labelled(labels), labels[:, 0], reference["top_k"][:, 0])

@@ -21,6 +21,7 @@ from olive_image_eval.gate.subgroups import check_subgroups, drop_metric, slice_
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS
 from olive_image_eval.tasks.embedding.neighbours import FEWEST_PICTURES
+from olive_image_eval.tasks.embedding.shape import check_lengths, check_tokens
 from olive_image_eval.tasks.embedding.similarity import Similarity
 from olive_image_eval.tasks.embedding.vectors import FOLDING_ERROR, LONGEST, cosines
 from olive_image_eval.tasks.judge import BOTH, Judge
@@ -79,7 +80,7 @@ class EmbeddingJudge(Judge):
     @cached_property
     def similarity(self) -> Similarity | None:
         """Both models' nearest neighbours, or None if there are too few pictures to have any."""
-        if len(np.unique(self.evidence.content)) < FEWEST_PICTURES:
+        if len(np.unique(self.evidence.groups)) < FEWEST_PICTURES:
             return None
         return Similarity(self.evidence, self.reference.similarity if self.reference else None)
 
@@ -111,7 +112,7 @@ class EmbeddingJudge(Judge):
 
                 def images_needed(limit: float) -> int | None:
                     queries = ACCURACY_DROP.images_needed(limit, counts, evidence.method, evidence.alpha)
-                    return queries and ceil(queries * len(evidence.content) / counts.total)
+                    return queries and ceil(queries * len(evidence.content) / counts.in_images().total)
 
                 drop = ACCURACY_DROP.measure(counts, evidence.method, evidence.alpha)
                 option = None if similarity.why_labels_say_nothing() else drop.option
@@ -129,7 +130,7 @@ class EmbeddingJudge(Judge):
             details["cosine"] = Cosine(mean=self.mean_cosine.interval.estimate, **lowest)
         if not similarity:
             return details
-        if not (counts := similarity.correctness.outcomes()).total:
+        if not (counts := similarity.correctness.outcomes().in_images()).total:
             details["slices"] = slice_figures(similarity.recognised.by_slice(), _without_labels(evidence))
         elif evidence.paired:
             details |= {"lost": round(counts.lost), "gained": round(counts.gained)}
@@ -144,24 +145,26 @@ class EmbeddingJudge(Judge):
         if limits.min_cosine is None and guard.verdict == "fail":
             yield guard
         yield from super().checks()
+        yield from check_lengths(evidence)
+        yield from check_tokens(evidence, limits.min_cosine)
         if self.similarity:
             yield from self.similarity.check_told_apart(limits.min_neighbour_overlap)
             slices = self.similarity.recognised.by_slice() if limits.max_slice_drop is None else []
             yield from filter(None, [check_subgroups("slice", None, slices, _without_labels(evidence))])
 
-    def doubt_pair(self) -> Finding | None:
+    def doubt_pair(self) -> Iterator[Finding]:
+        why = self.similarity and self.similarity.why_labels_say_nothing()
         if not self.similarity:
-            return codes.LIMIT_NOT_MEASURED(
-                f"Under {FEWEST_PICTURES} different images cannot show that it tells images apart. Judge more."
+            yield codes.LIMIT_NOT_MEASURED(
+                f"Under {FEWEST_PICTURES} different images, or groups, cannot show that it tells images apart. Judge "
+                "more."
             )
-        why = self.similarity.why_labels_say_nothing()
-        if why and any(self.needs.get(name) == BOTH for name in self.limits.asked_for()):
-            return codes.LIMIT_NOT_MEASURED(
+        elif why and any(self.needs.get(name) == BOTH for name in self.limits.asked_for()):
+            yield codes.LIMIT_NOT_MEASURED(
                 f"No drop can be measured: {why}. Check the labels and --preprocess, or leave that limit out."
             )
-        if why and not _is_bounded(self.limits):
-            return codes.LIMIT_NOT_MEASURED(f"Accuracy cannot be compared: {why}. {_ASK_FOR_A_LIMIT}")
-        return None
+        elif why and not _is_bounded(self.limits):
+            yield codes.LIMIT_NOT_MEASURED(f"Accuracy cannot be compared: {why}. {_ASK_FOR_A_LIMIT}")
 
     def cautions(self) -> Iterator[Finding]:
         labels = self.evidence.labels

@@ -23,15 +23,15 @@ Vectors = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Gallery:
-    """The images among which neighbours are sought."""
+class KnownImages:
+    """The gallery: the images among which neighbours are sought."""
 
     rows: NDArray[np.intp]
     queries: NDArray[np.bool_]
     """The images that are neither in it nor copies of one that is."""
 
     @classmethod
-    def of(cls, content: NDArray[np.intp], labels: Labels) -> "Gallery":
+    def of(cls, content: NDArray[np.intp], labels: Labels) -> "KnownImages":
         """Choose a third of the pictures, taken from each class in proportion, in the order of their hashes.
 
         So neither names, nor order, nor parts change it, and no model has a say.
@@ -75,7 +75,7 @@ class Found:
         return np.asarray((same & (labels[:, None, :] >= 0)).any(axis=(1, 2)))
 
 
-def search(vectors: Vectors, labels: Labels, gallery: Gallery) -> Found:
+def search(vectors: Vectors, labels: Labels, gallery: KnownImages) -> Found:
     """Find each image's neighbours by cosine. The common part is taken off first, to spare the digits of a float32."""
     known = directions(vectors[gallery.rows])
     centre, count = known.mean(axis=0), gallery.neighbours

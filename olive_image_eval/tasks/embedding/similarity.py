@@ -7,11 +7,11 @@ import numpy as np
 
 from olive_image_eval.gate.estimates import Estimate, Influences
 from olive_image_eval.gate.evidence import Evidence, Numbers
-from olive_image_eval.gate.intervals import Outcomes, exact_share_interval, share_interval
+from olive_image_eval.gate.intervals import exact_share_interval, share_interval
 from olive_image_eval.gate.metric import Check, guard
 from olive_image_eval.gate.subgroups import Correctness
 from olive_image_eval.records import is_labelled
-from olive_image_eval.tasks.embedding.neighbours import Found, Gallery, search
+from olive_image_eval.tasks.embedding.neighbours import Found, KnownImages, search
 from olive_image_eval.tasks.embedding.vectors import cosines
 
 GUARDED_STRANGERS = 0.05
@@ -28,7 +28,7 @@ class Similarity:
     def __init__(self, evidence: Evidence, of_reference: "Similarity | None" = None) -> None:
         """The search takes time, so a candidate reuses the one in `of_reference`."""
         self.evidence, labels = evidence, evidence.labels
-        self.gallery = Gallery.of(evidence.content, labels)
+        self.gallery = KnownImages.of(evidence.groups, labels)
         self.before: Found = (
             of_reference.before if of_reference else search(evidence.reference["embedding"], labels, self.gallery)
         )
@@ -71,7 +71,7 @@ class Similarity:
             yield guard("tells_apart", overlap, floor, self.evidence.method, summary)
             return
         lost = ~self.recognised.after
-        strangers = exact_share_interval(Outcomes.count(lost, lost, self.evidence.guard_weights(self.gallery.queries)))
+        strangers = exact_share_interval(Correctness(self.evidence, lost, lost, self.gallery.queries).guard_outcomes())
         if strangers.low > GUARDED_STRANGERS:
             summary = (
                 f"The candidate does not tell the images apart as the reference does: {strangers.estimate:.0%} of them "
@@ -88,7 +88,7 @@ class Similarity:
         right, size = self.correctness.before, evidence.labels.max() + 1
         true, found = (np.bincount(each[among, 0], minlength=size) for each in (evidence.labels, self.before.labels))
         chance = float(true @ found / among.sum() ** 2)
-        accuracy = share_interval(Outcomes.count(right, right, evidence.guard_weights(among)), z=3)
+        accuracy = share_interval(Correctness(evidence, right, right, among).guard_outcomes(), z=3)
         if accuracy.low > chance or accuracy.estimate - chance > _HALF * (1 - chance):
             return None
         return f"the reference finds an image's class {accuracy.estimate:.1%} of the time, near chance ({chance:.1%})"

@@ -57,7 +57,8 @@ class Embedding(Task):
 
     def __init__(self, run: RunFacts) -> None:
         super().__init__(run)
-        self.record = record_for(run.labels.num_outputs)
+        output = run.models[0].output
+        self.record = record_for((output and output.shape) or (run.labels.num_outputs,))
 
     @classmethod
     def recognise(cls, context: Context) -> str | None:

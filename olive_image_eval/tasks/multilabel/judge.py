@@ -1,6 +1,7 @@
 """The metrics, checks and doubts of the task multilabel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -87,16 +88,16 @@ class MultilabelJudge(Judge):
     @cached_property
     def subgroups(self) -> Subgroups:
         # Each label makes two classes, since it can be lost by silence or by firing on everything.
-        evidence, among, classes = self.evidence, self.correctness.among, []
-        weights = evidence.weights(among), evidence.guard_weights(among)
-        for label, name in enumerate(self.run.labels.class_names):
-            true = self.truth[:, label]
-            before, after = (each[:, label] == true for each in self._answers)
-            for key, title, members in ((label, name, true), (f"no {label}", f"no {name}", ~true)):
-                if (members & among).any():
-                    counted, seen = (Outcomes.count(before, after, each * members) for each in weights)
-                    classes.append(Subgroup((None, key), title, counted, seen))
+        classes = []
+        for label in range(self.truth.shape[1]):
+            before, after = (each[:, label] == self.truth[:, label] for each in self._answers)
+            classes += self._yes_and_no(replace(self.correctness, before=before, after=after), label, self.truth)
         return {"class": classes, "slice": self.correctness.by_slice()}
+
+    def _yes_and_no(self, marked: Correctness, label: int, sets: Mask) -> list[Subgroup]:
+        name = self.run.labels.class_names[label]
+        found = marked.by_class(sets[:, label].astype(np.int32), [f"no {name}", name])
+        return [replace(each, key=(None, label if each.key[1] else f"no {label}")) for each in reversed(found)]
 
     @property
     def _answers(self) -> tuple[Mask, Mask]:
@@ -104,7 +105,7 @@ class MultilabelJudge(Judge):
 
     def outcomes(self, counts: str) -> Outcomes:
         same = np.equal(*self._answers).all(axis=1) & self.evidence.candidate["finite"]
-        return Outcomes.count(same, same, self.evidence.weights())
+        return Correctness(self.evidence, same, same, np.ones_like(same)).outcomes()
 
     def measure(self) -> Iterator[Metric]:
         if after := self.scores:
@@ -130,41 +131,51 @@ class MultilabelJudge(Judge):
             given = self.correctness.among & before
             yield from thresholds.check_silence(self.evidence, self.limits, given, after, "a label")
 
-    def doubt_reference(self) -> Finding | None:
+    def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
+        evidence, (before, after) = self.evidence, self._answers
+        gained = is_labelled(evidence.labels)[:, None] & (before != after) & (after == self.truth)
+        kept, by_answer = (before == after) | gained, []
+        for label in range(before.shape[1]):
+            changes = Correctness(evidence, ~gained[:, label], kept[:, label], evidence.reference["finite"])
+            by_answer += self._yes_and_no(changes, label, before)
+        # Of a whole image, the part has changed by which its two sets of labels differ.
+        alike, better = label_sets.image_f1(after, before), self.correctness.after > self.correctness.before
+        return replace(changes, before=np.where(better, alike, 1), after=np.where(better, 1, alike)), by_answer
+
+    def doubt_reference(self) -> Iterator[Finding]:
         if not self.evidence.has_labels:
-            return None
+            return
         labels, given = self.run.labels, (self.evidence.reference, self.truth, self.evidence)
-        auc, error = label_sets.mean_auc(*given) or (1, 0)
-        is_guessing = auc < _CLEARLY_ABOVE_CHANCE and auc - 3 * error < 0.5
         if moves := label_sets.misplaced(*given):
             moved = (f"{labels.class_names[label]!r} as output {to}, not {label}" for label, to in moves.items())
-            is_sure = labels.matched_by == "assumption" or is_guessing
-            return (codes.LABELS_IN_OTHER_ORDER if is_sure else codes.LABELS_MAY_BE_IN_OTHER_ORDER)(
+            yield codes.LABELS_IN_OTHER_ORDER(
                 f"The labels seem to be in another order than the model's outputs: it answers {some(moved, str)}. "
                 "Give the true order with --labels or --label-map."
             )
-        text = f"It ranks the images no better than chance (mean AUC {auc:.2f}). Check --labels and --preprocess."
-        return codes.REFERENCE_GUESSES(text) if is_guessing else None
+        auc, error = label_sets.mean_auc(*given) or (1, 0)
+        if auc < _CLEARLY_ABOVE_CHANCE and auc - 3 * error < 0.5:
+            yield codes.REFERENCE_GUESSES(
+                f"It ranks the images no better than chance (mean AUC {auc:.2f}). Check --labels and --preprocess."
+            )
 
-    def doubt_pair(self) -> Finding | None:
+    def doubt_reading(self) -> Iterator[Finding]:
+        return thresholds.doubt_activations(self.run, self.evidence)
+
+    def doubt_pair(self) -> Iterator[Finding]:
         answers = self.evidence.reference["answers"]
         if (answers == answers[0]).all():
-            return codes.REFERENCE_GIVES_ONE_ANSWER(
+            yield codes.REFERENCE_GIVES_ONE_ANSWER(
                 "The reference gives every image the same labels, so a candidate that is blind would do as well. "
                 "Check --threshold and --preprocess, or add images with other labels."
             )
-        if not self.scores and self.limits.max_drop is not None:
-            return codes.LIMIT_NOT_MEASURED(
-                "--max-drop cannot be measured: none of the model's labels applies to any image. Add such images."
+        if not self.scores and (self.limits.max_drop is not None or self.limits.min_agreement is None):
+            yield codes.LIMIT_NOT_MEASURED(
+                "No drop can be measured, because none of the model's labels applies to any image. Add such images, "
+                "or gate on --min-agreement alone."
             )
-        if not self.scores and self.limits.min_agreement is None:
-            return codes.LIMIT_NOT_MEASURED(
-                "None of the model's labels applies to any image. Add such images, or gate on --min-agreement."
-            )
-        return None
 
     def cautions(self) -> Iterator[Finding]:
-        yield from thresholds.say_how_read(self.run.models, self.evidence.reference["scores"])
+        yield from thresholds.say_how_read(self.run.models[0], self.evidence.reference["scores"])
         if self.evidence.has_labels and not is_labelled(self.evidence.labels).all():
             yield codes.IMAGES_WITHOUT_LABELS(
                 "An empty cell means unlabelled. To say that no label applies, give a 0 or 1 column for each label."

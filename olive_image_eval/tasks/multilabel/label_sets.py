@@ -88,12 +88,13 @@ def mean_auc(predictions: Predictions, truth: NDArray[np.bool_], evidence: Evide
     curves = (Curve(predictions["scores"][:, at], truth[:, at], weights) for at in np.flatnonzero(truth.any(axis=0)))
     found = [(each.area()[0], (1 / each.positives + 1 / each.negatives) / 12) for each in curves if each.negatives]
     areas, variances = np.reshape(found, (-1, 2)).T
-    return (float(areas.mean()), float(np.sqrt(variances.sum()) / len(found))) if found else None
+    effect = evidence.design_effects(is_labelled(evidence.labels))[0]
+    return (float(areas.mean()), float(np.sqrt(effect * variances.sum()) / len(found))) if found else None
 
 
 def misplaced(predictions: Predictions, truth: NDArray[np.bool_], evidence: Evidence) -> dict[int, int]:
     """Return the output for each label that correlates far better with another output than with its own."""
-    once = np.unique(evidence.content, return_index=True)[1]
+    once = np.unique(evidence.groups, return_index=True)[1]
     rows = once[is_labelled(evidence.labels)[once]][:_MOST_IMAGES_CORRELATED]
     common = np.flatnonzero(truth[rows].sum(axis=0) >= _FEWEST_TO_PLACE)
     labels, outputs = _standardized(truth[rows]), _standardized(predictions["probabilities"][rows])

@@ -28,7 +28,7 @@ class MultilabelSetup(Setup):
     refused_options = ("subset_argmax",)
 
     def choose_outputs(self, model: ModelSummary) -> list[Output]:
-        return [class_scores(model)]
+        return [thresholds.with_known_scale(class_scores(model), model)]
 
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:
         return decoder_of(outputs[0], read_scores, are_probabilities=outputs[0].activation is not None)
@@ -63,6 +63,12 @@ class Multilabel(Task):
     def with_threshold(self, predictions: list[Predictions]) -> list[Predictions]:
         kinds = thresholds.are_probabilities(self.run.models, [each["scores"] for each in predictions])
         return [_answered(*pair, thresholds.threshold_of(self.run)) for pair in zip(predictions, kinds, strict=True)]
+
+    def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
+        result = predictions.copy()
+        for field in ("scores", "probabilities", "answers"):
+            result[field][:, numbers] = predictions[field]
+        return result
 
     def is_answered(self, predictions: Predictions) -> Mask:
         return np.asarray(predictions["finite"])

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import cached_property
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -89,10 +90,15 @@ class Prompts:
         return self.are_the_users_inputs or self.fit(len(model.constants.get(TOKENS, ())))
 
     def tokens(self, rows: int | None, length: int | None) -> dict[str, np.ndarray] | None:
-        """Return the prompts as tokens if they fit a graph that takes this shape, in which None stands for any size."""
-        if self._model and self.fit(rows or min(len(self.texts), MOST_TEXTS_FED)):
-            return self._model.tokens([texts[0] for texts in self.texts], length)
-        return None
+        """Return tokens for a graph that takes this shape, in which None stands for any size.
+
+        A graph with another number of rows than there are classes gets the first prompts. Its scores for them are then
+        watched, so that a broken text encoder shows.
+        """
+        if not self._model or self._options.constant_inputs:
+            return None
+        prompts = cycle(texts[0] for texts in self.texts)
+        return self._model.tokens(list(islice(prompts, rows or min(len(self.texts), MOST_TEXTS_FED))), length)
 
 
 def _digest(content: bytes) -> str:

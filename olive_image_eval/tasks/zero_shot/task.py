@@ -26,7 +26,7 @@ from olive_image_eval.tasks.zero_shot.text_features import TextFeatures
 LOGITS = "logits_per_image"
 """The output with the class scores, in a graph that encodes the texts too."""
 TEXT_ENCODER_NOT_JUDGED = Code(
-    "text_encoder_not_judged", "warning", "The graph's text encoder could not be given the prompts, and is not judged."
+    "text_encoder_not_judged", "warning", "The graph cannot take all prompts, so its text encoder is only watched."
 )
 
 
@@ -46,7 +46,7 @@ class ZeroShotSetup(Setup):
             return {}
         rows, length = (size if isinstance(size, int) else None for size in shape)
         tokens = Prompts(context).tokens(rows, length) if context.options.task in (None, "zero-shot") else None
-        # Where the prompts do not fit, the graph runs on blank texts, and only its image features are read.
+        # Without a tokenizer the graph runs on blank texts.
         blank = np.zeros((rows or 1, length or 1), np.int64)
         return tokens or {TOKENS: blank, MASK: blank + 1}
 
@@ -69,7 +69,8 @@ class ZeroShotSetup(Setup):
         pairs = zip(self.context.models, outputs, strict=True)
         if any(TOKENS in model.constants and output.name != LOGITS for model, output in pairs):
             yield TEXT_ENCODER_NOT_JUDGED(
-                "Only the graph's image encoder is judged: its text encoder is not given the prompts."
+                "Only the graph's image encoder is judged. The graph cannot take all prompts, so its text encoder is "
+                "only watched."
             )
 
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:

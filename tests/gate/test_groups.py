@@ -1,0 +1,92 @@
+"""The error rates of the gate where images come in groups, by seeded simulation. Run with -s to see the rates."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from olive_image_eval import rejudge
+from olive_image_eval.gate.estimates import Influences
+from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.rates import DROP
+from olive_image_eval.gate.subgroups import Correctness
+from olive_image_eval.tasks.classification.judge import TOP1_DROP
+from tests.gate.pairs_groups import clips, filmed
+
+SIZES = {
+    "from 1 to 10": lambda random, count: random.integers(1, 11, count),
+    "log-normal": lambda random, count: np.ceil(random.lognormal(0.5, 1, count)).astype(int),
+    "a few large": lambda random, count: np.where(random.random(count) < 0.1, 30, 1),
+}
+
+
+def evidence_of(groups):
+    rows = np.arange(len(groups))
+    return Evidence(None, None, True, 0 * rows[:, None], "interval", rows, rows < 0, grouping=groups)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sizes", SIZES)
+@pytest.mark.parametrize(("count", "limit"), [(10, 0.3), (30, 0.15), (300, 0.03)])
+def test_a_model_on_its_limit_rarely_passes_when_groups_change_together(count, limit, sizes):
+    random, runs = np.random.default_rng(0), 600
+    for gained in (0, limit / 3):
+        by_counts = by_influence = 0
+        for _ in range(runs):
+            groups = np.repeat(np.arange(count), SIZES[sizes](random, count))
+            fate = random.choice(3, count, p=[1 - limit - 2 * gained, limit + gained, gained])[groups]
+            marked = Correctness(evidence := evidence_of(groups), fate != 2, fate != 1, fate >= 0)
+            by_counts += TOP1_DROP.decide(limit, marked.outcomes(), "interval") == "pass"
+            before, after = (
+                Influences.of_mean(1.0 * each, evidence.weights(), evidence) for each in (marked.before, marked.after)
+            )
+            by_influence += before.drop_to(after).interval().high <= limit
+        print(
+            f"{count} groups, {sizes}, {gained:.0%} gained: {by_counts / runs:.1%} and {by_influence / runs:.1%} pass"
+        )
+        assert max(by_counts, by_influence) <= 0.08 * runs
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sizes", SIZES)
+def test_an_early_stop_keeps_its_error_rate_with_groups(sizes):
+    random, runs, passes, limit = np.random.default_rng(1), 200, 0, 0.05
+    for _ in range(runs):
+        size, lost = SIZES[sizes](random, 1000), random.random(1000) < limit
+        effect = float(size @ size / size.sum())
+        looks = zip((size * ~lost).cumsum()[24::25], (size * lost).cumsum()[24::25], strict=True)
+        passes += any(
+            TOP1_DROP.decide(limit, Outcomes(kept, gone, 0, 0).grouped(effect), "anytime") == "pass"
+            for kept, gone in looks
+        )
+    print(f"{sizes}: {passes / runs:.1%} pass")
+    assert passes <= 0.05 * runs
+
+
+def test_groups_of_one_give_the_interval_of_independent_images():
+    fate = np.random.default_rng(0).choice(3, 500, p=[0.9, 0.06, 0.04])
+    marked = Correctness(evidence_of(np.random.default_rng(1).permutation(500)), fate != 2, fate != 1, fate >= 0)
+    assert DROP.interval(marked.outcomes(), "interval") == DROP.interval(
+        Outcomes.count(fate != 2, fate != 1), "interval"
+    )
+
+
+def test_the_estimate_and_the_counts_stay_those_of_the_images(bench):
+    rows = clips(40, 5) + [replace(row, after=1) for row in clips(1, 20)]
+    grouped = bench.judge(rows, group_by="clip", out=bench.out)
+    single = rejudge(bench.out, group_by="none")
+    for report in (grouped, single):
+        assert (report.candidates[0].drop.estimate, report.candidates[0].lost) == (pytest.approx(20 / 220), 20)
+    assert (grouped.samples.groups, grouped.verdict, single.verdict) == (40, "fail", "fail")
+    assert grouped.candidates[0].drop.high > single.candidates[0].drop.high + 0.03
+
+
+def test_near_identical_pictures_are_grouped_across_parts_and_the_report_says_so(bench):
+    whole = filmed(10, 30)(bench)
+    assert (whole.samples.groups, "groups_change_verdict" in {each.code for each in whole.findings}) == (10, True)
+    for part in range(2):
+        filmed(10, 30)(bench, num_parts=2, part_index=part, out=bench.folder / str(part))
+    merged = rejudge([bench.folder / "0", bench.folder / "1"], out=bench.out)
+    assert (merged.samples.groups, merged.candidates[0].drop) == (10, whole.candidates[0].drop)
+    assert rejudge(bench.out, group_by="none").verdict == "pass"

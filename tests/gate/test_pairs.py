@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from olive_image_eval import EvalError
+from olive_image_eval.findings import DoubtError
 
 FILES = sorted(Path(__file__).parent.glob("pairs_*.py"))
 PAIRS = [pair for file in FILES for pair in import_module(f"tests.gate.{file.stem}").PAIRS]

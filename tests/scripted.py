@@ -1,6 +1,6 @@
 """Images that spell out what each model will answer, and models that read it off. Real files, real sessions.
 
-Row 0 of an image holds one score per class in each colour channel; row 1 makes the image unique.
+Row 0 of an image holds one score per class in each colour channel; row 1 is noise that makes it unlike any other.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ def save_image(path, answers, serial):
     pixels = np.zeros((2, CLASSES, 3), np.uint8)
     for channel, answer in enumerate(answers):
         pixels[0, :, channel] = np.roll(np.linspace(250, 40, CLASSES), answer)
-    pixels[1, :4, 0] = list(serial.to_bytes(4))
+    pixels[1] = np.random.default_rng(serial).integers(0, 256, (CLASSES, 3))
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)
 

@@ -32,7 +32,7 @@ jobs:
           key: part-${{ matrix.part }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: part-${{ matrix.part }}-
       - run: >-
-          olive-image-eval compare models/float.onnx models/int8.onnx --data images
+          olive-image-eval compare models/float.onnx models/int8.onnx --data images --preprocess imagenet
           --num-parts 4 --part-index "$PART" --out "parts/part-$PART"
       - uses: actions/upload-artifact@v6
         with:

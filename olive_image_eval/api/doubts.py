@@ -60,7 +60,9 @@ def without_allowed(checks: list[Check], limits: Limits, model: str) -> tuple[li
 
 def doubt_reference(judge: Judge, reference: ModelResult | None, records: Records) -> Iterator[Finding]:
     """Yield the signs that the reference does not work on this data. No verdict can stand on such a reference."""
-    if reference and reference.non_finite and len(records.predictions) > 1:
+    if reference and reference.non_finite:
+        if len(records.predictions) == 1:  # A model that is judged alone fails for that.
+            return
         yield codes.REFERENCE_NOT_FINITE(
             f"NaN or infinite scores on {reference.non_finite:,} of the images. Check it and --preprocess."
         )

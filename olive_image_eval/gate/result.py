@@ -139,8 +139,8 @@ class Samples(Facts):
     labelled: int = 0
     distinct: int = 0
     """The evaluated images, with copies counted once."""
-    groups: int = 0
-    """The number of groups of images that belong together. Each is one piece of evidence."""
+    groups: int | None = None
+    """The groups of images that belong together, each one piece of evidence. It is null in reports before 0.3."""
     selected: int = 0
     """The images of the whole selection. In a part, or after an early stop, it is more than were evaluated."""
 

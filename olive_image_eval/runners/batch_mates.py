@@ -20,8 +20,9 @@ def depends_on_batch_mates(infer: Callable[[list[Tensors]], Sequence[Any]], exam
 
     `infer` gives the outputs for a batch. An output without a row for each image counts as one that differs.
     """
+    blank = [np.full_like(each, not each.any()) for each in example]  # It must differ from a black image too.
     try:
-        beside_copy, beside_blank = (infer([example, mate]) for mate in (example, list(map(np.zeros_like, example))))
+        beside_copy, beside_blank = (infer([example, mate]) for mate in (example, blank))
     except EvalError:  # If that was not the blank image's fault, the run meets the error again and explains it.
         return False
     for one, other in zip(beside_copy, beside_blank, strict=True):

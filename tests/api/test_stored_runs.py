@@ -38,7 +38,8 @@ def test_schema_1_is_judged_again_to_the_same_figures(folder):
 def test_schema_2_is_judged_again_to_the_same_figures(name, tmp_path):
     folder = shutil.copytree(FIXTURES / "schema-2" / name, tmp_path / "run")
     then, now = read_report(folder), rejudge(folder)
-    assert (now.verdict, now.samples, now.label_changes) == (then.verdict, then.samples, then.label_changes)
+    assert (now.verdict, now.label_changes) == (then.verdict, then.label_changes)
+    assert now.samples == then.samples.replace(groups=then.samples.distinct)
     assert now.candidates[0]["drop"] == pytest.approx(then.candidates[0]["drop"])
     assert [(each.name, each.verdict) for each in now.candidates[0].checks] == [
         (each.name, each.verdict) for each in then.candidates[0].checks

@@ -29,8 +29,8 @@ def comparison(world, *flags):
     [
         ([], 3, "FAIL"),
         (["--max-drop", "12%"], 0, "PASS"),
-        (["--max-drop", "0.07"], 4, "INCONCLUSIVE"),
-        (["--max-drop", "0.07", "--on-inconclusive", "allow"], 0, "INCONCLUSIVE"),
+        (["--max-drop", "7%"], 4, "INCONCLUSIVE"),
+        (["--max-drop", "7%", "--on-inconclusive", "allow"], 0, "INCONCLUSIVE"),
     ],
 )
 def test_exit_codes(world, flags, code, word):
@@ -41,7 +41,7 @@ def test_exit_codes(world, flags, code, word):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--max-drop", "1"], "write 1%"),
+        (["--max-drop", "1"], "Write 1%"),
         (["--batch-size", "many"], "--batch-size"),
         (["--min-recall", "1=99%", "--min-recall", "1=0%"], "named twice"),
         (["--min-recall", "size=large=95%"], "no class 'size=large'"),

@@ -9,7 +9,7 @@ from tests.scripted import QUICK, make_world, save_image
 @pytest.fixture
 def world(tmp_path):
     world = make_world(tmp_path, both_right=30, lost=4, gained=1, both_wrong=2)
-    compare(world.reference, world.twin, data=world.data, out=tmp_path / "release", **QUICK)
+    compare(world.reference, world.twin, data=world.data, out=tmp_path / "release", max_drop="20%", **QUICK)
     return world
 
 

@@ -220,7 +220,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, how):
     uninterrupted = rows(world.out)
 
     assert subprocess.run(command, env={**os.environ, "TRIP": how}, capture_output=True).returncode != 0
-    assert read_report(world.out).verdict == "error"
+    # A full disk has no room for a report of the error, so there the earlier verdict is only removed.
+    assert not (world.out / "report.json").exists() if how == "full disk" else read_report(world.out).verdict == "error"
     subprocess.run(command, env={**os.environ, "TRIP": ""}, check=True)
     assert 100 <= read_report(world.out).run.models[0].cached < 600
     assert rows(world.out) == uninterrupted

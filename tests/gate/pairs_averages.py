@@ -68,7 +68,7 @@ PAIRS = [
     ),
     broken(
         "a slice with a limit has no labels",
-        DAY + images(20, None, 0, 1, camera="night", site="a"),
+        DAY + images(20, None, 0, camera="night", site="a"),
         "error",
         "set_up",
         max_slice_drop="2%",

@@ -195,7 +195,12 @@ PAIRS = [
         min_cosine=0.99,
         min_neighbour_overlap="90%",
     ),
-    healthy("embedding: another scale", pair(ALIKE, lambda v: v / 7, "embedding", labelled=False), min_cosine=0.99),
+    healthy(
+        "embedding: another scale, which is declared",
+        pair(ALIKE, lambda v: v / 7, "embedding", labelled=False),
+        min_cosine=0.99,
+        allow=["length_changed"],
+    ),
     healthy("embedding: one image of each class, and a limit", pair(STRANGERS, rounded, "embedding"), min_cosine=0.99),
     healthy(
         "embedding: near-copies change places",

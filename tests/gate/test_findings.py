@@ -101,26 +101,23 @@ def test_the_suggested_map_gives_the_true_result(bench, rows, options, top1):
     assert (report.reference.top1, report.candidates[0].top1, report.suggested_label_map) == (1, top1, None)
 
 
-def test_an_order_that_the_user_gave_is_only_warned_of(bench):
+def test_an_order_that_the_user_gave_is_doubted_too(bench):
     report = bench.judge(SWAPPED, folders=NAMES, labels=NAMES)
-    assert (report.verdict, report.suggested_label_map["i"], report.suggested_label_map["j"]) == ("pass", 9, 8)
+    assert (report.verdict, report.suggested_label_map["i"], report.suggested_label_map["j"]) == ("error", 9, 8)
 
 
 @pytest.mark.parametrize(
     ("option", "misread", "plain"),
     [
         ("max_drop", "0.1", "10%"),
-        ("max_class_drop", 0.2, "0.05"),
+        ("max_class_drop", 0.2, "20%"),
         ("max_fallback", "1", "100%"),
-        ("skip_invalid", "1.0", "1"),
+        ("skip_invalid", "1.0", "1%"),
     ],
 )
-def test_a_limit_that_is_easily_misread_is_spelled_out(bench, option, misread, plain):
-    expected = set(bench.judge(NINE, **{option: plain}).warnings)
-    (warning,) = set(bench.judge(NINE, out=bench.out, **{option: misread}).warnings) - expected
-    assert f"{float(misread):g}%" in warning
-    assert in_every_report(bench, f"{float(misread):g}%")
-    assert warning in rejudge(bench.out).warnings
+def test_a_limit_that_is_easily_misread_is_refused(bench, option, misread, plain):
+    with pytest.raises(EvalError, match=plain):
+        bench.judge(NINE, **{option: misread})
 
 
 def test_top5_of_five_classes_is_said_to_gate_nothing(bench):

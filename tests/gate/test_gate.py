@@ -53,8 +53,8 @@ def test_limits(world, limits, verdict, exit_code):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_drop": 1}, "write 1%"),
-        ({"max_drop": "0.5"}, "write 0.5%"),
+        ({"max_drop": 1}, "Write 1%"),
+        ({"max_drop": "0.5"}, "Write 0.5%"),
         ({"max_drop": "5e-1"}, "% sign"),
         ({"max_drop": "nan"}, "--max-drop"),
         ({"max_drop": "-1%"}, "not between 0 and 1"),

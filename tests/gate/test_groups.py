@@ -78,7 +78,7 @@ def test_the_estimate_and_the_counts_stay_those_of_the_images(bench):
     single = rejudge(bench.out, group_by="none")
     for report in (grouped, single):
         assert (report.candidates[0].drop.estimate, report.candidates[0].lost) == (pytest.approx(20 / 220), 20)
-    assert (grouped.samples.groups, grouped.verdict, single.verdict) == (40, "fail", "fail")
+    assert (grouped.samples.groups, grouped.verdict, single.verdict) == (40, "inconclusive", "fail")
     assert grouped.candidates[0].drop.high > single.candidates[0].drop.high + 0.03
 
 

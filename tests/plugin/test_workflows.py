@@ -458,10 +458,12 @@ def test_all_refusals_come_at_once(workflow, gate, capsys):
     assert all(words in errors for words in ("has a data_config", "f1_score", "has a goal", 'needs "data"', "--from"))
 
 
-def test_calibrating_on_the_judged_images_is_warned_of(workflow):
+def test_calibration_images_are_left_out_of_the_judged_ones(workflow):
     workflow["data_configs"][0]["load_dataset_config"]["split"] = "test"
     assert olive_run(workflow) == 0
-    assert read_report(REPORT).run.data.calibration_overlap == 100
+    report = read_report(REPORT)
+    assert (report.run.data.calibration_overlap, report.samples.evaluated <= 997) == (0, True)
+    assert "calibration_images_left_out" in [finding.code for finding in report.findings]
 
 
 @pytest.mark.parametrize("container", ["digits.rec", "sequence"])

@@ -10,6 +10,7 @@ import shutil
 import numpy as np
 import pytest
 
+from olive_image_eval.facts import HEAVY_OPERATORS
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.onnx.doctor import try_target
 from olive_image_eval.runners.onnx.hardware import describe_hardware, system_devices
@@ -17,7 +18,6 @@ from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.plugins import available_providers
 from olive_image_eval.runners.onnx.provider_table import QNN
 from olive_image_eval.runners.onnx.providers import (
-    HEAVY_OPERATORS,
     Target,
     find_provider,
     reference_target,

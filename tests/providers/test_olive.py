@@ -74,10 +74,11 @@ def test_a_model_with_metadata_and_erf_runs_whole_on_qnn(tmp_path, monkeypatch, 
     model = onnx.load(models.save(tmp_path / "m.onnx", nodes, *ends, constants | {"half": np.float32(0.5)}))
     helper.set_model_props(model, {"author": "someone"})
     onnx.save(model, "m.onnx")
-    (tmp_path / "images").mkdir()
-    for index, colour in enumerate(np.random.default_rng(0).integers(256, size=(20, 3)).tolist()):
-        Image.new("RGB", (8, 8), tuple(colour)).save(f"images/{index}.png")
-    options = {"preprocess": "decode|resize(8)|value_range(-1, 1)", "calibration": "images", "rule": "point"}
+    for index, colour in enumerate(np.random.default_rng(0).integers(256, size=(40, 3)).tolist()):
+        folder = tmp_path / ("images", "calibration")[index % 2]
+        folder.mkdir(exist_ok=True)
+        Image.new("RGB", (8, 8), tuple(colour)).save(folder / f"{index}.png")
+    options = {"preprocess": "decode|resize(8)|value_range(-1, 1)", "calibration": "calibration", "rule": "point"}
     files = draft_workflow("m.onnx", "images", "qnn", tmp_path, options, rehearses=False).files
     write_files(files, tmp_path)
     workflow = json.loads(files["workflow.json"])

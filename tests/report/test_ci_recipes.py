@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from PIL import Image
@@ -31,10 +32,9 @@ def repository(tmp_path, monkeypatch):
         onnx.save(onnx.parser.parse_model(COLORS), f"models/{name}.onnx")
     for channel, folder in enumerate(Path("images", name) for name in ("a-red", "b-green", "c-blue")):
         folder.mkdir(parents=True)
-        for shade in range(100):
-            Image.new("RGB", (8, 8), tuple((155 + shade) * (n == channel) for n in range(3))).save(
-                folder / f"{shade}.png"
-            )
+        for serial, pixels in enumerate(np.random.default_rng(channel).integers(0, 128, (100, 8, 8, 3), np.uint8)):
+            pixels[..., channel] += 127
+            Image.fromarray(pixels).save(folder / f"{serial}.png")
 
 
 @pytest.mark.usefixtures("repository")

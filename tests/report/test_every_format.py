@@ -27,9 +27,9 @@ def test_a_flood_of_one_kind_of_warning_hides_no_other_kind(render):
     records = collapsed(warnings=[f"{number} {'猫 ' * 1000}" for number in range(200)])
     records.facts.labels.num_outputs += 1
     records.facts.labels.class_names.append("absent")
-    report = judged(records, max_drop="0.1")[0]
+    report = judged(records, max_drop="10%")[0]
     others = {each.code: each.message for each in report.findings[200:] if each.severity == "warning"}
-    assert others.keys() == {"loss_beyond_chance", "unjudged_classes", "ambiguous_share"}
+    assert others.keys() == {"loss_beyond_chance", "unjudged_classes"}
     text = render(report)
     assert all(message in text for message in others.values())
     assert ("0 猫" in text, "199 猫" in text) == (True, False)
@@ -42,7 +42,7 @@ def test_an_allowed_doubt_is_shown_with_its_code(render, name):
     doubt = codes.REFERENCE_GUESSES("It does no better than chance.").model_copy(update={"allowed": True})
     report.findings.insert(0, doubt)
     assert re.search(r"allowed\S* It does no better than chance. \[reference_guesses\]", render(report))
-    assert ("[labels_in_other_order]" in render(report)) == (name == "broken reference")
+    assert ("labels_in_other_order" in render(report)) == (name == "broken reference")
 
 
 @pytest.mark.parametrize("render", EVERY_FORMAT)
@@ -55,11 +55,13 @@ def test_each_doubt_is_shown_with_its_own_code(render, is_reference_broken):
     report = judged(records)[0]
     doubts = [each for each in report.findings if each.severity == "error"]
     assert [each.code for each in doubts] == ["baseline_held_back"] * 2 + [
-        "labels_in_other_order"
+        "labels_in_other_order",
+        "reference_guesses",
     ] * is_reference_broken
     text = render(report)
     for doubt in doubts:
-        assert text.count(f"{doubt.message} [{doubt.code}]") == text.count(doubt.message) > 0
+        named = text.count(f"{doubt.message} [{doubt.code}]") + text.count(doubt.with_way_out())
+        assert named == text.count(doubt.message) > 0
         if render in FOR_PEOPLE.values():
             assert text.count(doubt.message) == sum(each.code == doubt.code for each in doubts)
 

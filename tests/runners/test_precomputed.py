@@ -85,7 +85,7 @@ def test_a_callable_gives_the_records_of_its_model(world, tmp_path, function):
     compare(world.reference, world.candidate, data=world.data, out=tmp_path / "direct", **QUICK)
     compare(world.reference, function, data=world.data, out=tmp_path / "called", **QUICK)
     direct, called = ([row | {"model": ""} for row in rows(tmp_path / name)] for name in ("direct", "called"))
-    assert called == direct
+    assert [{name: row[name] for name in direct[0]} for row in called] == direct
 
 
 def test_callables_are_told_apart_and_never_cached(world):

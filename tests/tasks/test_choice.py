@@ -57,10 +57,11 @@ def test_a_task_is_chosen_only_where_it_is_certain(bench, outputs, config, task)
         (384, None, "classification", None),
     ],
 )
-def test_an_output_that_does_not_look_like_class_scores_is_warned_of(bench, size, activation, task, advised):
+def test_an_output_that_does_not_look_like_class_scores_is_doubted(bench, size, activation, task, advised):
     vectors = clustered(12, size=size)[1]
-    report = judge(bench, None, vectors, vectors, activation, task=task, min_agreement="50%")
-    named = [name for name in ("embedding", "multilabel") if any(f"--task {name}" in each for each in report.warnings)]
+    report = judge(bench, None, vectors, vectors, activation, task=task, min_agreement="50%", allow=["task_uncertain"])
+    doubts = " ".join(each.message for each in report.findings if each.code == "task_uncertain")
+    named = [name for name in ("embedding", "multilabel") if f"--task {name}" in doubts]
     assert (report.run.task.name, named) == ("classification", [advised] if advised else [])
 
 

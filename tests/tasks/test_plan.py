@@ -39,10 +39,10 @@ def test_models_must_name_the_same_classes(bench, names, labels, cure):
         assert bench.compare(*given, labels=labels).run.labels.class_names == ["ant", "bee", "cat"]
 
 
-def test_pictures_that_come_out_black_are_warned_of(bench):
+def test_pictures_that_come_out_black_stop_the_run(bench):
     (bench.folder / "scans").mkdir()
     for value in (300, 600, 1000):
         Image.fromarray(np.full((1, 1), value, np.uint16)).save(bench.folder / "scans" / f"{value}.png")
     model = bench.classifier("float", [0, 1] * 1000)
-    report = bench.compare(model, model, bench.folder / "scans", min_agreement="50%")
-    assert any("bits=10" in warning for warning in report.warnings)
+    with pytest.raises(EvalError, match="bits=10"):
+        bench.compare(model, model, bench.folder / "scans", min_agreement="50%")

@@ -169,8 +169,8 @@ def test_lists_and_objects_reach_the_evaluator_as_given(world):
     limits = ["--min-recall", "3=95%", "--slice-by", "camera", "--slice-by", "site", "--max-class-drop", "none"]
     data = ["--data", "lists/all.csv", "--image-root", "data", "--seed", "0"]
     data += [word for label in range(8) for word in ("--label-map", f"{label}={label}")]
-    more = ["--reference-preprocess", PREPROCESS, "--max-slice-drop", "0.1", "--out", "ci"]
-    assert "0.1 means 10%" in init("float.onnx", *data, *limits, *more).stdout
+    more = ["--reference-preprocess", PREPROCESS, "--max-slice-drop", "10%", "--out", "ci"]
+    assert init("float.onnx", *data, *limits, *more).exit_code == 0
     given = written("ci")["evaluators"]["gate"]
     gate = EvaluatorOptions.parse({name: given[name] for name in given.keys() - {"type", "user_script"}})
     assert (gate.min_recall, gate.slice_by, gate.max_class_drop) == ({"3": 0.95}, ["camera", "site"], "none")

@@ -123,11 +123,19 @@ def test_unclear_outputs_are_refused(path, outputs, asked, message):
         classifier(models.colour_model(path, outputs=outputs), output_name=asked)
 
 
-@pytest.mark.parametrize("reshape", [[1, -1], [1, 192]])
-def test_a_batch_of_one_that_was_traced_into_the_graph_is_explained(path, reshape, capfd):
+def reshaping(path, shape):
     node = helper.make_node("Reshape", ["x", "shape"], ["y"])
     inputs, outputs = [("x", TensorProto.FLOAT, ["n", 3, 8, 8])], [("y", TensorProto.FLOAT, None)]
-    models.save(path, [node], inputs, outputs, {"shape": np.array(reshape, np.int64)})
+    models.save(path, [node], inputs, outputs, {"shape": np.array(shape, np.int64)})
+
+
+def test_a_graph_that_joins_its_batch_into_one_row_gets_one_image_at_a_time(path):
+    reshaping(path, [1, -1])
+    assert classifier(path).scores(IMAGES).shape == (7, 192)
+
+
+def test_a_batch_of_one_that_was_traced_into_the_graph_is_explained(path, capfd):
+    reshaping(path, [1, 192])
     with pytest.raises(EvalError, match="--batch-size 1") as caught:
         classifier(path).scores(IMAGES)
     assert "onnxruntime::" not in str(caught.value)

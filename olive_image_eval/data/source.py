@@ -57,6 +57,8 @@ class Source(ABC):
         self.description = description
         self.entries = entries
         self.class_names = class_names
+        self.class_ids: Sequence[int] | None = None
+        """The dataset's own number for each of `class_names`, such as COCO's 1 to 90, if it has such numbers."""
         self.split: str | None = None
         self.findings: list[Finding] = []
         self.columns: Mapping[str, Sequence[object]] = {}

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from olive_image_eval.options.base import PathText, Share
 from olive_image_eval.tasks import TASKS
 from olive_image_eval.tasks.binary.options import BinaryLimits
+from olive_image_eval.tasks.detection.options import DetectionOptions
 from olive_image_eval.tasks.embedding.options import EmbeddingLimits
 from olive_image_eval.tasks.zero_shot.options import ZeroShotOptions
 
@@ -21,7 +22,7 @@ def _as_task_name(value: object) -> str:
     raise ValueError(f"there is no task {value!r}, only {', '.join(sorted(TASKS))}")
 
 
-class TaskOptions(ZeroShotOptions):
+class TaskOptions(DetectionOptions, ZeroShotOptions):
     """The options of the tasks that decide the records."""
 
     task: Annotated[str, BeforeValidator(_as_task_name)] | None = Field(
@@ -38,5 +39,6 @@ class TaskLimits(EmbeddingLimits, BinaryLimits):
     """The options of the tasks that can be changed without inference."""
 
     threshold: Share | None = Field(
-        None, description="Binary and multilabel: the probability above which an answer is yes. Default: 0.5."
+        None,
+        description="The probability above which an answer is yes (default: 0.5), or a box is kept (default: 0.25).",
     )

@@ -91,7 +91,9 @@ class GraphNeeds:
         if settings.get("type") != STATIC_PASS:
             return settings
         if self.is_stuck_below_opset_13:
-            settings = {**settings, "per_channel": False, "reduce_range": False}
+            # Seven bits are too few for one scale per tensor, and unsigned weights do not saturate either.
+            unsigned = {"precision": "uint8", "activation_type": "uint8"} if settings.get("reduce_range") else {}
+            settings = {**settings, "per_channel": False, "reduce_range": False, **unsigned}
         if self.has_row_bias:
             settings = {**settings, "extra_options": {**(settings.get("extra_options") or {}), **_FLOAT_BIASES}}
         return settings

@@ -21,15 +21,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
 """For each named setting, what it changes in the target's static quantization pass."""
 
 _NAMES = {
-    "cpu": (
-        "static",
-        "dynamic",
-        "averaged ranges",
-        "8-bit weights",
-        PERCENTILE,
-        "per tensor",
-        "16-bit activations",
-        "float16",
+    **dict.fromkeys(
+        ("cpu", "vnni", "arm"), ("static", "dynamic", "averaged ranges", PERCENTILE, "16-bit activations", "float16")
     ),
     "openvino": ("static", "float16", "averaged ranges", "8-bit weights", PERCENTILE, "per tensor"),
     "qnn": ("static", "8-bit activations", "averaged ranges", PERCENTILE),
@@ -44,17 +37,18 @@ def settings_for(target: str, fixed: Passes, needs: GraphNeeds) -> dict[str, Pas
     only its usual passes.
     """
     own = TARGETS[target].passes
-    named = {name: _passes(name, own) for name in _NAMES.get(target, ())}
+    named = {name: _passes(name, target) for name in _NAMES.get(target, ())}
     named = named or {"float16" if own == TARGETS["cuda"].passes else "static": own}
     named = {name: needs.completed(each) for name, each in named.items() if name != "float16" or not needs.is_float16}
     return dict(sorted(named.items(), key=lambda each: each[1] != fixed))
 
 
-def _passes(name: str, own: Passes) -> Passes:
+def _passes(name: str, target: str) -> Passes:
+    own = TARGETS[target].passes
     if name == "float16":
         return TARGETS["cuda"].passes
     if name == "dynamic":
-        return TARGETS["cpu"].transformer_passes or {}
+        return TARGETS[target].transformer_passes or {}
     settings, changes = own[QUANTIZE], _CHANGES[name]
     extra = {**settings.get("extra_options", {}), **changes.get("extra_options", {})}
     return {**own, QUANTIZE: {**settings, **changes, **({"extra_options": extra} if extra else {})}}

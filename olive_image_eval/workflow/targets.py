@@ -1,12 +1,20 @@
-"""What `init --target` writes for each kind of hardware."""
+"""What `init --target` writes for each kind of hardware.
 
-from dataclasses import dataclass, field
+`--help` lists the targets, so the functions here import NumPy and ONNX Runtime only when they are called.
+"""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.options.limits import Limits
 
 # Olive would take a name such as "calibration" for the folder of that name, and then refuse it.
 CALIBRATION = "calibration_data_config"
-# Olive 0.13 silently ignores reduce_range unless prepare_qdq_config is off.
-_SEVEN_BIT_WEIGHTS = {"per_channel": True, "reduce_range": True, "prepare_qdq_config": False}
+EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
+"""The session option with which an x86 CPU without VNNI multiplies 8-bit numbers exactly. Others ignore it."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class WorkflowTarget:
     evaluator_options: dict[str, Any] = field(default_factory=dict)
     transformer_passes: dict[str, dict[str, Any]] | None = None
     """The passes that replace `passes` for a model with attention."""
+    is_this_machine: Callable[[], bool] = lambda: True
+    """Returns false where this machine can compute the target's answers, but is another kind of device."""
 
     @property
     def needs_calibration(self) -> bool:
@@ -37,24 +47,36 @@ def _float16(provider: str, **evaluator_options: Any) -> WorkflowTarget:
     return WorkflowTarget("gpu", provider, passes, evaluator_options)
 
 
+def _cpu(*, reduce_range: bool) -> WorkflowTarget:
+    weights = {"precision": "int8", "per_channel": True, "reduce_range": reduce_range}
+    # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
+    dynamic = {"type": "OnnxDynamicQuantization", **weights, "op_types_to_quantize": ["MatMul", "Gemm"]}
+    # Olive 0.13 silently ignores reduce_range unless prepare_qdq_config is off.
+    static = _static_qdq(activation_type="uint8", **weights, prepare_qdq_config=False)
+    return WorkflowTarget("cpu", "CPUExecutionProvider", static, transformer_passes={"quantize": dynamic})
+
+
+def _cpu_with_exact_products(is_this_machine: Callable[[], bool]) -> WorkflowTarget:
+    exact = {"session_options": EXACT_PRODUCTS}
+    return replace(_cpu(reduce_range=False), evaluator_options=exact, is_this_machine=is_this_machine)
+
+
+def _is_arm() -> bool:
+    return platform.machine().lower().startswith(("arm", "aarch"))
+
+
+def _has_vnni() -> bool:
+    from olive_image_eval.runners.onnx.saturation import int8_saturates
+
+    return platform.machine().lower() in ("x86_64", "amd64") and not int8_saturates()
+
+
 # A GPU also runs the reference wherever it can keep float32, since the CPU would take most of the run's time.
 TARGETS: dict[str, WorkflowTarget] = {
-    "cpu": WorkflowTarget(
-        device="cpu",
-        provider="CPUExecutionProvider",
-        # 7-bit weights do not saturate on CPUs without VNNI, and a scale per channel makes up for the lost bit.
-        passes=_static_qdq(activation_type="uint8", precision="int8", **_SEVEN_BIT_WEIGHTS),
-        # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
-        transformer_passes={
-            "quantize": {
-                "type": "OnnxDynamicQuantization",
-                "precision": "int8",
-                "per_channel": True,
-                "reduce_range": True,
-                "op_types_to_quantize": ["MatMul", "Gemm"],
-            }
-        },
-    ),
+    # 7-bit weights do not saturate on CPUs without VNNI, and a scale per channel makes up for the lost bit.
+    "cpu": _cpu(reduce_range=True),
+    "vnni": _cpu_with_exact_products(_has_vnni),
+    "arm": _cpu_with_exact_products(_is_arm),
     # The CUDA provider has no int8 convolution.
     "cuda": _float16("CUDAExecutionProvider", reference_provider="cuda"),
     "tensorrt": WorkflowTarget(
@@ -94,7 +116,7 @@ TARGETS: dict[str, WorkflowTarget] = {
     "openvino": WorkflowTarget(
         device="npu",
         provider="OpenVINOExecutionProvider",
-        passes=_static_qdq(activation_type="uint8", precision="int8", **_SEVEN_BIT_WEIGHTS),
+        passes=_cpu(reduce_range=True).passes,
     ),
     "vitisai": WorkflowTarget(
         device="npu",
@@ -113,3 +135,18 @@ TARGETS: dict[str, WorkflowTarget] = {
         },
     ),
 }
+
+
+def find_target(name: str, limits: Limits) -> WorkflowTarget:
+    """Return the target of this name. Refuse a limit on speed if this machine's speed says nothing of the target's."""
+    from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
+
+    if name.lower() not in TARGETS:
+        raise EvalError(f"--target {name} is none of {', '.join(TARGETS)}.{suggest(name, TARGETS)}")
+    target = TARGETS[name.lower()]
+    if not target.is_this_machine():
+        obstacle = (
+            f"this machine is not of the kind that --target {name} names. Leave the limit out, and time the model"
+        )
+        refuse(limits, TIMING_LIMITS, f"{obstacle} on the device with the kit that `export` writes")
+    return target

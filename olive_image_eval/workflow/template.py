@@ -6,12 +6,12 @@ from typing import Any
 
 from olive_image_eval.data.digits import DIGITS
 from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS
-from olive_image_eval.errors import EvalError, suggest
+from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, Draft
 from olive_image_eval.workflow.file import OUTPUT_DIR
 from olive_image_eval.workflow.gating import parse_init_options, plan_gating
 from olive_image_eval.workflow.inputs import DEMO, describe_input
-from olive_image_eval.workflow.targets import CALIBRATION, TARGETS
+from olive_image_eval.workflow.targets import CALIBRATION, find_target
 
 
 def draft_workflow(
@@ -30,15 +30,13 @@ def draft_workflow(
     calibration images even if its passes take none, for a caller that swaps the passes. With `rehearses`, the gate is
     first tried on the float model.
     """
-    if target.lower() not in TARGETS:
-        raise EvalError(f"--target {target} is none of {', '.join(TARGETS)}.{suggest(target, TARGETS)}")
     if model == DEMO and data is None:
         data, options = DIGITS, {"split": "test", "calibration_split": "train", "max_drop": "2%", **options}
     if data is None:
         raise EvalError("--data is needed: the labelled images to judge on. `init demo` needs none.")
     parsed = parse_init_options(options)
+    hardware = find_target(target, parsed)
     start = describe_input(model, parsed.preprocess, folder, task=parsed.task, architecture=parsed.architecture)
-    hardware = TARGETS[target.lower()]
     if start.has_attention and hardware.transformer_passes:
         hardware = replace(hardware, passes=hardware.transformer_passes)
     pass_type = [*hardware.passes.values()][-1]["type"]

@@ -1,6 +1,7 @@
 """`init` on ONNX models as old and foreign exporters write them."""
 
 import json
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,10 @@ from olive_image_eval.api.output import read_report
 from olive_image_eval.cli.main import app
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
+from olive_image_eval.options.limits import Limits
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.draft import write_files
-from olive_image_eval.workflow.targets import TARGETS
+from olive_image_eval.workflow.targets import TARGETS, find_target
 from olive_image_eval.workflow.template import draft_workflow
 from tests.diagnose.models import DIGITS, transformer
 from tests.report.runs import codes_of
@@ -107,6 +109,17 @@ def test_a_graph_that_onnx_cannot_convert_gets_one_scale_per_tensor():
     norm.attribute.append(onnx.helper.make_attribute("spatial", 0))
     passes = GraphNeeds.of(model).completed(TARGETS["cpu"].passes)
     assert ("opset" in passes, passes["quantize"]["per_channel"]) == (False, False)
+    assert passes["quantize"]["precision"] == "uint8"
+
+
+@pytest.mark.parametrize(("machine", "other"), [("x86_64", "arm"), ("aarch64", "vnni")])
+def test_a_cpu_of_another_kind_is_judged_exactly_and_takes_no_limit_on_speed(machine, other, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    workflow = drafted(exported(Path("float.onnx"), "plain"), other).workflow
+    assert workflow["passes"]["quantize"]["reduce_range"] is False
+    assert workflow["evaluators"]["gate"]["session_options"] == {"session.x64quantprecision": "1"}
+    with pytest.raises(EvalError, match="--min-speedup cannot be measured"):
+        find_target(other, Limits(min_speedup=1.2))
 
 
 @pytest.mark.parametrize(("shape", "is_row"), [((10,), False), ((1, 10), True), ((1,), True), ((), True)])

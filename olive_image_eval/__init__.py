@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # This must come before any of our modules loads a library, because most read their switch only once.
 turn_off_telemetry()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "EvalError",
     "compare",

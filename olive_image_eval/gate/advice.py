@@ -114,7 +114,7 @@ def _steps_for(model: ModelResult, facts: ModelFacts, report: Report, limit_flag
 
 def _gentler(model: ModelFacts) -> str:
     if model.scheme is None:
-        return "Check that it takes the same preprocessing as the reference, and has its classes in the same order."
+        return "Check that the candidate takes the reference's preprocessing, and that its outputs mean the same."
     if model.scheme == "float16":
         return "Keep the layers with very large or very small values in float32."
     ways = [

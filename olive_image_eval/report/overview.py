@@ -21,12 +21,16 @@ def sample_note(report: Report, *, always: bool = True) -> str:
     """
     samples = report.samples
     parts = [counted(samples.evaluated, "image")]
+    if samples.groups and samples.groups < samples.distinct:
+        parts[0] += f" in {counted(samples.groups, 'group')}"
     if samples.labelled < samples.evaluated and not report.label_changes:
         parts.append(f"{samples.labelled:,} with a label" if samples.labelled else "none with a label")
+    if report.run and report.run.data.probes:
+        parts.append(f"{report.run.data.probes:,} seen only by the guards")
     if samples.skipped:
         parts.append(f"{samples.skipped:,} more skipped")
     if not (changes := report.label_changes):
-        return f"{', '.join(parts)}." if always or parts[1:] else ""
+        return f"{', '.join(parts)}." if always or parts != [counted(samples.evaluated, "image")] else ""
     waiting = f"{changes.missing:,} still without a label" if changes.missing else "no label is missing"
     return f"{', '.join(parts)}. The models differ on {changes.changed:,}; {waiting}."
 

@@ -1,17 +1,21 @@
 """How often the rules on classes, slices and labels err, by seeded simulation. Run with -s to see the rates."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
+from olive_image_eval.api.gate import gate
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.rates import EXACT_SHARE, Rate
-from olive_image_eval.gate.subgroups import Correctness, Subgroup, check_subgroups
+from olive_image_eval.gate.subgroups import Subgroup, check_subgroups
+from olive_image_eval.options.limits import Limits
+from olive_image_eval.records import NO_CLASS
 from olive_image_eval.tasks.classification.judge import RELATIVE_ACCURACY, TOP1, TOP1_DROP
-from olive_image_eval.tasks.classification.label_order import better_order
+from tests.report.runs import build
 
 RUNS = 4000
 
@@ -76,18 +80,36 @@ def healthy_answers(rng, classes, per_class):
     return labels, before, np.where(rng.random(len(labels)) < 0.08, again, before)
 
 
-@pytest.mark.parametrize(("classes", "runs"), [(10, 1000), (1000, 100)])
-@pytest.mark.parametrize("per_class", [1, 5, 50])
-def test_the_default_rules_rarely_stop_a_healthy_model(classes, runs, per_class):
-    rng, alarms = np.random.default_rng(2), 0
-    for _ in range(runs):
-        labels, before, after = healthy_answers(rng, classes, per_class)
-        marks = Correctness(evidence(labels), before == labels, after == labels, labels >= 0)
-        guard = check_subgroups("class", None, marks.by_class(labels, range(classes)), marks.evidence)
-        apart = ((before != after) & ~marks.before & ~marks.after).mean() > 0.5
-        alarms += bool(guard or better_order(labels, before) or apart)
-    print(f"{classes} classes of {per_class}: {alarms} false alarms in {runs}")
-    assert alarms < runs / 100
+def healthy_run(template, rng, classes, per_class, labelled, frames):
+    """Each picture has `frames` frames, which get the same answers, and lies in one of four slices."""
+    labels, *answers = (np.repeat(each, frames) for each in healthy_answers(rng, classes, per_class))
+    clips = np.arange(len(labels)) // frames
+    predictions = [each.copy() for each in template.predictions]
+    for records, answer in zip(predictions, answers, strict=True):
+        records["top_k"] = (answer[:, None] + np.arange(5)) % classes
+    labels = np.where(rng.random(len(labels))[clips] < labelled, labels, NO_CLASS).astype(np.int32)[:, None]
+    columns = {"clip": clips, "site": rng.integers(4, size=len(clips))[clips]}
+    columns = {name: values.astype(str).astype(object) for name, values in columns.items()}
+    return replace(template, labels=labels, predictions=predictions, columns=columns)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("effort", [1, pytest.param(10, marks=pytest.mark.slow)])
+def test_all_default_guards_and_doubts_together_rarely_stop_a_healthy_model(effort):
+    """The limits are so wide that only a guard or a doubt can stop the model."""
+    rng, stops, total = np.random.default_rng(2), Counter(), 0
+    for classes, per_class, runs in ((10, 5, 30), (10, 50, 30), (100, 5, 15), (1000, 1, 3), (1000, 5, 2)):
+        for labelled, frames in ((1, 1), (0.5, 1), (0, 1), (1, 3)):
+            template = build([(0, 0)], images=classes * per_class * frames, classes=classes, timed=False)
+            limit = {"max_drop": "100%"} if labelled else {"min_agreement": "50%"}
+            limits = Limits.parse({"slice_by": ["site"], "group_by": "clip", **limit})
+            for _ in range(runs * effort):
+                report = gate(healthy_run(template, rng, classes, per_class, labelled, frames), limits)
+                total += 1
+                if report.verdict != "pass":
+                    stops[classes, per_class, labelled, frames, report.verdict, report.summary[:80]] += 1
+    print(f"{stops.total()} of {total} healthy models were stopped: {dict(stops)}")
+    assert stops.total() < total / 100
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ class Records:
     columns: dict[str, NDArray[np.object_]] = field(default_factory=dict)
     """The data's columns that were sliced by, as text."""
     targets: Targets | None = None
-    signatures: NDArray[np.uint8] | None = None
-    """A small summary of each picture, by which near-identical ones are found. None if the run did not make them."""
+    near_copies: NDArray[np.intp] | None = None
+    """A number for each image, which near-identical pictures share. It is None if the run did not look for those."""
 
     def rows(self, rows: NDArray[np.intp] | slice) -> "Records":
         """Return the records of some of the images."""
@@ -109,7 +109,7 @@ class Records:
             predictions=[each[rows] for each in self.predictions],
             columns={name: values[rows] for name, values in self.columns.items()},
             targets=None if self.targets is None else self.targets[rows],
-            signatures=None if self.signatures is None else self.signatures[rows],
+            near_copies=None if self.near_copies is None else self.near_copies[rows],
         )
 
     @cached_property

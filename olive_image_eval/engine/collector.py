@@ -13,7 +13,8 @@ from olive_image_eval.engine.scorer import Shard
 from olive_image_eval.engine.skipping import SkippedImages
 from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.facts import RunFacts
-from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES
+from olive_image_eval.gate.groups import lowest_in_set
+from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES, group_near_copies
 from olive_image_eval.records import NO_CLASS, Records, data_sha256
 
 _SECONDS_BETWEEN_PROGRESS = 0.1
@@ -33,7 +34,7 @@ class Collector:
         self._hashes = np.empty((most, 32), np.uint8)
         self._predictions = np.empty((models, most), task.stored_record)
         self._targets = np.empty(most, task.target) if task.target else None
-        self._signatures = np.zeros((most, SIGNATURE_BYTES), np.uint8) if plan.groups_near_copies else None
+        self._signatures = np.zeros((most, SIGNATURE_BYTES), np.uint8) if plan.makes_signatures else None
         self._cached: NDArray[np.int64] = np.zeros(models, np.int64)
         self.skipped = SkippedImages(plan.run.data.skip_invalid, plan.run.data.selected)
 
@@ -79,7 +80,6 @@ class Collector:
             list(self._predictions[:, rows]),
             columns={name: values[self._positions[rows]] for name, values in self._plan.columns.items()},
             targets=None if self._targets is None else self._targets[rows],
-            signatures=None if self._signatures is None else self._signatures[rows],
         )
 
     def finish(self, run: RunFacts) -> Records:
@@ -89,4 +89,7 @@ class Collector:
             models=[each.replace(cached=count) for each, count in zip(run.models, self._cached.tolist(), strict=True)],
         )
         thumbnails = self._thumbnails.by_id() if self._thumbnails else {}
-        return with_few_thumbnails(replace(self.records(run), thumbnails=thumbnails))
+        near_copies, rows = None, slice(len(self))
+        if self._signatures is not None:  # A signature is a tiny picture, so the records keep only which are alike.
+            near_copies = lowest_in_set(self._positions[rows], group_near_copies(self._signatures[rows]))
+        return with_few_thumbnails(replace(self.records(run), thumbnails=thumbnails, near_copies=near_copies))

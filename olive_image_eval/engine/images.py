@@ -26,7 +26,7 @@ from olive_image_eval.findings import Code, Finding
 from olive_image_eval.gate.groups import number_groups
 from olive_image_eval.options.data import SourceOptions
 from olive_image_eval.options.run import MeasureOptions
-from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES
+from olive_image_eval.preprocess.near_copies import SIGNATURE_BYTES, group_near_copies
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
 from olive_image_eval.runners.base import ImageBatch, ImageSet, Tensors
@@ -179,11 +179,9 @@ def find_groups(sets: Sequence[Images], options: MeasureOptions) -> list[dict[in
             if not number:
                 raise
             names += (f"{number} alone {at}" for at in images.hashes)  # Calibration images need not name their groups.
-    signatures = np.concatenate(found) if options.groups_near_copies else None
-    is_named = len(names) == len(hashes)
-    groups = iter(
-        number_groups(np.unique(hashes, return_inverse=True)[1], names if is_named else None, signatures).tolist()
-    )
+    named = names if len(names) == len(hashes) else None
+    shared = group_near_copies(np.concatenate(found)) if options.groups_near_copies else named
+    groups = iter(number_groups(np.unique(hashes, return_inverse=True)[1], shared).tolist())
     return [{at: next(groups) for at in images.hashes} for images in sets]
 
 

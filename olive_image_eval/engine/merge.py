@@ -35,7 +35,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
     width = max(part.labels.shape[1] for part in ordered)
     labels = [np.pad(p.labels, ((0, 0), (0, width - p.labels.shape[1])), constant_values=NO_CLASS) for p in ordered]
     thumbnails = [thumbnail for part in ordered for thumbnail in part.thumbnails.items()]
-    signatures = [part.signatures for part in ordered if part.signatures is not None]
+    near_copies = [part.near_copies for part in ordered if part.near_copies is not None]
     merged = Records(
         facts=_merged_facts([part.facts for part in ordered], data_sha256(hashes)),
         ids=[image_id for part in ordered for image_id in part.ids],
@@ -45,7 +45,7 @@ def merge_parts(parts: list[tuple[Path, Records]]) -> Records:
         thumbnails=dict(thumbnails),
         columns={name: np.concatenate([part.columns[name] for part in ordered]) for name in ordered[0].columns},
         targets=None if ordered[0].targets is None else np.concatenate([part.targets for part in ordered]),
-        signatures=np.concatenate(signatures) if signatures else None,
+        near_copies=np.concatenate(near_copies) if near_copies else None,
     )
     return with_few_thumbnails(merged)
 

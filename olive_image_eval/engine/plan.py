@@ -48,7 +48,8 @@ class Plan:
     """The columns of the data that `--slice-by` names. Like `labels`, they have a row for each entry of the source."""
     read_targets: Callable[[Sequence[int]], Targets | None]
     """Reads the truth for the images at some positions, for a task whose truth is more than classes."""
-    groups_near_copies: bool
+    makes_signatures: bool
+    """Whether near-identical pictures are found among those that are scored. A part has to look at all images."""
 
 
 def with_constant_inputs(models: dict[str, Model], images: Images, options: MeasureOptions) -> dict[str, Model]:
@@ -153,7 +154,8 @@ def plan_run(
             decode = WatchingDecoder(setup.decoder(read, run), own, task.stored_record, setup.takes_varying_shapes)
             decodings.append(Decoding([each.name for each in (*read, *own.watched.values())], decode))
     read_targets = partial(setup.targets, space)
-    return Plan(run, task, images, decodings, setup.labels(space), columns, read_targets, options.groups_near_copies)
+    makes_signatures = options.groups_near_copies and options.num_parts == 1
+    return Plan(run, task, images, decodings, setup.labels(space), columns, read_targets, makes_signatures)
 
 
 def _context(models: dict[str, Model], images: Images, options: MeasureOptions) -> Context:

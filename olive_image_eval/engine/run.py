@@ -5,12 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from olive_image_eval import codes
 from olive_image_eval.data.selection import partition
 from olive_image_eval.engine.cache import PredictionCache, trim_cache
 from olive_image_eval.engine.collector import Collector
 from olive_image_eval.engine.early_stop import EarlyStop
-from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.images import Images, find_groups
 from olive_image_eval.engine.plan import Plan, plan_run
 from olive_image_eval.engine.ray_backend import RayBackend
 from olive_image_eval.engine.scorer import Backend, Feed, Scorer
@@ -121,7 +124,7 @@ def _score(
                     cache = PredictionCache(options.cache_folder(), conditions(run, facts), plan.task.stored_record)
                     caches[place] = stack.enter_context(closing(cache))
         folder = None if options.no_cache else options.cache_folder()
-        signatures = stack.enter_context(closing(Signatures(folder))) if plan.groups_near_copies else None
+        signatures = stack.enter_context(closing(Signatures(folder))) if plan.makes_signatures else None
         stream = ShardStream(plan, backend, caches, signatures)
         if options.early_stop and limits:
             run = EarlyStop(plan, options, limits, stream, collector).score()
@@ -129,4 +132,14 @@ def _score(
             for shard in stack.enter_context(closing(stream.shards(positions))):
                 collector.add(shard)
     problems = [codes.CACHE_UNUSABLE(cache.problem) for cache in caches.values() if cache.problem]
-    return collector.finish(run.replace(seconds=stream.seconds()).with_findings(problems))
+    records = collector.finish(run.replace(seconds=stream.seconds()).with_findings(problems))
+    if options.groups_near_copies and not plan.makes_signatures:
+        return replace(records, near_copies=_near_copies_across_parts(plan.images, collector.positions, options))
+    return records
+
+
+def _near_copies_across_parts(images: Images, positions: list[int], options: MeasureOptions) -> NDArray[np.intp]:
+    """Name each group of near-identical pictures by the position of its first image, on which all parts agree."""
+    (groups,), first = find_groups([images], options), dict[int, int]()
+    leaders = {at: first.setdefault(group, at) for at, group in sorted(groups.items())}
+    return np.array([leaders.get(at, at) for at in positions], np.intp)

@@ -22,7 +22,7 @@ PREVIOUS = ".previous"
 """The subfolder that keeps the last run's records until another run finishes, and a model that had passed."""
 FORMAT = 3
 _SLICE, _TARGET, _THUMBNAIL = "slice:", "target:", "thumbnail"
-_SIGNATURE = "signature"
+_NEAR_COPIES = "near_copies"
 _FORMAT_KEY = b"olive_image_eval.format"
 _FACTS_KEY = b"olive_image_eval.run"
 _ROWS_PER_GROUP = 8192
@@ -42,7 +42,7 @@ def write_records(records: Records, path: Path) -> None:
 
 def _table(records: Records, model: int, rows: slice) -> pa.Table:
     ids, labels, predictions = records.ids[rows], records.labels[rows], records.predictions[model][rows]
-    task, seen = task_of(records.facts), records.signatures
+    task, near_copies = task_of(records.facts), records.near_copies
     targets = {} if records.targets is None or not task.target else _columns(records.targets[rows], task.target, True)
     return pa.table(
         {
@@ -55,7 +55,7 @@ def _table(records: Records, model: int, rows: slice) -> pa.Table:
             **{_TARGET + name: column for name, column in targets.items()},
             **{_SLICE + name: arrays.texts(values[rows].tolist()) for name, values in records.columns.items()},
             "image_sha256": arrays.texts([digest.tobytes().hex() for digest in records.image_hashes[rows]]),
-            _SIGNATURE: arrays.binaries([b""] * len(ids) if model or seen is None else list(map(bytes, seen[rows]))),
+            **({} if near_copies is None else {_NEAR_COPIES: arrays.numbers(near_copies[rows].astype(np.int64))}),
             _THUMBNAIL: arrays.binaries([b"" if model else records.thumbnails.get(image, b"") for image in ids]),
         }
     )
@@ -116,7 +116,6 @@ def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
     ids = images["id"].to_pylist()
     digests = bytes.fromhex("".join(images["image_sha256"].to_pylist()))
     targets = _filled_in(file, np.zeros(len(table), task.target), task.target, _TARGET)[:count] if task.target else None
-    signatures = b"".join(filter(None, images[_SIGNATURE].to_pylist())) if _SIGNATURE in table.column_names else b""
     return Records(
         facts=facts,
         ids=ids,
@@ -130,7 +129,7 @@ def _from_file(facts: RunFacts, file: pq.ParquetFile) -> Records:
             if name.startswith(_SLICE)
         },
         targets=targets,
-        signatures=np.frombuffer(signatures, np.uint8).reshape(count, -1) if signatures else None,
+        near_copies=np.array(images[_NEAR_COPIES].to_pylist(), np.intp) if _NEAR_COPIES in table.column_names else None,
     )
 
 

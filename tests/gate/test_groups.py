@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from olive_image_eval import rejudge
@@ -90,3 +92,10 @@ def test_near_identical_pictures_are_grouped_across_parts_and_the_report_says_so
     merged = rejudge([bench.folder / "0", bench.folder / "1"], out=bench.out)
     assert (merged.samples.groups, merged.candidates[0].drop) == (10, whole.candidates[0].drop)
     assert rejudge(bench.out, group_by="none").verdict == "pass"
+
+
+def test_the_records_say_which_pictures_are_alike_and_hold_nothing_of_their_looks(bench):
+    filmed(10, 30)(bench, out=bench.out)
+    table = pq.read_table(bench.out / "predictions.parquet")
+    assert len(set(table["near_copies"].to_pylist())) == 10
+    assert not any(any(table[field.name].to_pylist()) for field in table.schema if field.type == pa.binary())

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from olive_image_eval.data.entries import make_entries, whole_number
+from olive_image_eval.data.readers.boxes.column import object_columns
 from olive_image_eval.data.source import Index, cell_text, column_list, find_column, plain_name
 from olive_image_eval.data.splits import RowSplits, is_split_name, is_training
 from olive_image_eval.errors import EvalError
@@ -70,9 +71,15 @@ def index_table(
     `wanted` is the value of `--label-column`. `class_names` holds the classes of each column that the format itself
     marks as labels. `headed` is false if the table has no header, so that its columns are only numbered.
     """
-    class_names = class_names or {}
+    objects = {name: columns[name] for name in object_columns(columns)}
+    chosen = (
+        [] if wanted is None else [name for name in _asked_for(where, list(columns), wanted) if name not in objects]
+    )
+    columns, class_names = {name: cells for name, cells in columns.items() if name not in objects}, class_names or {}
     evident = _likely_label_columns(columns, list(class_names), headed)
-    chosen = evident if wanted is None else _asked_for(where, list(columns), wanted)
+    if wanted is None:
+        # Beside objects, only a column that is named so labels the whole images.
+        chosen = list(filter(is_label_name, evident)) if objects else evident
     if len(chosen) > 1 and (wanted is not None or _are_classes(columns, chosen)):
         index = _one_column_per_class(where, names, columns, chosen, headed)
     elif chosen:
@@ -85,7 +92,7 @@ def index_table(
         index.picked_class_column = label if is_class else None
     else:
         index = make_entries(where, names, [None] * len(names))
-    index.columns = {name: _by_name(cells, class_names.get(name)) for name, cells in columns.items()}
+    index.columns = {name: _by_name(cells, class_names.get(name)) for name, cells in columns.items()} | objects
     return index
 
 

@@ -71,11 +71,12 @@ def read_text(path: Path) -> str:
     return decode_text(str(path), read_bytes(path))
 
 
-def read_bytes(path: Path) -> bytes:
-    """Read a list or label file, which may have up to `MAX_TEXT_BYTES`."""
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    """Read a list or label file, which may have up to `limit` bytes, or else `MAX_TEXT_BYTES`."""
+    limit = limit or MAX_TEXT_BYTES
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise EvalError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a list or label file.")
+        if path.stat().st_size > limit:
+            raise EvalError(f"{path} is over the limit of {limit >> 20} MB for a list or label file.")
         return path.read_bytes()
     except OSError as error:
         raise EvalError(f"Cannot read {path}: {error.strerror}.") from None

@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 
 from olive_image_eval.data import codes
-from olive_image_eval.data.columns import splits_in_columns
+from olive_image_eval.data.columns import is_label_name, require_one_column, splits_in_columns
 from olive_image_eval.data.digits import DIGITS, DigitsSource
 from olive_image_eval.data.files import is_litter, user_path
 from olive_image_eval.data.readers import formats
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath, refuse_other_options
-from olive_image_eval.data.source import Entry, Source
+from olive_image_eval.data.readers.boxes.column import object_columns, with_boxes
+from olive_image_eval.data.source import Source, plain_name
 from olive_image_eval.data.splits import ALL, choose_rows, is_training, splits_in_paths
 from olive_image_eval.data.subset import Subset
 from olive_image_eval.errors import EvalError, suggest
@@ -36,11 +37,30 @@ def open_source(data: object, options: SourceOptions) -> Source:
         source = open_live(data, options)
     if not source.entries:
         raise EvalError(f"{source.description} holds no images. Check --data and --split.")
+    source = _with_objects(source, options)
     if options.split is None or source.split is None:
         source = _one_split(source, options.split)
     if options.without_labels:
-        source.entries, source.class_names = [Entry(entry.id, ()) for entry in source.entries], None
-        source.lists_all_labels = False
+        source.forget_labels()
+    return source
+
+
+def _with_objects(source: Source, options: SourceOptions) -> Source:
+    """Label a table's images by its column of objects, unless another column is meant to label the whole images."""
+    if source.has_boxes or options.without_labels:
+        return source
+    found = object_columns(source.columns)
+    if options.label_column is not None:
+        found = [name for name in found if plain_name(name) == plain_name(options.label_column)]
+    elif options.box_format is None and any(is_label_name(name) for name in source.columns if name not in found):
+        found = []
+    if found:
+        return with_boxes(source, require_one_column(source.description, found, "label_column"), options.box_format)
+    if options.box_format is not None:
+        raise EvalError(
+            f"--box-format: no boxes were read from {source.description}. It applies to a column such as `objects`, "
+            "whose cells hold `bbox` and `category`. Leave it out, or check --data and --label-column."
+        )
     return source
 
 

@@ -48,6 +48,7 @@ class Index:
     lists_all_labels: bool = False
     picked_class_column: str | None = None
     findings: list[Finding] = field(default_factory=list)
+    object_classes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Source(ABC):
@@ -67,6 +68,10 @@ class Source(ABC):
         """The data says yes or no for every class, so an entry without labels is known to have no class."""
         self.picked_class_column: str | None = None
         """The single column that `--label-column` chose from a table that has a yes/no column for each class."""
+        self.has_boxes = False
+        """The labels are those of objects, which `boxes` gives. An entry then lists the classes of its objects."""
+        self.object_classes: Mapping[str, Sequence[str]] = {}
+        """The names of the classes in each of a table's columns of objects, where its format stores them."""
         self.temporary: object = None
         """The temporary folder that holds the images, if there is one. It lasts as long as this reference."""
 
@@ -83,6 +88,12 @@ class Source(ABC):
         texts = [cell_text(cell) for cell in self.columns[found]]
         usual = {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
         return [usual[text.casefold()] for text in texts]
+
+    def forget_labels(self) -> None:
+        """Make every image an unlabelled one."""
+        self.entries = [Entry(entry.id, ()) for entry in self.entries]
+        self.class_names = self.class_ids = self.picked_class_column = None
+        self.lists_all_labels = self.has_boxes = False
 
     def boxes(self, position: int) -> Boxes | None:
         """Read the objects in one image, for a source that has such. None means that the image is unlabelled."""
@@ -105,7 +116,7 @@ class IndexedSource(Source):
         super().__init__(description, index.entries, index.class_names)
         self.split, self.columns, self.findings = split, index.columns, index.findings
         self.lists_all_labels, self.picked_class_column = index.lists_all_labels, index.picked_class_column
-        self._read = read
+        self.object_classes, self._read = index.object_classes, read
         self.temporary = temporary
 
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:

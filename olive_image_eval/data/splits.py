@@ -86,6 +86,7 @@ def choose_rows(
         if wanted == ALL:
             return ALL, []
         alike = [split for split in available if is_split_name(split) and same_split(split, wanted)]
+        alike = alike or [split for split in available if split.rstrip("0123456789") == wanted]  # As in val2017.
         wanted = alike[0] if is_split_name(wanted) and len(alike) == 1 else wanted
     return choose_split(where, available, wanted), []
 

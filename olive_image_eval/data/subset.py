@@ -14,7 +14,7 @@ class Subset(Source):
         super().__init__(whole.description, [whole.entries[position] for position in positions], whole.class_names)
         self.split, self.findings, self.class_ids = whole.split, whole.findings, whole.class_ids
         self.lists_all_labels, self.picked_class_column = whole.lists_all_labels, whole.picked_class_column
-        self.whole = whole
+        self.has_boxes, self.whole = whole.has_boxes, whole
         """The full source. Labels are matched on it, because a few images may not show that they count from 1."""
         self._positions = positions
 
@@ -26,7 +26,8 @@ class Subset(Source):
         return [values[position] for position in self._positions]
 
     def boxes(self, position: int) -> Boxes | None:
-        return self.whole.boxes(self._positions[position])
+        are_forgotten = self.whole.has_boxes and not self.has_boxes
+        return None if are_forgotten else self.whole.boxes(self._positions[position])
 
     def read(self, positions: Sequence[int]) -> Iterator[ImageData | InvalidImageError]:
         return self.whole.read([self._positions[position] for position in positions])

@@ -20,6 +20,8 @@ class Boxes:
     """Whether each object is marked as difficult, as in Pascal VOC. Neither finding nor missing it counts."""
     areas: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     """Each object's area in square pixels. It is the annotation's own, such as that of COCO's mask, or the box's."""
+    is_turned: bool = False
+    """The picture's EXIF orientation turns or mirrors it, so the boxes only fit a preprocessing that follows it."""
 
     def __post_init__(self) -> None:
         """Give every object the default of each field that was left out."""

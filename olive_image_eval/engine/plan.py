@@ -14,6 +14,7 @@ from olive_image_eval.data.groups import group_names
 from olive_image_eval.data.labels.imagenet import name_key
 from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.scorer import Backend, Decoding
+from olive_image_eval.engine.true_boxes import check_true_boxes
 from olive_image_eval.engine.watching import WatchingDecoder, paired_outputs, say_what_is_watched, with_fields_of
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import DataFacts, ModelFacts, Output, RunFacts, TaskFacts
@@ -82,6 +83,7 @@ def plan_run(
     )
     name, findings = choose_task(context)
     setup = task_type(name).setup(context)
+    check_true_boxes(images, of_reference, name, reads_boxes=setup.reads_boxes)
     outputs = [list(model.outputs) if model.earlier_run else setup.choose_outputs(model) for model in context.models]
     main_outputs = [of_model[0] for of_model in outputs]
     space = setup.label_space(main_outputs)

@@ -1,11 +1,16 @@
 """The options that say which images are read, and what their labels mean."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from olive_image_eval.options.base import Options, PathText
+
+BoxFormat = Literal[
+    "xyxy", "xywh", "cxcywh", "yxyx", "xyxy-normalized", "xywh-normalized", "cxcywh-normalized", "yxyx-normalized"
+]
+"""What the four numbers of a box mean. They are pixels or, if normalized, shares of the picture's width and height."""
 
 
 class SourceOptions(Options):
@@ -18,6 +23,7 @@ class SourceOptions(Options):
     image_root: PathText | None = Field(None, description="The folder of a list's images, where it is not found.")
     image_column: str | None = Field(None, description="The column of images, where several could be.")
     label_column: str | None = Field(None, description="The column of labels, where several could be, or 'none'.")
+    box_format: BoxFormat | None = Field(None, description="What the four numbers mean in a table's column of boxes.")
     path_imglist: PathText | None = Field(None, description="MXNet .lst file whose labels replace those of a .rec.")
     path_imgidx: PathText | None = Field(None, description="MXNet .idx file that lists the records of a .rec.")
     label_width: int | None = Field(None, ge=1, description="Labels per MXNet record.")

@@ -157,6 +157,8 @@ def _rows(available: int, options: PreProcessOptions) -> Sequence[int]:
 def _labels(
     source: Source, positions: Sequence[int], preprocessing: Preprocessing, options: PreProcessOptions
 ) -> dict[int, int]:
+    if source.has_boxes:
+        return {}  # The classes of objects are no labels for Olive's own accuracy.
     whole = source.whole if isinstance(source, Subset) else source
     space = resolve_labels(whole, options, num_outputs=None, model_class_names=preprocessing.class_names)
     labels = {position: space.labels_of(source.entries[position]) for position in positions}

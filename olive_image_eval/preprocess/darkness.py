@@ -6,9 +6,10 @@ import numpy as np
 from PIL import ExifTags
 
 from olive_image_eval.data import codes
+from olive_image_eval.data.pictures import open_picture
 from olive_image_eval.data.source import Source
 from olive_image_eval.findings import Finding
-from olive_image_eval.preprocess.decode import MAX_PIXELS, is_deep_grey, open_picture
+from olive_image_eval.preprocess.decode import MAX_PIXELS, is_deep_grey
 from olive_image_eval.preprocess.resolve import Preprocessing
 
 _SAMPLE = 32

@@ -1,15 +1,14 @@
 """Decodes a file's bytes into the same pixels as Pillow, TensorFlow or OpenCV would give."""
 
-import io
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from pydantic import Field
 
+from olive_image_eval.data.pictures import HEIF_BRANDS, open_picture, reads_heif
 from olive_image_eval.data.source import ImageData
 from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.installs import install_line
@@ -21,9 +20,6 @@ MAX_SIDE = 100_000
 
 Backend = Literal["tensorflow", "pillow", "opencv"]
 
-# Left to itself, Pillow tries some forty formats, and starts Ghostscript for one of them.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "TGA")
-_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypheim", b"ftypheis", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -97,25 +93,9 @@ def decode_rgb(image: ImageData) -> Array:
     return as_array(decode(backend="pillow")(image))
 
 
-def open_picture(data: bytes | bytearray) -> Image.Image:
-    """Open an image file with Pillow. Only its header is read."""
-    heif = data[4:12] in _HEIF_BRANDS and _reads_heif()
-    return Image.open(io.BytesIO(data), formats=(*_FORMATS, "HEIF") if heif else _FORMATS)
-
-
 def is_deep_grey(image: Image.Image) -> bool:
     """Tell whether a picture is grey, with more than 8 bits and at most 16."""
     return image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")
-
-
-@cache
-def _reads_heif() -> bool:
-    try:
-        import pillow_heif
-    except ModuleNotFoundError:
-        return False
-    pillow_heif.register_heif_opener()
-    return True
 
 
 def _stored_pixels(pixels: Array) -> Array:
@@ -190,8 +170,8 @@ def _describe_other_file(data: bytes | bytearray) -> str:
         return "the file is empty"
     if data.startswith(b"version https://git-lfs"):
         return "the file is a Git LFS pointer, not an image; run `git lfs pull`"
-    if data[4:12] in _HEIF_BRANDS:
-        if _reads_heif():
+    if data[4:12] in HEIF_BRANDS:
+        if reads_heif():
             return "the HEIC file is damaged or cut short"
         return f"HEIC pictures need pillow-heif; run `{install_line('heic')}`"
     return f"the file is not an image in a known format; it starts with {bytes(data[:16])!r}"

@@ -30,8 +30,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from olive_image_eval.data.pictures import open_picture
 from olive_image_eval.data.source import ImageData
-from olive_image_eval.preprocess.decode import MAX_PIXELS, MAX_SIDE, decode, decode_rgb, lacks_memory, open_picture
+from olive_image_eval.preprocess.decode import MAX_PIXELS, MAX_SIDE, decode, decode_rgb, lacks_memory
 
 _FINE, _COARSE = 64, 16
 _CELL = _FINE // _COARSE

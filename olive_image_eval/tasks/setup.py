@@ -84,6 +84,8 @@ class Setup(ABC):
     """Its decoder also takes an output whose shape differs between images, which comes as an array of arrays."""
     needs_class_names: ClassVar[bool] = False
     """The records depend on the names of the classes, so those must be known even for images without labels."""
+    reads_boxes: ClassVar[bool] = False
+    """Its truth is the boxes of objects. Every other task refuses data that is labelled so."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

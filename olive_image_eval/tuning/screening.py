@@ -9,7 +9,6 @@ from typing import Any
 
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.data.source import Entry
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
@@ -95,6 +94,5 @@ def score_alone(reference: ModelFile, images: Images, options: MeasureOptions) -
 
 def _unlabelled(images: Images) -> Images:
     source = copy(images.source)
-    source.entries = [Entry(entry.id, ()) for entry in source.entries]
-    source.class_names, source.lists_all_labels, source.picked_class_column = None, False, None
+    source.forget_labels()
     return replace(images, source=source)

@@ -81,7 +81,7 @@ def test_uploads_of_label_studio_are_found_under_the_image_root(saved, tmp_path)
         ('{"a.jpg": "cat",', "not valid JSON"),
         ({"train": RECORDS, "test": RECORDS}, "several splits"),
         ({"paths": list(RIGHT), "labels": ["dog"]}, "differ in length"),
-        (coco(bbox=[0, 0, 1, 1]), "annotates objects"),
+        (coco(segmentation=[]), "annotates objects"),
         ({"hidden_size": 3}, "names no image files"),
         (7, "names no image files"),
     ],
@@ -92,6 +92,6 @@ def test_what_is_refused(saved, document, message):
 
 def test_other_json_beside_the_images_gives_no_labels(saved, tmp_path):
     saved(dict.fromkeys(RIGHT, "9f86d081"), "checksums.json")
-    saved(coco(bbox=[0, 0, 1, 1]), "annotations.json")
+    saved(coco(segmentation=[]), "annotations.json")
     saved("{", "settings.json")
     assert (labels(opened(tmp_path)), found(opened(tmp_path))) == ({file: [] for file in RIGHT}, [])

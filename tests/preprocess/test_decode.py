@@ -214,6 +214,7 @@ def test_heic_is_read_upright_or_its_extra_is_named(monkeypatch):
     pixels = decode_rgb(file.getvalue())
     assert pixels.shape == (64, 32, 3)
     assert np.abs(pixels - np.array([200, 30, 30])).max() < 6
-    monkeypatch.setattr("olive_image_eval.preprocess.decode._reads_heif", lambda: False)
+    for module in ("data.pictures", "preprocess.decode"):
+        monkeypatch.setattr(f"olive_image_eval.{module}.reads_heif", lambda: False)
     with pytest.raises(InvalidImageError, match=r"\[heic\]"):
         decode_rgb(file.getvalue())

@@ -14,6 +14,7 @@ from olive_image_eval.data.columns import (
     is_path_name,
     require_one_column,
 )
+from olive_image_eval.data.readers.boxes.column import CLASS_KEYS, are_object_keys
 from olive_image_eval.data.source import Index, column_list, find_column, plain_name
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import SourceOptions
@@ -30,6 +31,8 @@ class ArrowColumns:
     """The columns that may hold labels or slices. Further images, embeddings and the like are never loaded."""
     class_names: dict[str, list[str]]
     """The names of the classes, for each column of the type ClassLabel."""
+    object_classes: dict[str, list[str]]
+    """The names of the classes, for each column of objects whose class is a ClassLabel."""
 
     @classmethod
     def find(cls, where: str, schema: Any, options: SourceOptions) -> "ArrowColumns":
@@ -38,15 +41,22 @@ class ArrowColumns:
         paths = [field.name for field in schema if _is_text(field.type) and is_path_name(field.name)]
         image = _find_image_column(where, schema, options.image_column, paths)
         wanted = plain_name(options.label_column or "")
+        objects = [field.name for field in schema if are_object_keys(_fields(_item(field.type)))]
         others = [
             field.name
             for field in schema
             if field.name != image
-            and (_is_small(field.type) or is_label_name(field.name) or plain_name(field.name) == wanted)
+            and (
+                _is_small(field.type)
+                or field.name in objects
+                or is_label_name(field.name)
+                or plain_name(field.name) == wanted
+            )
         ]
         class_names = {name: names for name in others if (names := _class_names(features.get(name)))}
         check_label_column(where, others, options.label_column, list(class_names))
-        return cls(image, next((name for name in paths if name != image), None), others, class_names)
+        of_objects = {name: names for name in objects if (names := _object_classes(features.get(name)))}
+        return cls(image, next((name for name in paths if name != image), None), others, class_names, of_objects)
 
 
 class ArrowIndexBuilder:
@@ -75,6 +85,7 @@ class ArrowIndexBuilder:
         spare = self._cells.get(self._columns.file_name or "", self._names)
         names = [path or name for path, name in zip(self._names, spare, strict=True)]
         index = index_table(self._where, names, self._cells, options.label_column, self._columns.class_names)
+        index.object_classes = self._columns.object_classes
         if rows is not None:
             index.entries = index.entries[:rows]
             index.columns = {name: cells[:rows] for name, cells in index.columns.items()}
@@ -120,6 +131,11 @@ def _fields(kind: Any) -> set[str]:
     return {field.name for field in kind} if pa.types.is_struct(kind) else set()
 
 
+def _item(kind: Any) -> Any:
+    """Return the type of a list's items, or the type itself if it is no list."""
+    return getattr(kind, "value_type", kind)
+
+
 def _is_image(kind: Any) -> bool:
     return str(kind) in ("binary", "large_binary") or bool(_fields(kind) & {"bytes", "path"})
 
@@ -135,6 +151,13 @@ def _class_names(feature: Any) -> list[str] | None:
     if not isinstance(feature, dict):
         return None
     return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
+
+
+def _object_classes(feature: Any) -> list[str] | None:
+    """Return the names of the classes in a record of lists, or in a list of records, that describes objects."""
+    record = feature[0] if isinstance(feature, list) and feature else feature
+    record = record.get("feature", record) if isinstance(record, dict) else {}
+    return _class_names(next((record[key] for key in CLASS_KEYS if key in record), None))
 
 
 def _is_small(kind: Any) -> bool:

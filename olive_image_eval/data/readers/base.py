@@ -40,8 +40,11 @@ class DataPath:
 
 
 def refuse_other_options(options: SourceOptions, what: str, *honoured: str) -> None:
-    """Refuse any option but the `honoured` ones, `--label-column none` and `--streaming`."""
-    everywhere = ("streaming", "label_column") if options.without_labels else ("streaming",)
+    """Refuse any option but the `honoured` ones, `--label-column none`, `--streaming` and `--box-format`.
+
+    Whether `--box-format` applies shows only once the data is open.
+    """
+    everywhere = ("streaming", "box_format", *(["label_column"] if options.without_labels else []))
     for name, field in SourceOptions.model_fields.items():
         if name not in (*honoured, *everywhere) and getattr(options, name) != field.default:
             raise EvalError(f"{flag(name)} does not apply to {what}. Leave it out.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from olive_image_eval.data.files import IMAGE_SUFFIXES, walk
 from olive_image_eval.data.readers import folders, npz, recordio, tar
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath
+from olive_image_eval.data.readers.boxes import datasets, yolo
 from olive_image_eval.data.readers.lists import listing
 from olive_image_eval.data.readers.lists.list_file import LIST_SUFFIXES
 from olive_image_eval.data.readers.sequencefile import bigdl
@@ -54,6 +55,13 @@ def _is_saved(path: Path) -> bool:
 _MXNET_OPTIONS = ("split", "path_imglist", "path_imgidx", "label_width")
 FOLDERS = Reader("a folder of images", folders.read)
 IMAGES = Reader("single images", folders.read_single_images, IMAGE_SUFFIXES, ("split",), joins_files=True)
+BOXES = Reader(
+    "COCO, YOLO or Pascal VOC labels",
+    datasets.read,
+    yolo.SUFFIXES,
+    ("split", "image_root"),
+    recognises=datasets.holds_boxes,
+)
 READERS = (
     FOLDERS,
     Reader("a list", listing.read, LIST_SUFFIXES, (*TABLE_OPTIONS, "image_root")),
@@ -64,6 +72,7 @@ READERS = (
     Reader("a saved dataset", _read_saved, recognises=_is_saved),
     Reader("RecordIO files", recordio.read, (".rec",), _MXNET_OPTIONS, recognises=recordio.holds_recordio),
     Reader("SequenceFiles", bigdl.read, (".seq",), ("split",), recognises=bigdl.holds_sequencefiles),
+    BOXES,
     IMAGES,
 )
 
@@ -75,7 +84,8 @@ def by_suffix(name: str) -> Reader | None:
 
 def for_file(path: Path) -> tuple[Reader, DataPath]:
     """Return the reader of a file, chosen by its suffix or else by its content, and what to pass to it."""
-    reader = by_suffix(path.name) or _by_content(path)
+    # COCO's and VOC's files have the suffixes of lists.
+    reader = BOXES if datasets.holds_boxes(path) else by_suffix(path.name) or _by_content(path)
     if reader is None:
         known = ", ".join(f"{r.name} ({', '.join(r.suffixes[:4])})" if r.suffixes else r.name for r in READERS)
         raise EvalError(

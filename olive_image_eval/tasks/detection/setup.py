@@ -32,6 +32,7 @@ class DetectionSetup(Setup):
 
     own_options = ("decoder",)
     refused_options = ("subset_argmax",)
+    reads_boxes = True
     takes_varying_shapes = True
 
     def choose_outputs(self, model: ModelSummary) -> list[Output]:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from olive_image_eval.data.columns import is_label_name, is_path_name
 from olive_image_eval.data.files import decode_text, is_image_name
+from olive_image_eval.data.readers.boxes.column import are_object_keys
 from olive_image_eval.data.readers.lists.image_root import NoImagesError
 from olive_image_eval.data.readers.lists.text import NAMES_IMAGE
 from olive_image_eval.data.source import column_list
@@ -104,7 +105,7 @@ def _joined_by_id(where: str, images: list[Record], annotations: list[Record]) -
     labels = defaultdict(list)
     for annotation in annotations:
         if annotation.keys() & {"bbox", "segmentation"} or not annotation.keys() >= {"image_id", "category_id"}:
-            raise NoImagesError(f"{where} annotates objects, not whole images. Give --data the folder of its images.")
+            raise NoImagesError(f"{where} annotates objects without boxes. Export it with a `bbox` for each.")
         labels[str(annotation["image_id"])].append(annotation["category_id"])
     return [{**image, "label": labels[str(image.get("id"))]} for image in images]
 
@@ -173,8 +174,12 @@ def _rows(records: Mapping[int, Record]) -> list[Row]:
     return [row for row in (Row.of(0, columns), *rows) if row.cells]
 
 
+def _is_kept(name: str, nested: Record) -> bool:
+    return is_label_name(name) or are_object_keys(nested)
+
+
 def _flat(record: Record) -> dict[str, str]:
-    """Return an object's values as a CSV would hold them. A nested object is left out, unless it is the label."""
+    """Return an object's values as a CSV would hold them. A nested object is left out, unless it holds labels."""
     cells = {}
     for name, value in record.items():
         value = value.get("choices", value) if isinstance(value, dict) else value
@@ -182,6 +187,6 @@ def _flat(record: Record) -> dict[str, str]:
             # Label Studio turns the path of a local file into an address on its server.
             server, _, path = value.partition("/data/local-files/?d=")
             cells[name] = unquote(path) if path else server
-        elif value is not None and value == value and (not isinstance(value, dict) or is_label_name(name)):
+        elif value is not None and value == value and (not isinstance(value, dict) or _is_kept(name, value)):
             cells[name] = json.dumps(value, ensure_ascii=False)
     return cells

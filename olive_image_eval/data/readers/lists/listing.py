@@ -11,6 +11,7 @@ from olive_image_eval.data.columns import index_table, is_label_name, splits_in_
 from olive_image_eval.data.entries import portable_name
 from olive_image_eval.data.files import images_at, is_image_name
 from olive_image_eval.data.readers.base import DataPath
+from olive_image_eval.data.readers.boxes.column import object_columns
 from olive_image_eval.data.readers.lists.image_root import ImageFinder, children_or_none
 from olive_image_eval.data.readers.lists.layout import Layout, find_layout
 from olive_image_eval.data.readers.lists.list_file import read_list_file
@@ -87,8 +88,11 @@ class Listing:
     def _first_rows(self, index: Index) -> set[int]:
         """Return the rows that name a file for the first time. A later row with other labels is an error."""
         first: dict[str, int] = {}
+        objects = [index.columns[name] for name in object_columns(index.columns)]
         for row, file in enumerate(self.files):
             earlier = first.setdefault(file, row)
+            if any(cells[earlier] != cells[row] for cells in objects):
+                raise EvalError(f"{self.where} gives {file} objects in several rows. Write them all in one row.")
             if index.entries[earlier].labels != index.entries[row].labels:
                 labels = [label for at in (earlier, row) for label in index.entries[at].labels]
                 both = "|".join(index.class_names[label] if index.class_names else str(label) for label in labels)
@@ -109,6 +113,7 @@ def read(given: DataPath, options: SourceOptions) -> Source:
         listing = listing.only(chosen.keep) if chosen.name else listing
     source = listing.source(options.label_column)
     has_labels = any(entry.labels for entry in source.entries) or any(map(is_label_name, source.columns))
+    has_labels |= bool(object_columns(source.columns))
     # A header without a label column says that there are no labels, unless the list only marks out a split.
     only_selects = not listing.layout.headed or listing.split is not None or bool(split_of(name))
     if only_selects and options.label_column is None and not (has_labels or source.lists_all_labels):

@@ -478,8 +478,9 @@ def test_containers_serve_for_calibration_and_judging(workflow, gate, container)
     del gate["split"]
     answers = []
     for data in ("folder", container):
-        gate["data"] = data
-        workflow["data_configs"][0]["load_dataset_config"] = {"type": "image_dataset", "data": data}
+        gate |= {"data": data, "reserve": 30}
+        reserved = {"type": "image_dataset", "data": data, "reserve": 30, "reserved_only": True}
+        workflow["data_configs"][0]["load_dataset_config"] = reserved
         assert olive_run(workflow) == 0
         answers.append([(row["label"], row["top_k"], row["scores"]) for row in rows(REPORT)])
     assert answers[0] == answers[1]

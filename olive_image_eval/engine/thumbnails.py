@@ -19,7 +19,6 @@ from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.base import Task
 
 MOST_THUMBNAILS = 120
-SIDE = 160
 MOST_TO_LABEL = 5000
 SIDE_TO_LABEL = 384
 _CLEARLY_MORE = 1.25
@@ -81,7 +80,8 @@ def with_few_thumbnails(records: Records) -> Records:
 class _Places:
     """The pictures that are kept for one candidate so far, by class. A class that has lost more gets more of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, side: int) -> None:
+        self._side = side
         self._losses: Counter[int] = Counter()
         self._taken = 0
         self.kept: dict[int, list[tuple[float, str, bytes]]] = {}
@@ -95,7 +95,7 @@ class _Places:
             yielding = weakest if _priority(self._losses[label], len(own) + 1) > _CLEARLY_MORE * lowest else label
             if yielding == label and not (own and worth > own[0][0]):
                 return
-        if not (jpeg := _thumbnail(image, SIDE)):
+        if not (jpeg := _thumbnail(image, self._side)):
             return
         heapq.heappush(self.kept.setdefault(label, []), (worth, image_id, jpeg))
         if yielding is None:
@@ -111,7 +111,7 @@ class ThumbnailChooser:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._places = [_Places() for _ in range(max(1, len(task.run.models) - 1))]
+        self._places = [_Places(task.view.picture_side) for _ in range(max(1, len(task.run.models) - 1))]
         self._labelling = bool(task.run.limits.get("label_changes"))
         self._to_label: dict[str, bytes] = {}
 

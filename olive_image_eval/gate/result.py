@@ -79,7 +79,7 @@ class SliceFigures(Facts):
     images: int
     top1: float | None = None
     """The mean correctness of the slice's images. That is top-1 accuracy where an image has one class, the mean F1 by
-    image for the task multilabel, and the nearest-neighbour accuracy for embeddings."""
+    image for the task multilabel, and the nearest-neighbour accuracy for embeddings. For a detector it is the mAP."""
     lost: int | None = None
     gained: int | None = None
     drop: Interval | None = None

@@ -16,8 +16,9 @@ def slices(report: Report) -> Iterator[Table | None]:
     title = view_of(report).slice_title
     for column in dict.fromkeys(column for column, _ in before):
         rows = [(m, _slice(before[column, each.value], each, title)) for m, each in found if each.column == column]
-        heading = list(rows[0][1]) if rows else []
-        yield table_by_model(report, f"Slices by {column}", heading, [(m, list(r.values())) for m, r in rows])
+        heading = list(dict.fromkeys(name for _, row in rows for name in row))
+        cells = [(model, [row.get(name, MISSING) for name in heading]) for model, row in rows]
+        yield table_by_model(report, f"Slices by {column}", heading, cells)
 
 
 def _harm(each: SliceFigures) -> tuple[bool, float, float]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TASK = "classification"
 TASKS = {
+    "detection": f"{__name__}.detection.task:Detection",
     "zero-shot": f"{__name__}.zero_shot.task:ZeroShot",
     "binary": f"{__name__}.binary.task:Binary",
     "embedding": f"{__name__}.embedding.task:Embedding",

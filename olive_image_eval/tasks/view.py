@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 ROWS_IN_BRIEF = 3
 """The number of classes that the terminal and Markdown show."""
+PICTURE_SIDE = 160
 Cells = list[object]
 
 
@@ -92,6 +93,8 @@ class View(ABC):
     """An image with several labels has them all. Otherwise any one of them is a right answer."""
     shows_predictions: ClassVar[bool] = True
     """The gallery of a single model shows its answers for the images without a label."""
+    picture_side: ClassVar[int] = PICTURE_SIDE
+    """The longer side of a thumbnail, in pixels. A task that asks for more also gets wider cards in the gallery."""
 
     def __init__(self, run: RunFacts) -> None:
         self.run = run

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.targets import Boxes
 from olive_image_eval.preprocess.geometry import Geometry
-from olive_image_eval.records import Predictions, Targets, varying
+from olive_image_eval.records import Predictions, Targets, varying, varying_fields
 
 MOST_PER_CLASS = 100
 """COCO's mAP reads this many detections of each class in an image, so a record keeps no more."""
@@ -75,8 +75,7 @@ def as_targets(objects: Sequence[Boxes | None]) -> Targets:
     An unlabelled image (None) gets no objects. The run's labels tell it from an image that is known to be empty.
     """
     targets = np.zeros(len(objects), TARGET)
-    for name in TARGET.names or ():
-        item = (TARGET[name].metadata or {})["item"]
+    for name, item in varying_fields(TARGET).items():
         for row, boxes in enumerate(objects):
             values = () if boxes is None else getattr(boxes, name)
             targets[name][row] = np.asarray(values, item.base).reshape(-1, *item.shape)

@@ -3,18 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.gate.evidence import Mask
-from olive_image_eval.records import Predictions
+from olive_image_eval.gate.evidence import Mask, Numbers
+from olive_image_eval.records import Labels, Predictions, Targets
 from olive_image_eval.tasks.base import Task
+from olive_image_eval.tasks.detection.changes import Changes, distances
 from olive_image_eval.tasks.detection.detections import RECORD, TARGET
+from olive_image_eval.tasks.detection.judge import DetectionJudge
 from olive_image_eval.tasks.detection.setup import DetectionSetup, recognise_detector
+from olive_image_eval.tasks.detection.view import DetectionView
 from olive_image_eval.tasks.setup import Context
 
 
 class Detection(Task):
     """A record holds the boxes, scores and classes that a model found in an image, and a target the true objects."""
 
-    setup = DetectionSetup
+    setup, judge, view = DetectionSetup, DetectionJudge, DetectionView
     record, target = RECORD, TARGET
 
     @classmethod
@@ -23,6 +26,14 @@ class Detection(Task):
 
     def is_answered(self, predictions: Predictions) -> Mask:
         return np.asarray(predictions["finite"])
+
+    def losses(
+        self, reference: Predictions, candidate: Predictions, labels: Labels, targets: Targets | None
+    ) -> NDArray[np.float32]:
+        return Changes(self.run, reference, candidate, labels, targets).harm().astype(np.float32)
+
+    def distances(self, reference: Predictions, candidate: Predictions) -> Numbers:
+        return distances(reference, candidate)
 
     def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
         result = predictions.copy()

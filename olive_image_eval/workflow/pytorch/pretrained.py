@@ -1,5 +1,6 @@
 """Models from the Hub or a folder that Olive's `HfModel` would not load, or would export with the wrong output."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,14 +33,41 @@ def load_encoder(model: str, revision: str | None = None) -> Any:
     # AutoModel would leave out the projection, or look for a text side that was not saved.
     is_tower = saved_as.endswith(("VisionModel", "WithProjection"))
     kind = getattr(transformers, saved_as) if is_tower else transformers.AutoModel
+    network, missing = _load(kind, model, revision)
+    _refuse_invented(model, [name for name in missing if not name.startswith("pooler.")])
+    return _Encoder(network, has_pooler=not missing).eval()
+
+
+def load_with_head(model: str, outputs: Sequence[str], revision: str | None = None) -> Any:
+    """Load a detector or segmenter of transformers, as a module that turns `pixel_values` into the outputs named."""
+    import transformers
+
+    model, revision = _readable(model, revision)
+    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(model, revision=revision).architectures[0])
+    network, missing = _load(kind, model, revision)
+    _refuse_invented(model, [name for name in missing if not name.endswith("num_batches_tracked")])
+    for name, module in list(network.named_modules()):
+        if type(module).__name__.endswith("FrozenBatchNorm2d"):
+            # It would be exported as a Mul and an Add, which a quantizer rounds one by one. The exporter folds an
+            # ordinary batch normalization into the convolution before it.
+            ordinary = torch.nn.BatchNorm2d(len(module.weight))
+            ordinary.load_state_dict(module.state_dict(), strict=False)
+            network.set_submodule(name, ordinary)
+    return _WithHead(network, outputs).eval()
+
+
+def _load(kind: Any, model: str, revision: str | None) -> tuple[Any, list[str]]:
+    """Return a transformers model in float32, and the names of the weights that its files lack."""
     # Fused attention exports with guards against masked rows, which an image has none of.
     network, loading = kind.from_pretrained(
         model, revision=revision, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
-    missing = sorted(loading["missing_keys"])
-    if invented := [name for name in missing if not name.startswith("pooler.")]:
-        raise EvalError(f"{model} has no weights for {', '.join(invented[:3])}, which would be random.")
-    return _Encoder(network, has_pooler=not missing).eval()
+    return network, sorted(loading["missing_keys"])
+
+
+def _refuse_invented(model: str, missing: Sequence[str]) -> None:
+    if missing:
+        raise EvalError(f"{model} has no weights for {', '.join(missing[:3])}, which would be random.")
 
 
 def _readable(model: str, revision: str | None) -> tuple[str, str | None]:
@@ -71,3 +99,15 @@ class _Encoder(torch.nn.Module):  # type: ignore[misc]
         tokens = output["last_hidden_state"]
         has_class_token = hasattr(getattr(self.network, "embeddings", None), "cls_token")
         return tokens[:, 0] if has_class_token else tokens
+
+
+class _WithHead(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, network: Any, outputs: Sequence[str]) -> None:
+        super().__init__()
+        self.network = network
+        self._outputs = outputs
+
+    def forward(self, pixel_values: Any) -> Any:
+        """Return the outputs that the task reads, without the hidden states that transformers adds to them."""
+        output = self.network(pixel_values=pixel_values)
+        return tuple(output[name] for name in self._outputs)

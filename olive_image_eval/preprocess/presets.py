@@ -13,7 +13,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.findings import Finding
 from olive_image_eval.preprocess.binding import bind
 from olive_image_eval.preprocess.grammar import Call, call
-from olive_image_eval.preprocess.ops.arguments import Divisor, Number, Side
+from olive_image_eval.preprocess.ops.arguments import Divisor, Number, Side, Sides
 from olive_image_eval.preprocess.ops.values import IMAGENET_MEAN, IMAGENET_STD, Spread
 from olive_image_eval.preprocess.resample import opencv
 
@@ -41,6 +41,20 @@ def imagenet(size: Side = 224, resize: Side | None = None, method: str = "biline
             call("normalize", IMAGENET_MEAN, IMAGENET_STD),
         ]
     )
+
+
+def yolo(size: Sides = (640, 640)) -> Expansion:
+    """Expand to the recipe of Ultralytics' detectors and of YOLOv5: a centred letterbox, and RGB from 0 to 1."""
+    return Expansion([call("decode", backend="pillow"), call("letterbox", _shortest(size)), call("value_range", 0, 1)])
+
+
+def yolox(size: Sides = (640, 640)) -> Expansion:
+    """Expand to the recipe of YOLOX: a letterbox with the picture at the top left, and BGR from 0 to 255."""
+    return Expansion([call("decode", backend="pillow"), call("letterbox", _shortest(size), "top-left"), _TO_BGR])
+
+
+def _shortest(size: tuple[int, int]) -> int | tuple[int, int]:
+    return size[0] if size[0] == size[1] else size
 
 
 def mxnet(
@@ -135,6 +149,8 @@ def _bigdl(shorter_side: int | None, *calls: Call) -> Expansion:
 
 PRESETS: dict[str, Callable[..., Expansion]] = {
     "imagenet": imagenet,
+    "yolo": yolo,
+    "yolox": yolox,
     "mxnet": mxnet,
     "bigdl-alexnet": bigdl_alexnet,
     "bigdl-inception": bigdl_inception,

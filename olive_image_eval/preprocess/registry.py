@@ -41,7 +41,8 @@ def _named(takes: Takes, *factories: Factory, **fields: Any) -> dict[str, Op]:
 OPS = {
     **_named("file", decode.decode, decode.decode_grayscale),
     **_named("picture", resize.resize, resize.resize_small, resize.resize_long, effect=resize.after_resize),
-    **_named("picture", resize.resize_keep_ratio, resize.enlarge, effect=resize.after_resize),
+    **_named("picture", resize.resize_within, resize.resize_keep_ratio, resize.enlarge, effect=resize.after_resize),
+    **_named("picture", resize.letterbox, effect=resize.after_letterbox),
     **_named("picture", crops.central_crop, effect=crops.after_central_crop),
     **_named("picture", crops.central_crop_longer, effect=crops.after_central_crop_longer),
     **_named("image", crops.pad, effect=crops.after_central_crop),

@@ -24,6 +24,10 @@ def prepared(ops):
         "decode|resize_long(602)|central_crop(640, fill=0)",
         "decode|central_crop(150, rounding='torchvision')|mirror|pad((3, 7))",
         "decode|central_crop_longer|resize_keep_ratio(402)|value_range(0, 1)|to_sample",
+        "yolo((480, 640))",
+        "decode|letterbox((900, 451), fill=0)",
+        "decode|letterbox(602, 'top-left', 0)",
+        "decode|resize_within(480, 602, multiple=16)",
         "decode|enlarge(402)|select_channels([2, 1, 0])",
     ],
 )

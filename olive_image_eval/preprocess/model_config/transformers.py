@@ -16,6 +16,11 @@ _CROP = {"do_center_crop": True, "crop_size": 224}
 _SHORT_SIDE = {"default_to_square": False}
 _CLIP = {**_SHORT_SIDE, **_CROP, "image_mean": CLIP_MEAN, "image_std": CLIP_STD}
 _MOBILENET = {**_SHORT_SIDE, **_CROP, **_BILINEAR, "size": 256}
+_DETR = {**_SHORT_SIDE, **_BILINEAR, **_IMAGENET, "size": {"shortest_edge": 800, "longest_edge": 1333}}
+_DETECTORS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("ConditionalDetr", "DeformableDetr", "Detr", "Yolos"), _DETR),
+    "RTDetr": {**_DETR, "size": {"height": 640, "width": 640}, "do_normalize": False},
+}
 
 PROCESSORS: dict[str, dict[str, Any]] = {
     "Beit": {"crop_size": 224},
@@ -34,11 +39,16 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "Segformer": {**_BILINEAR, **_IMAGENET, "size": 512},
     "Siglip": {**_SHORT_SIDE, "size": {"height": 224, "width": 224}},
     "ViT": _BILINEAR,
+    **_DETECTORS,
 }
 """The processors whose pixels we reproduce, each with the defaults in which it differs from `_Settings`."""
 
 MODEL_TYPES = {
-    **{family.lower().replace("netv", "net_v"): family for family in PROCESSORS if family != "DINOv3ViT"},
+    **{
+        family.lower().replace("netv", "net_v").replace("detr", "_detr").lstrip("_"): family
+        for family in PROCESSORS
+        if family != "DINOv3ViT"
+    },
     "dinov3_vit": "DINOv3ViT",
     **dict.fromkeys(("convnextv2", "cvt", "regnet", "resnet"), "ConvNext"),
     **dict.fromkeys(("dinat", "swiftformer", "swin", "swinv2", "vit_msn"), "ViT"),
@@ -46,6 +56,7 @@ MODEL_TYPES = {
     "data2vec-vision": "Beit",
     "mobilevitv2": "MobileViT",
     "pvt_v2": "Pvt",
+    "table-transformer": "Detr",
 }
 """The processor that goes with a model whose file names none, as older files do."""
 
@@ -77,7 +88,9 @@ class _Settings(BaseModel):
     do_flip_channel_order: bool | None = True
     rescale_offset: bool | None = False
     include_top: bool | None = True
+    max_size: Side | None = 1333
     do_pad: Literal[False] | None = None
+    pad_size: None = None
     do_reduce_labels: Literal[False] | None = None
     use_square_size: Literal[False] | None = None
 
@@ -92,6 +105,9 @@ def transformers_ops(config: dict[str, Any], model_type: str) -> list[Call]:
     switches = {**config, "do_normalize": False} if family == "MobileViT" else config
     unused = {name for name, switch in _SWITCHES.items() if not switches.get(switch, True)} | {"default_to_square"}
     given = {name: value for name, value in config.items() if value is not None or name not in unused}
+    if family in _DETECTORS:
+        # They pad to the largest picture of a batch, which changes nothing for one picture alone.
+        given.pop("do_pad", None)
     settings = _Settings.model_validate({**PROCESSORS[family], **given})
     calls = [call("decode", backend="pillow")]
     if settings.do_resize:
@@ -120,7 +136,18 @@ def _read_size(size: _Size | None, square: bool) -> int | tuple[int, int]:
     raise ValueError(f"the size {size} is neither a shortest_edge nor a height and a width")
 
 
+def _side_limits(settings: _Settings) -> tuple[int, int] | None:
+    """Return the length of the shorter side and the most that the longer may have, if the settings give both."""
+    size = settings.size
+    sides = size if isinstance(size, dict) else {"shortest_edge": size, "longest_edge": settings.max_size}
+    short, long = sides.get("shortest_edge"), sides.get("longest_edge")
+    return (short, long) if isinstance(short, int) and isinstance(long, int) else None
+
+
 def _resizing(family: str, settings: _Settings) -> list[Call]:
+    if family in _DETECTORS and (limits := _side_limits(settings)):
+        patches = {"multiple": 16} if family == "Yolos" else {}
+        return [call("resize_within", *limits, _METHODS[settings.resample], **patches)]
     size = _read_size(settings.size, settings.default_to_square)
 
     def resize(to: int | tuple[int, int]) -> Call:

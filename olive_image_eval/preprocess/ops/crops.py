@@ -36,7 +36,7 @@ def central_crop(
             return cut(picture, inside)
         if fill is None:
             raise InvalidImageError(f"at {width}x{height} it is smaller than the crop of {size[1]}x{size[0]}")
-        return _framed(cut(picture, inside), size, max(-top, 0), max(-left, 0), fill)
+        return framed(cut(picture, inside), size, max(-top, 0), max(-left, 0), fill)
 
     return apply
 
@@ -128,7 +128,8 @@ def _crop_offset(spare: int, rounding: str) -> int:
     return round(spare / 2) if spare >= 0 else -(-spare // 2)
 
 
-def _framed(image: Array, size: Size, top: int, left: int, fill: tuple[float, ...]) -> Array:
+def framed(image: Array, size: Size, top: int, left: int, fill: tuple[float, ...]) -> Array:
+    """Return a picture of this size and of the colour `fill`, which holds the image at a row and a column."""
     height, width, channels = image.shape
     if len(fill) not in (1, channels):
         raise EvalError(f"fill has {len(fill)} values, and the image has {channels} channels.")

@@ -9,8 +9,9 @@ from PIL import Image
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.preprocess.geometry import Geometry, Size
-from olive_image_eval.preprocess.ops.arguments import Side, Sides
-from olive_image_eval.preprocess.picture import Picture, Resampler, Resized, as_array, size_of
+from olive_image_eval.preprocess.ops.arguments import PerChannel, Side, Sides
+from olive_image_eval.preprocess.ops.crops import framed
+from olive_image_eval.preprocess.picture import Array, Picture, Resampler, Resized, as_array, size_of
 from olive_image_eval.preprocess.resample import java, opencv, pillow, tensorflow
 
 Backend = Literal["tensorflow", "pillow", "opencv", "java"]
@@ -72,6 +73,31 @@ def resize_long(
     return _resize_to(lambda old: _scaled(old, longer_size, max(old), backend), method, antialias, backend)
 
 
+def resize_within(
+    smaller_size: Side, longest: Side, method: str = "bilinear", multiple: Side = 1, *, backend: Backend = "pillow"
+) -> Resize:
+    """Resize the shorter side to the size given, or to less if the other side would exceed `longest`, as DETR does.
+
+    Args:
+        smaller_size: The shorter side, in pixels.
+        longest: The most pixels that the longer side may have.
+        method: The filter, among those of the back end.
+        multiple: Each side is rounded down to a multiple of this, which is 16 for YOLOS.
+        backend: The library whose pixels are reproduced.
+    """
+
+    def new_size(old: Size) -> Size:
+        short, long = sorted(old)
+        exact = longest * short / long if long / short * smaller_size > longest else smaller_size
+        # transformers leaves a picture as it is if its shorter side is right. For YOLOS, only if it is no portrait.
+        is_kept = round(exact) == short and (multiple == 1 or old[0] <= old[1])
+        sides = (short, long) if is_kept else (round(exact), int(exact * long / short))
+        short, long = (max(side - side % multiple, multiple) for side in sides)
+        return (long, short) if old[1] < old[0] else (short, long)
+
+    return _resize_to(new_size, method, None, backend)
+
+
 def resize_keep_ratio(
     size: Sides, method: str = "bilinear", fit: Literal["cover", "inside"] = "cover", *, backend: Backend = "pillow"
 ) -> Resize:
@@ -89,6 +115,48 @@ def resize_keep_ratio(
         return max(round(old[0] / ratio), 1), max(round(old[1] / ratio), 1)
 
     return _resize_to(new_size, method, None, backend)
+
+
+def letterbox(
+    size: Sides,
+    align: Literal["center", "top-left"] = "center",
+    fill: PerChannel = (114,),
+    method: str = "bilinear",
+    *,
+    backend: Backend = "opencv",
+) -> Callable[[Picture], Array]:
+    """Resize in proportion until the picture just fits in the box, and pad the rest. `align='center'` gives
+    Ultralytics' pixels, and `align='top-left'` those of YOLOX.
+
+    Args:
+        size: The box. A number, or `(height, width)`.
+        align: Where in the box the picture lies.
+        fill: The padding's value. A number, or one per channel.
+        method: The filter, among those of the back end.
+        backend: The library whose pixels are reproduced.
+    """
+    resample = _resampler(method, None, backend)
+
+    def apply(picture: Picture) -> Array:
+        inner, (top, left) = _letterboxed(size_of(picture), size, align)
+        return framed(as_array(_resized(picture, inner, method, resample)), size, top, left, fill)
+
+    return apply
+
+
+def after_letterbox(geometry: Geometry, size: Size, arguments: Mapping[str, Any]) -> Geometry:
+    """Return the geometry after `letterbox`."""
+    inner, corner = _letterboxed(geometry.size, size, arguments.get("align", "center"))
+    return after_resize(geometry, inner, arguments).then(size, offset=corner)
+
+
+def _letterboxed(old: Size, box: Size, align: str) -> tuple[Size, Size]:
+    """Return the size that a picture has in the box, and the row and column at which it starts."""
+    ratio = min(box[0] / old[0], box[1] / old[1])
+    if align == "top-left":
+        return (max(int(old[0] * ratio), 1), max(int(old[1] * ratio), 1)), (0, 0)
+    height, width = (max(round(side * ratio), 1) for side in old)
+    return (height, width), ((box[0] - height) // 2, (box[1] - width) // 2)
 
 
 def enlarge(size: Sides, method: str = "bilinear") -> Resize:
@@ -118,7 +186,7 @@ def enlarge(size: Sides, method: str = "bilinear") -> Resize:
 
 
 def after_resize(geometry: Geometry, size: Size, arguments: Mapping[str, Any]) -> Geometry:
-    """Return the geometry after any op of this module. They all stretch the whole picture to its new size."""
+    """Return the geometry after an op that stretches the whole picture to its new size."""
     return geometry.then(size, scale=(size[0] / geometry.size[0], size[1] / geometry.size[1]))
 
 

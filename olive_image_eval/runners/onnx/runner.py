@@ -1,6 +1,7 @@
 """An ONNX model on its target, as a runner."""
 
 import hashlib
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.data.batching import batches
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
@@ -137,8 +139,8 @@ class OnnxRunner:
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         # Where batch-mates change the answer, a fixed batch is filled with copies of one image.
         step = 1 if self._one_at_a_time else self._batch_size
-        for start in range(0, len(batch.tensors), step):
-            images = batch.tensors[start : start + step]
+        alike = itertools.groupby(batch.tensors, lambda image: [array.shape for array in image])
+        for images in (each for _, of_one_size in alike for each in batches(of_one_size, step)):
             padded = self._padded(images)
             for name, value in zip(names, self._infer(names, padded), strict=True):
                 parts[name].append(self._rows(name, value, len(padded))[: len(images)])
@@ -152,7 +154,8 @@ class OnnxRunner:
 
     def _rows(self, name: str, value: NDArray[Any], rows: int) -> NDArray[Any]:
         shape, found = self._outputs[name].shape or (), _shape_per_image(value, rows)
-        if found is not None and len(found) == len(shape) and found != shape:  # As the number of boxes after NMS does.
+        # The number of boxes after NMS varies. In an output without a batch axis, a single box looks like that axis.
+        if found is not None and found != shape and (len(found) == len(shape) or (rows == 1 and abs(len(found) - len(shape)) == 1)):
             return value.reshape(rows, *found)
         if found is None or math.prod(found) != math.prod(shape):
             raise EvalError(
@@ -183,11 +186,11 @@ class OnnxRunner:
         return self._file.outputs[name].of(name, shape, str(value.dtype))
 
 
-def _joined(batches: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
+def _joined(parts: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
     """Return the rows of all batches, as an array of arrays if some do not have the shape that the example had."""
-    if all(each.shape[1:] == shape for each in batches):
-        return np.concatenate(batches)
-    return np.fromiter((row for each in batches for row in each), object)
+    if all(each.shape[1:] == shape for each in parts):
+        return np.concatenate(parts)
+    return np.fromiter((row for each in parts for row in each), object)
 
 
 def _as_numbers(value: Any, output: GraphOutput) -> Any:

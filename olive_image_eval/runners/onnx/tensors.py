@@ -12,6 +12,7 @@ from olive_image_eval.runners.base import ImageBatch, Tensors
 from olive_image_eval.runners.onnx.model_file import Dim, ModelFile, ModelInput
 from olive_image_eval.runners.scales import Scale, are_integers
 
+PIXEL_MASK = "pixel_mask"
 _DECODERS = {"DecodeImage", "ImageDecoder", "DecodeJpeg", "DecodePng", "ImageReader"}
 
 
@@ -28,6 +29,7 @@ class Feeder:
                 f"{model.path} takes an image file's bytes and decodes them itself, which is not supported. "
                 "Export it without that step, so that it takes pixels."
             )
+        self._model, self._example = model, (example := _with_pixel_mask(example, model))
         if len(example) != len(model.inputs):
             names = ", ".join(each.name for each in model.inputs)
             raise EvalError(
@@ -35,14 +37,14 @@ class Feeder:
                 "Give arrays for those that are the same for every image with --constant-inputs, export the model "
                 "with the image as its only input, or give a --preprocess that makes them all."
             )
-        self._model, self._example = model, example
         pairs = list(zip(example, model.inputs, strict=True))
         self.batched = all(_layout(*pair, (None,)) is not None for pair in pairs) or any(
             _layout(*pair, ()) is None for pair in pairs
         )
         self._quantizes: dict[str, bool] = {}
         if first is not None and any(each.scale for each in model.inputs):
-            for wanted, arrays in zip(model.inputs, zip(*_whole_range(first), strict=True), strict=True):
+            samples = [_with_pixel_mask(image, model) for image in _whole_range(first)]
+            for wanted, arrays in zip(model.inputs, zip(*samples, strict=True), strict=True):
                 is_real = (
                     wanted.scale and not are_integers(arrays, wanted.dtype) and wanted.scale.suits(arrays, wanted.dtype)
                 )
@@ -85,7 +87,7 @@ class Feeder:
 
     def feed(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
         """Return the arrays for one run of the session, by input name, with the constant inputs among them."""
-        feed = dict(self._model.constants)
+        feed, images = dict(self._model.constants), [_with_pixel_mask(image, self._model) for image in images]
         for index, wanted in enumerate(self._model.inputs):
             batch = self._stacked([self._arranged(image[index], wanted) for image in images], wanted)
             feed[wanted.name] = batch if self.batched else batch[0]
@@ -93,7 +95,7 @@ class Feeder:
 
     def arrays_of(self, image: Tensors) -> Tensors:
         """Return one image as each input takes it, without a batch axis."""
-        pairs = zip(image, self._model.inputs, strict=True)
+        pairs = zip(_with_pixel_mask(image, self._model), self._model.inputs, strict=True)
         return [self._stacked([self._arranged(array, wanted)], wanted)[0] for array, wanted in pairs]
 
     def _arranged(self, array: NDArray[Any], wanted: ModelInput) -> NDArray[Any]:
@@ -115,7 +117,7 @@ class Feeder:
         if any(array.shape != arrays[0].shape for array in arrays):
             raise EvalError(
                 "The preprocessing gives images of several sizes, which cannot share a batch. "
-                "End --preprocess with a crop or a resize to one size, or set --batch-size 1."
+                "End --preprocess with a crop or a resize to one size, or time one image at a time."
             )
         is_exact = np.dtype(wanted.dtype).kind == "f" or are_integers(arrays, wanted.dtype)
         if wanted.scale and self._quantizes.get(wanted.name, not is_exact):
@@ -139,6 +141,17 @@ class Feeder:
             f"The input {wanted.name!r} of {self._model.path} takes {takes}, but the preprocessing gives "
             f"{given.dtype} from {given.min():.3g} to {given.max():.3g}. {cure}"
         )
+
+
+def _with_pixel_mask(image: Tensors, model: ModelFile) -> Tensors:
+    """Add transformers' `pixel_mask` if only that is missing. No picture is padded to fit a batch, so it is all ones."""
+    names = [each.name for each in model.inputs]
+    if PIXEL_MASK not in names or len(names) != len(image) + 1 or not image:
+        return image
+    place = names.index(PIXEL_MASK)
+    declared = (None, None, *(model.inputs[place].shape or ()))[-2:]
+    size = [dim if isinstance(dim, int) else side for dim, side in zip(declared, image[0].shape, strict=False)]
+    return [*image[:place], np.ones(size, np.uint8), *image[place:]]
 
 
 def _whole_range(first: ImageBatch) -> Sequence[Tensors]:

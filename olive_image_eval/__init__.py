@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from olive_image_eval.api.repair import repair
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
+    from olive_image_eval.tasks.detection.decoders import register_decoder
     from olive_image_eval.tuning.command import tune
 
 # This must come before any of our modules loads a library, because most read their switch only once.
@@ -27,6 +28,7 @@ __all__ = [
     "explain",
     "export",
     "pipeline",
+    "register_decoder",
     "register_op",
     "rejudge",
     "repair",
@@ -39,6 +41,7 @@ _MODULES = {
     "explain": "api.explain",
     "export": "api.export",
     "pipeline": "preprocess.pipeline",
+    "register_decoder": "tasks.detection.decoders",
     "register_op": "preprocess.registry",
     "rejudge": "api.rejudge",
     "repair": "api.repair",

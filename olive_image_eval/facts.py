@@ -4,7 +4,7 @@ Output folders must open in every later release: add fields with defaults, and n
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
@@ -86,6 +86,8 @@ class Output:
     """The graph has sorted or picked its values (TopK, ArgMax, ReduceMax), so a place in it is no class."""
     feeds: tuple[str, ...] = ()
     """The other outputs that are computed from it through further weights, which makes it features."""
+    decoder: str | None = field(default=None, compare=False)
+    """For the main output of a detector, the decoder that reads it, with its settings."""
 
 
 class PreprocessFacts(Facts):

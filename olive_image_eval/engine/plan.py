@@ -84,6 +84,8 @@ def plan_run(
     name, findings = choose_task(context)
     setup = task_type(name).setup(context)
     check_true_boxes(images, of_reference, name, reads_boxes=setup.reads_boxes)
+    if setup.needs_geometry and options.preprocess is None and not all(each.earlier_run for each in context.models):
+        raise EvalError("Give the --preprocess that the outputs were made with, to map them back to the pictures.")
     outputs = [list(model.outputs) if model.earlier_run else setup.choose_outputs(model) for model in context.models]
     main_outputs = [of_model[0] for of_model in outputs]
     space = setup.label_space(main_outputs)
@@ -154,7 +156,8 @@ def plan_run(
             decodings.append(Decoding([read[0].name], partial(_as_stored, task, numbers, fields)))
         else:
             decode = WatchingDecoder(setup.decoder(read, run), own, task.stored_record, setup.takes_varying_shapes)
-            decodings.append(Decoding([each.name for each in (*read, *own.watched.values())], decode))
+            needed = [each.name for each in (*read, *own.watched.values())]
+            decodings.append(Decoding(needed, decode, setup.needs_geometry, setup.is_cacheable(read)))
     read_targets = partial(setup.targets, space)
     makes_signatures = options.groups_near_copies and options.num_parts == 1
     return Plan(run, task, images, decodings, setup.labels(space), columns, read_targets, makes_signatures)
@@ -166,6 +169,7 @@ def _context(models: dict[str, Model], images: Images, options: MeasureOptions) 
             name,
             model.identity.path,
             asked=options.output_name,
+            metadata=model.onnx_file.metadata if model.onnx_file else {},
             constants=model.constants,
             earlier_run=model.earlier_run,
         )

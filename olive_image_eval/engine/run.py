@@ -120,7 +120,8 @@ def _score(
         if not options.no_cache:
             stack.callback(trim_cache, options.cache_folder(), options.cache_size_mb * 1e6)
             for place, (model, facts) in enumerate(zip(models, run.models, strict=True)):
-                if model.identity.cacheable and not (facts.preprocess or run.preprocess).custom_ops:
+                is_cacheable = model.identity.cacheable and plan.decodings[place].is_cacheable
+                if is_cacheable and not (facts.preprocess or run.preprocess).custom_ops:
                     cache = PredictionCache(options.cache_folder(), conditions(run, facts), plan.task.stored_record)
                     caches[place] = stack.enter_context(closing(cache))
         folder = None if options.no_cache else options.cache_folder()

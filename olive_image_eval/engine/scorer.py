@@ -38,6 +38,8 @@ class Decoding(NamedTuple):
 
     outputs: list[str]
     decode: Decoder
+    needs_geometry: bool = False
+    is_cacheable: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +124,7 @@ class Scorer:
 
     def score(self, shard: Shard, decodings: list[Decoding]) -> Shard:
         """Return the shard with all records that were not cached. Several threads may call it at once."""
-        (prepared, invalid), decoding_seconds = self._cores.submit(partial(self._decode, shard)).result()
+        (prepared, invalid), decoding_seconds = self._cores.submit(partial(self._decode, shard, decodings)).result()
         seconds = {**shard.seconds, "decoding": decoding_seconds}
         shard = replace(shard, predictions=shard.predictions.copy(), invalid=invalid, seconds=seconds)
         running = {}
@@ -138,11 +140,14 @@ class Scorer:
             shard.predictions[model, places] = decodings[model].decode(outputs, geometry)
         return shard
 
-    def _decode(self, shard: Shard) -> tuple[dict[tuple[Feed, int], Prepared], dict[int, str]]:
+    def _decode(
+        self, shard: Shard, decodings: list[Decoding]
+    ) -> tuple[dict[tuple[Feed, int], Prepared], dict[int, str]]:
         """Return the images that some model needs, by feed and place, and the reasons of all that are invalid."""
         prepared, invalid = {}, dict(shard.invalid)
+        needed = [its.needs_pixels or each.needs_geometry for its, each in zip(self.opened, decodings, strict=True)]
         for feed, decoder in self._decoders.items():
-            fed = [model for model, its in enumerate(self._feeds) if its is feed and self.opened[model].needs_pixels]
+            fed = [model for model, its in enumerate(self._feeds) if its is feed and needed[model]]
             places = sorted({place for model in fed for place in shard.uncached(model)} - invalid.keys())
             for place, made in zip(places, decoder.decode([shard.images[place] for place in places]), strict=True):
                 if isinstance(made, InvalidImageError):

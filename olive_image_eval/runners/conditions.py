@@ -14,6 +14,7 @@ def conditions(run: RunFacts, model: ModelFacts) -> dict[str, object]:
             [each.name for each in (model.output, *model.further_outputs, *model.watched.values()) if each],
         ),
         "preprocessing": ((model.preprocess or run.preprocess).fingerprint, run.data.seeded_pixels and run.data.seed),
+        **({"decoders": model.output.decoder} if model.output and model.output.decoder else {}),
         **task_conditions(run),
         **device_conditions(model.placement, run.environment),
     }
@@ -36,4 +37,4 @@ def device_conditions(placement: Placement, machine: Environment) -> dict[str, o
 
 def difference(one: Mapping[str, object], other: Mapping[str, object]) -> str | None:
     """Return the name of the first condition in which the two differ, or None if they are the same."""
-    return next((what for what in one if one[what] != other[what]), None)
+    return next((what for what in one if one[what] != other.get(what)), None)

@@ -9,6 +9,7 @@ from olive_image_eval.findings import Finding
 from olive_image_eval.options.base import flag
 from olive_image_eval.tasks import DEFAULT_TASK, TASKS, task_type
 from olive_image_eval.tasks.setup import Context
+from olive_image_eval.tasks.unsupported import refuse_unsupported_graph
 
 
 def choose_task(context: Context) -> tuple[str, list[Finding]]:
@@ -20,6 +21,8 @@ def choose_task(context: Context) -> tuple[str, list[Finding]]:
     elif stored:
         task, why = stored[0][1], f"it is that of the stored run of {stored[0][0].name}"
     else:
+        for model in context.models:
+            refuse_unsupported_graph(model.path, model.metadata, [each.name for each in model.outputs])
         reasons = ((name, task_type(name).recognise(context)) for name in TASKS)
         task, why = next((each for each in reasons if each[1]), (DEFAULT_TASK, None))
     for model, then in stored:

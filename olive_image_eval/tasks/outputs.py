@@ -19,16 +19,14 @@ def class_scores(model: ModelSummary) -> Output:
         which = "no output" if asked is None else f"no output {asked!r}"
         raise EvalError(
             f"{model.path} has {which} with a score for each of two or more classes: for an image it gives "
-            f"{listed(outputs)}. Export the classifier with its logits as an output."
-            + " For features, give --task embedding."
-            * any(each.name in FEATURE_NAMES for each in outputs)
+            f"{listed(outputs)}. Export the classifier with its logits as an output." + _other_task(outputs)
         )
     if named := [each for each in able if each.name == (asked or "logits")]:
         return named[0]
     if boxes := [each for each in outputs if any(each.shape == (*row.shape, 4) for row in able if row.shape)]:
         raise EvalError(
             f"{model.path} is a detector: {boxes[0].name!r} has a box for each of its scores, so those are no scores "
-            f"of classes. It gives {listed(outputs)}."
+            f"of classes. It gives {listed(outputs)}. Give --task detection."
         )
     final = [each for each in able if not is_features(each)]
     main = [each for each in final if not each.name.lower().startswith("aux")] or final
@@ -85,6 +83,14 @@ def is_features(output: Output) -> bool:
 def listed(outputs: Sequence[Output]) -> str:
     """Return the outputs with their types and shapes, for a message."""
     return ", ".join(f"{each.name!r} {each.dtype} {each.shape or ''}".strip() + _remark(each) for each in outputs)
+
+
+def _other_task(outputs: Sequence[Output]) -> str:
+    """Return a sentence on the task that such outputs may be for, or nothing."""
+    tables = [each for each in outputs if len(each.shape or ()) == 2 and each.name not in FEATURE_NAMES]
+    if tables:
+        return " If it is a detector, give --task detection."
+    return " For features, give --task embedding." * any(each.name in FEATURE_NAMES for each in outputs)
 
 
 def _may_be_features(output: Output) -> bool:

@@ -43,6 +43,8 @@ class ModelSummary:
     option: str = "--output-name"
     class_names: tuple[str, ...] | None = None
     """The class names that the model carries itself."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """The `metadata_props` of an ONNX model."""
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The arrays that its other inputs are fed with."""
     earlier_run: RunFacts | None = None
@@ -82,6 +84,8 @@ class Setup(ABC):
 
     takes_varying_shapes: ClassVar[bool] = False
     """Its decoder also takes an output whose shape differs between images, which comes as an array of arrays."""
+    needs_geometry: ClassVar[bool] = False
+    """Its decoder maps answers back to the picture, which must be preprocessed even for precomputed outputs."""
     needs_class_names: ClassVar[bool] = False
     """The records depend on the names of the classes, so those must be known even for images without labels."""
     reads_boxes: ClassVar[bool] = False
@@ -133,6 +137,10 @@ class Setup(ABC):
     @abstractmethod
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:
         """Return the decoder for one model, given the outputs that were chosen for it."""
+
+    def is_cacheable(self, outputs: Sequence[Output]) -> bool:
+        """Return whether a model's records may be cached. They may not if a user's code decodes them."""
+        return True
 
     def labels(self, space: LabelSpace) -> Labels:
         """Return the classes of each image of the source, as the model numbers them."""

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.model_config.files import split_revision
-from olive_image_eval.preprocess.model_config.transformers import MODEL_TYPES, PROCESSORS
+from olive_image_eval.preprocess.model_config.transformers import DETECTORS, MODEL_TYPES, PROCESSORS
 from olive_image_eval.preprocess.pipeline import image_transform
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from tests.preprocess.pictures import encoded, largest_difference, noise
@@ -113,10 +113,27 @@ def test_timms_older_layout_and_model_args(tmp_path):
     ],
     ids=["defaults", "older", "newer", "switched-off", "nulls"],
 )
-@pytest.mark.parametrize("family", [family for family in PROCESSORS if family != "DINOv3ViT"])
+@pytest.mark.parametrize("family", [family for family in PROCESSORS if family not in ("DINOv3ViT", *DETECTORS)])
 def test_transformers(tmp_path, family, settings):
     folder = model_folder(tmp_path, preprocessor={"image_processor_type": f"{family}ImageProcessor", **settings})
     assert_same_tensors(folder, transformers_transform(folder), [encoded(noise(*shape)) for shape in SHAPES[:2]])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"size": 64, "max_size": 101, "do_pad": True},
+        {"size": {"shortest_edge": 96, "longest_edge": 130}, "do_normalize": True},
+        {"size": {"height": 48, "width": 64}, "do_normalize": False},
+    ],
+    ids=["defaults", "older", "newer", "stretched"],
+)
+@pytest.mark.parametrize("family", DETECTORS)
+def test_detectors(tmp_path, family, settings):
+    folder = model_folder(tmp_path, preprocessor={"image_processor_type": f"{family}ImageProcessor", **settings})
+    shapes = [*SHAPES[:4], (40, 133), (133, 40), (64, 101), (101, 64)] if settings else SHAPES[:1]
+    assert_same_tensors(folder, transformers_transform(folder), [encoded(noise(*shape)) for shape in shapes])
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _SHORT_SIDE = {"default_to_square": False}
 _CLIP = {**_SHORT_SIDE, **_CROP, "image_mean": CLIP_MEAN, "image_std": CLIP_STD}
 _MOBILENET = {**_SHORT_SIDE, **_CROP, **_BILINEAR, "size": 256}
 _DETR = {**_SHORT_SIDE, **_BILINEAR, **_IMAGENET, "size": {"shortest_edge": 800, "longest_edge": 1333}}
-_DETECTORS: dict[str, dict[str, Any]] = {
+DETECTORS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("ConditionalDetr", "DeformableDetr", "Detr", "Yolos"), _DETR),
     "RTDetr": {**_DETR, "size": {"height": 640, "width": 640}, "do_normalize": False},
 }
@@ -39,7 +39,7 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "Segformer": {**_BILINEAR, **_IMAGENET, "size": 512},
     "Siglip": {**_SHORT_SIDE, "size": {"height": 224, "width": 224}},
     "ViT": _BILINEAR,
-    **_DETECTORS,
+    **DETECTORS,
 }
 """The processors whose pixels we reproduce, each with the defaults in which it differs from `_Settings`."""
 
@@ -105,7 +105,7 @@ def transformers_ops(config: dict[str, Any], model_type: str) -> list[Call]:
     switches = {**config, "do_normalize": False} if family == "MobileViT" else config
     unused = {name for name, switch in _SWITCHES.items() if not switches.get(switch, True)} | {"default_to_square"}
     given = {name: value for name, value in config.items() if value is not None or name not in unused}
-    if family in _DETECTORS:
+    if family in DETECTORS:
         # They pad to the largest picture of a batch, which changes nothing for one picture alone.
         given.pop("do_pad", None)
     settings = _Settings.model_validate({**PROCESSORS[family], **given})
@@ -145,7 +145,7 @@ def _side_limits(settings: _Settings) -> tuple[int, int] | None:
 
 
 def _resizing(family: str, settings: _Settings) -> list[Call]:
-    if family in _DETECTORS and (limits := _side_limits(settings)):
+    if family in DETECTORS and (limits := _side_limits(settings)):
         patches = {"multiple": 16} if family == "Yolos" else {}
         return [call("resize_within", *limits, _METHODS[settings.resample], **patches)]
     size = _read_size(settings.size, settings.default_to_square)

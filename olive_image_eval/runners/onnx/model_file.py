@@ -77,6 +77,8 @@ class GraphFacts:
     """
     per_channel: bool
     """Some weights have a scale for each channel or block."""
+    metadata: dict[str, str]
+    """Its `metadata_props`."""
     compiled_for: str | None
     """For a precompiled (EPContext) model, the provider that it names, which may be empty."""
     full_range_products: bool
@@ -170,6 +172,7 @@ def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, T
         scheme=scheme_of(nodes, tensors),
         quantized_share=quantized_share(inlined_nodes, inlined_tensors),
         per_channel=has_scales_per_channel(nodes, tensors),
+        metadata={each.key: each.value for each in model.metadata_props},
         compiled_for=next((_text_attribute(node, "source") for node in nodes if node.op_type == "EPContext"), None),
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
         outputs=outputs,

@@ -155,7 +155,11 @@ class OnnxRunner:
     def _rows(self, name: str, value: NDArray[Any], rows: int) -> NDArray[Any]:
         shape, found = self._outputs[name].shape or (), _shape_per_image(value, rows)
         # The number of boxes after NMS varies. In an output without a batch axis, a single box looks like that axis.
-        if found is not None and found != shape and (len(found) == len(shape) or (rows == 1 and abs(len(found) - len(shape)) == 1)):
+        if (
+            found is not None
+            and found != shape
+            and (len(found) == len(shape) or (rows == 1 and abs(len(found) - len(shape)) == 1))
+        ):
             return value.reshape(rows, *found)
         if found is None or math.prod(found) != math.prod(shape):
             raise EvalError(

@@ -144,7 +144,7 @@ class Feeder:
 
 
 def _with_pixel_mask(image: Tensors, model: ModelFile) -> Tensors:
-    """Add transformers' `pixel_mask` if only that is missing. No picture is padded to fit a batch, so it is all ones."""
+    """Add transformers' `pixel_mask` if only that is missing. No picture is padded, so it is all ones."""
     names = [each.name for each in model.inputs]
     if PIXEL_MASK not in names or len(names) != len(image) + 1 or not image:
         return image

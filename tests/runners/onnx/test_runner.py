@@ -76,12 +76,10 @@ def test_another_size_shows_both_shapes(path):
         classifier(models.colour_model(path, ("n", 3, 299, 299)))
 
 
-def test_images_of_several_sizes_need_a_batch_of_one(path):
-    images = [*models.images(1, 8), *models.images(1, 9)]
+def test_images_of_several_sizes_run_in_batches_of_their_own(path):
+    images = [*models.images(2, 8), *models.images(1, 9), *models.images(1, 8)]
     models.colour_model(path, ("n", 3, "h", "w"))
-    with pytest.raises(EvalError, match="several sizes"):
-        classifier(path).scores(images)
-    np.testing.assert_allclose(classifier(path, batch_size=1).scores(images), models.colour_scores(images), atol=1e-5)
+    np.testing.assert_allclose(classifier(path).scores(images), models.colour_scores(images), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [("n", 1, 2, 3), ("n", 2, 3, 1), ("n", 2, 3)])

@@ -131,6 +131,8 @@ def test_transformers(tmp_path, family, settings):
 )
 @pytest.mark.parametrize("family", DETECTORS)
 def test_detectors(tmp_path, family, settings):
+    if family == "RTDetr" and "max_size" in settings:  # It is younger than that spelling, and refuses it.
+        settings = {"size": {"shortest_edge": 64, "longest_edge": 101}}
     folder = model_folder(tmp_path, preprocessor={"image_processor_type": f"{family}ImageProcessor", **settings})
     shapes = [*SHAPES[:4], (40, 133), (133, 40), (64, 101), (101, 64)] if settings else SHAPES[:1]
     assert_same_tensors(folder, transformers_transform(folder), [encoded(noise(*shape)) for shape in shapes])

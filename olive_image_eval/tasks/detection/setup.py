@@ -78,7 +78,7 @@ class DetectionSetup(Setup):
             numbers = np.array([each[0] for each in found], np.int32)
             arrays = {name: each for name, each in vars(boxes).items() if isinstance(each, np.ndarray)}
             kept = {name: each[numbers != NO_CLASS] for name, each in (arrays | {"classes": numbers}).items()}
-            return replace(boxes, **kept)  # type: ignore[arg-type]
+            return replace(boxes, **kept)
 
         return as_targets([boxes and renumbered(boxes) for boxes in map(self.context.source.boxes, positions)])
 

@@ -72,7 +72,7 @@ def chosen(found: Detections, which: NDArray[Any]) -> Detections:
     return Detections(found.corners[which], found.scores[which], found.classes[which])
 
 
-def corners_of(centred: NDArray[Any], size: Size = (1, 1)) -> NDArray[np.float32]:
+def corners_of(centred: NDArray[Any], size: Size = (1, 1)) -> NDArray[Any]:
     """Turn rows of centre x, centre y, width and height into corners. `size` is the unit, for boxes from 0 to 1."""
     centres, sides = np.hsplit(centred.astype(np.float32, copy=False), 2)
     return np.hstack([centres - sides / 2, centres + sides / 2]) * np.array(size[::-1] * 2, np.float32)

@@ -39,7 +39,7 @@ def sign_of_detector(metadata: Mapping[str, str], outputs: set[str], model: str)
     if DECODER_KEY in metadata or ultralytics_task(metadata) == "detect":
         return f"the metadata of {model} says so"
     names = next(filter(outputs.issuperset, (*_BY_OUTPUT_NAMES, *_OF_SEVERAL_FAMILIES)), None)
-    return names and f"{model} gives {', '.join(names[:-1])} and {names[-1]}"
+    return f"{model} gives {', '.join(names[:-1])} and {names[-1]}" if names else None
 
 
 def decoder_in_metadata(metadata: Mapping[str, str]) -> str | None:

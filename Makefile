@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 EXTRAS ?= dev,ray$(if $(filter Darwin,$(shell uname -s)),,$(comma)qnn)
 comma := ,
 
-.PHONY: install demo check logic test test-slow lint bench bench-gpu workflows
+.PHONY: install demo check logic test test-slow lint bench bench-gpu workflows reference
 
 install: .venv/installed
 
@@ -57,3 +57,7 @@ bench-gpu:
 
 workflows: install
 	"$(BIN)/python" -m tests.workflow.shipped
+
+reference: install
+	"$(BIN)/python" -m olive_image_eval.cli.reference docs
+	"$(BIN)/python" -m olive_image_eval.report.schema docs/report.schema.json

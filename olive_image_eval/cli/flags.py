@@ -20,10 +20,17 @@ _PANELS = {
     "Runtime": "Provider",
     "Picture": "Output",
     "Labelling": "Gate",
+    "Evidence": "Gate",
+    "Group": "Data",
     "TaskLimits": "Task",
     "Reference": "Preprocess",
 }
-"""The panel of `--help` for each class of options that is not shown under its own name."""
+"""The panel of `--help-all` for each class of options that is not shown under its own name."""
+_COMMON = (
+    *("preprocess", "labels", "split", "task", "calibration", "max_samples"),
+    *("max_drop", "min_agreement", "provider", "pick", "budget"),
+)
+"""The options that most people need. `--help` shows only these, besides a command's own."""
 
 
 def with_flags(model: type[Options]) -> Callable[[Command], Command]:
@@ -61,7 +68,7 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
     field = model.model_fields[name]
     kinds = list(_kinds(field.annotation))
     group = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
-    panel = group.__name__.removesuffix("Options")
+    panel = "Task" if ".tasks." in group.__module__ else group.__name__.removesuffix("Options")
     if Literal in kinds:
         metavar = "|".join(["NUMBER"] * (float in kinds) + [kind for kind in kinds if isinstance(kind, str)])
     else:
@@ -72,6 +79,7 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
         help=f"{field.description}{f' Default: {field.default}.' if has_default else ''}",
         metavar=None if bool in kinds else metavar,
         show_default=False,
+        hidden=name not in _COMMON,
         rich_help_panel=_PANELS.get(panel, panel),
     )
     kind = bool if bool in kinds else list[str] | None if list in kinds or dict in kinds else str | None

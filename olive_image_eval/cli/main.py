@@ -17,17 +17,22 @@ from olive_image_eval.cli.flags import Command
 from olive_image_eval.errors import EvalError
 
 app = typer.Typer(
-    help="Gate quantized image classifiers. Exit codes: 0 pass, 2 error, 3 fail, 4 inconclusive.",
+    help="Judge quantized image models. Exit codes: 0 pass, 2 error, 3 fail, 4 inconclusive.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
 
-class _WithdrawingCommand(TyperCommand):
-    """A command that withdraws the last verdict in --out when a flag is mistyped, so that no earlier pass stands."""
+class _Command(TyperCommand):
+    """A command with a short and a long help.
+
+    When a flag is mistyped, it withdraws the last verdict in --out, so that no earlier pass stands.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self._choose_help(shows_all="--help-all" in args, shows_few="--help" in args)
+        args = ["--help"] if "--help-all" in args else args
         words = [word for argument in args for word in argument.split("=", 1)]
         try:
             return super().parse_args(ctx, args)
@@ -35,6 +40,17 @@ class _WithdrawingCommand(TyperCommand):
             if getattr(error, "exit_code", None) == 2:
                 _withdraw(self.name, words, f"The command was mistyped: {error}")
             raise
+
+    def _choose_help(self, *, shows_all: bool, shows_few: bool) -> None:
+        """Show every flag in its group, or else the common flags in one list."""
+        options: list[Any] = self.params
+        if shows_all:
+            for option in options:
+                option.hidden = False
+        elif shows_few and (more := sum(option.hidden for option in options)):
+            self.epilog = f"--help-all shows {more} more flags."
+            for option in options:
+                option.rich_help_panel = None
 
 
 def _withdraw(command: str | None, words: list[str], reason: str) -> None:
@@ -68,7 +84,7 @@ def _exiting(command: Command) -> Command:
 
 
 for _command in COMMANDS:
-    app.command(cls=_WithdrawingCommand)(_exiting(_command))
+    app.command(cls=_Command)(_exiting(_command))
 
 
 def _show_version(asked: bool) -> None:

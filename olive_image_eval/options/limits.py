@@ -49,7 +49,9 @@ class EvidenceOptions(GroupOptions):
 class Limits(TaskLimits, EvidenceOptions):
     """The limits of the gate, and the rules by which they are judged."""
 
-    max_drop: Drop | None = Field(None, description="Largest loss of top-1 accuracy, absolute. Default: 1%.")
+    max_drop: Drop | None = Field(
+        None, description="Largest loss of the task's main figure, such as top-1 accuracy, in points. Default: 1%."
+    )
     max_top5_drop: Drop | None = Field(None, description="Largest loss of top-5 accuracy, absolute.")
     min_relative_accuracy: Share | None = Field(None, description="Least top-1, as a share of the reference's.")
     min_accuracy: Share | None = Field(None, description="Least top-1 accuracy.")

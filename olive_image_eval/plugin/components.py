@@ -172,7 +172,7 @@ def _few_classes_warning(source: Source, positions: Sequence[int], options: PreP
     covered = len({source.entries[position].labels[:1] for position in positions})
     seen = len({entry.labels[:1] for entry in source.entries})
     total = max(seen, len(source.class_names or ())) if options.max_samples else seen
-    if options.shuffle or 2 * covered > min(total, len(positions)):
+    if options.shuffle or source.has_boxes or 2 * covered > min(total, len(positions)):
         return []
     return [
         f"the first {len(positions):,} images cover only {covered} of {total} classes, as the data is sorted by class. "

@@ -54,6 +54,10 @@ def test_every_format_gives_the_same_boxes_from_its_file_and_its_folder(tmp_path
         lambda root, objects, split: coco(root, objects, f"{split}2017"),
         lambda root, objects, split: yolo(root, objects, f"images/{split}", f"labels/{split}"),
         lambda root, objects, split: voc(root / "VOC2007", objects, split=split),
+        lambda root, objects, split: write(
+            voc(root, objects, split=None) / f"{split}_list.txt",
+            "".join(f"JPEGImages/{stem}.png Annotations/{stem}.xml\n" for stem in objects),
+        ),
         # Roboflow's three exports.
         lambda root, objects, split: coco(root, objects, split).rename(root / split / "_annotations.coco.json"),
         lambda root, objects, split: voc(root, objects, split, split, split=None),

@@ -70,10 +70,8 @@ def read(disk: Disk, given: Path, description: str, options: SourceOptions) -> S
         splits = {folder.name.lower(): (folder, None) for folder in folders}
     elif len(folders) > 1:
         raise EvalError(f"{description} holds several datasets: {some(folders, str)}. Give one of them to --data.")
-    elif main := disk.find(folders[0], "ImageSets/Main"):
-        lists = {file.stem.lower(): (folders[0], file) for file in disk.files(main, ".txt")}
-        named = [name for name in lists if is_split_name(name) or name == (options.split or "").lower()]
-        splits = {name: lists[name] for name in named or lists if _lines(lists[name][1])}
+    else:
+        splits = {name: (folders[0], file) for name, file in _lists(disk, folders[0], options.split).items()}
     split, findings = None, list[Finding]()
     if splits:
         split, findings = choose_rows(description, list(splits), options.split, take_held_out=True)
@@ -111,6 +109,20 @@ def _layout(disk: Disk, folder: Path) -> _Layout | None:
     images_here = disk.files(folder, *IMAGE_SUFFIXES) if xml else []
     first = next(filter(None, (xml.get(folded(image.stem)) for image in images_here)), None)
     return _Layout(folder, folder) if first and b"<annotation" in read_bytes(first) else None
+
+
+def _lists(disk: Disk, folder: Path, wanted: str | None) -> dict[str, Path]:
+    """Return the list of each split, from `ImageSets/Main` or else from where other tools put them."""
+    main = disk.find(folder, "ImageSets/Main")
+    lists = {file.stem.lower(): file for file in disk.files(main, ".txt")} if main else {}
+    lists = {
+        name: file for name, file in lists.items() if is_split_name(name) or name == (wanted or "").lower()
+    } or lists
+    for place in filter(None, (disk.find(folder, name) for name in ("ImageSets", ".", "ImageSets/Segmentation"))):
+        # A name such as `train_0001.txt` belongs to one image.
+        named = (file for file in disk.files(place, ".txt") if is_split_name(file.stem.removesuffix("_list")))
+        lists = lists or {split_of(file.name): file for file in named}
+    return {name: file for name, file in lists.items() if _lines(file)}
 
 
 def _lines(file: Path) -> list[str]:

@@ -94,8 +94,10 @@ class PreprocessFacts(Facts):
     """The preprocessing of a run or of one model: its op string, and where that came from."""
 
     ops: str
+    """It is empty where the outputs were computed elsewhere, and nothing recorded how."""
     origin: str
     assumed: bool = False
+    """Nobody chose it. Only runs and kits of the first release have this."""
     fingerprint: str
     """A hash of the op string and the files that it reads."""
     custom_ops: bool = False

@@ -12,6 +12,7 @@ from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
 from olive_image_eval.api.models import PathLike, named
 from olive_image_eval.api.output import as_folder, fresh_output, write_run
+from olive_image_eval.api.preprocessing import with_preprocessing_of_files
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.layers import split_into_layers
@@ -37,6 +38,7 @@ def explain(
         parsed = ExplainOptions.parse(options)
         original, quantized = inspect_model(Path(reference)), inspect_model(Path(candidate))
         layered = split_into_layers(with_constant_inputs(original, parsed), quantized)
+        parsed = with_preprocessing_of_files([original, quantized], data, parsed)
         images = choose_images(data, parsed)
         labelled = parsed.real_labels or any(images.source.entries[position].labels for position in images.selection)
         limits = parsed if parsed.asked_for() or labelled else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval.api.console import progress_bar
+from olive_image_eval.api.preprocessing import with_preprocessing_of_files
 from olive_image_eval.data.selection import partition
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
@@ -32,7 +33,9 @@ def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLik
     opened = OnnxModel(inspect_model(Path(model)).with_constants(constants))
     if not is_kit(folder) and (taken := [name for name in PARTS if (folder / name).exists()]):
         raise EvalError(f"{folder / taken[0]} is not from a kit and would be overwritten. Use another folder.")
-    images = choose_images(data, MeasureOptions.parse(chosen))
+    fed = MeasureOptions.parse(chosen | {"constant_inputs": parsed.constant_inputs})
+    fed = with_preprocessing_of_files([opened.file], data, fed)
+    chosen["preprocess"], images = fed.preprocess, choose_images(data, fed)
     images = replace(images, selection=partition(images.selection, parsed.num_parts, parsed.part_index))
     if not images.selection:
         raise EvalError(f"Part {parsed.part_index} holds no image. Use fewer parts.")

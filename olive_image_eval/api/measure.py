@@ -11,8 +11,9 @@ from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.doubts import require_known_codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import load_models
+from olive_image_eval.api.preprocessing import images_for, with_preprocessing
 from olive_image_eval.diagnose.opaque import can_explain
-from olive_image_eval.engine.images import Images, choose_images
+from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.plan import with_constant_inputs
 from olive_image_eval.engine.run import Progress, run_models
 from olive_image_eval.errors import EvalError
@@ -42,10 +43,8 @@ def measure(
     """
     require_known_codes(options)
     models = load_models(given, options)
-    for place, model in reversed(list(enumerate(models.values()))):
-        if options.preprocess is None:
-            options = options.replace(**model.lent_options(options, is_first=place == 0))
-    images = (images or choose_images(data, options)).without_calibration(calibration, options)
+    options = with_preprocessing(models, data, options)
+    images = (images or images_for(models, data, options)).without_calibration(calibration, options)
     models = {name: model.for_images(images, options) for name, model in models.items()}
     models = with_constant_inputs(models, images, options)
     listed, findings = list(models.values()), list[Finding]()

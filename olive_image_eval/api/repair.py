@@ -12,8 +12,10 @@ from olive_image_eval.api.command_line import pasteable
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
+from olive_image_eval.api.metadata import metadata_to_publish
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import fresh_output, write_run
+from olive_image_eval.api.preprocessing import with_preprocessing_of_files
 from olive_image_eval.data.selection import draw, reserved
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
@@ -35,6 +37,7 @@ from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.records import Records
+from olive_image_eval.runners.onnx.metadata import write_metadata
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.quantization import Scheme
 from olive_image_eval.store.model_files import ModelFiles
@@ -81,6 +84,7 @@ def repair_into(
     REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
     fed = with_constant_inputs(models["reference"], options)
     layered, scheme = split_into_layers(models["reference"], models["failing"]), models["failing"].scheme
+    options = with_preprocessing_of_files([*models.values()], data, options)
     needs = GraphNeeds.read(reference)
     start = needs.adjusted(starting_settings(layered, scheme, origin.settings if origin else None))
     before = preparatory_passes(needs, scheme)
@@ -109,7 +113,9 @@ def repair_into(
             found = search.run(start, scheme, percentile_fits=fits)
             del search
         # The model gets its final name now, because warnings about it quote the name of its file.
-        found = replace(found, model=inspect_model(found.model.path.rename(Path(scratch, MODEL_FILE))))
+        path = found.model.path.rename(Path(scratch, MODEL_FILE))
+        write_metadata(path, metadata_to_publish(splits.verdict, options, *models.values()))
+        found = replace(found, model=inspect_model(path))
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
         every = measure({**models, "repaired": found.model}, data, options, options, images=splits.verdict)
         outcome = _outcome(found, gate(every, options))

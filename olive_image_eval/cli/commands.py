@@ -157,11 +157,9 @@ def export(
 ) -> int:
     """Write preprocessed inputs and a script, to run a model on another machine."""
     manifest = api.export(model, data=data, out=out, **options)
-    preprocess = manifest.feeding.preprocess
-    assumed = " (assumed: set --preprocess if the model has another)" if preprocess.assumed else ""
     lines = [
         f"Wrote the inputs of {len(manifest.images):,} images to {out}.",
-        f"Preprocessing{assumed}: {preprocess.ops}",
+        f"Preprocessing: {manifest.feeding.preprocess.ops}",
         "Copy the folder and the model to the device, and run there:",
         "  python run.py MODEL.onnx OUT.npz --provider NAME",
         "Then judge OUT.npz here, on the same --data:",

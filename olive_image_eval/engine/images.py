@@ -229,9 +229,16 @@ def content_hashes(source: Source, positions: Sequence[int]) -> list[bytes]:
 
 
 def _load_preprocessing(options: MeasureOptions) -> Preprocessing:
+    if options.preprocess is None:
+        raise EvalError("Nothing says how to preprocess the images. Give --preprocess.")
+    run_ops_script(options)
+    return resolve_preprocessing(options.preprocess, ignore_exif=options.ignore_exif)
+
+
+def run_ops_script(options: MeasureOptions) -> None:
+    """Run the file of `--ops-script`, if there is one, which registers the user's ops."""
     if options.ops_script is not None:
         try:
             runpy.run_path(options.ops_script)
         except Exception as error:  # It is the user's code.
             raise EvalError(f"--ops-script {options.ops_script} failed: {type(error).__name__}: {error}") from error
-    return resolve_preprocessing(options.preprocess, ignore_exif=options.ignore_exif)

@@ -1,11 +1,14 @@
 """The parameters of the Olive data components."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from olive_image_eval.options.base import Options, PathText
+from olive_image_eval.options.base import Options, PathText, as_list
 from olive_image_eval.options.data import LabelOptions, SelectionOptions, SourceOptions
+
+DEFAULT_PREPROCESS = "imagenet"
+"""What `image_pre_process` does without `preprocess`, as the script of Olive's MobileNetV3 recipe does."""
 
 
 class DatasetOptions(SelectionOptions, SourceOptions):
@@ -25,7 +28,8 @@ class PreProcessOptions(LabelOptions):
     seed: int = Field(42, ge=0)
     shuffle_buffer: int = Field(1000, ge=1, description="Rows held while shuffling a stream for `max_samples`.")
     split: str | None = Field(None, description="The split of a DatasetDict.")
-    preprocess: PathText | None = Field(None, description="As --preprocess. Default: imagenet.")
+    preprocess: PathText | None = Field(None, description=f"As --preprocess. Default: {DEFAULT_PREPROCESS}.")
+    allow: Annotated[list[str], BeforeValidator(as_list)] = Field([], description="Codes of doubts to accept.")
     ignore_exif: bool = False
     input_name: str | list[str] = Field("x", description="The model's input, or its inputs in order.")
     layout: Literal["CHW", "HWC"] = "CHW"

@@ -16,7 +16,7 @@ BoxFormat = Literal[
 class SourceOptions(Options):
     """How the data is opened: its split, its columns, and the side files of some formats."""
 
-    split: str | None = Field(None, description="The split to read, where the source has several.")
+    split: str | None = Field(None, description="The split to read, where the source has several, or 'all'.")
     revision: str | None = Field(None, description="Branch, tag or commit of a Hub dataset.")
     config_name: str | None = Field(None, description="Configuration of a Hub dataset that has several.")
     streaming: bool = Field(False, description="Stream a dataset instead of downloading it.")

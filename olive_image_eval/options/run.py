@@ -37,7 +37,7 @@ class PreprocessOptions(Options):
     """How an image becomes a tensor, and what happens to an image that cannot be read."""
 
     preprocess: PathText | None = Field(
-        None, description="A preset, an op string, a Hub model id or a model folder. Default: imagenet."
+        None, description="A preset, an op string, a Hub model id or a model folder. Default: the models' metadata."
     )
     ops_script: PathText | None = Field(None, description="A Python file that registers ops of your own.")
     ignore_exif: bool = Field(False, description="Do not turn photos upright by their EXIF orientation, as timm does.")

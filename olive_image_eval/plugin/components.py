@@ -1,5 +1,6 @@
 """Olive's data components: load, pre-process and post-process."""
 
+import json
 import logging
 import random
 from collections.abc import Mapping, Sequence
@@ -9,14 +10,17 @@ import datasets
 import torch
 from olive.data.registry import Registry
 
+from olive_image_eval.api.doubts import require_known_codes
 from olive_image_eval.data.labels import resolve_labels
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.selection import partition, reserved, seeded_order, select
 from olive_image_eval.data.source import Source
 from olive_image_eval.data.subset import Subset
 from olive_image_eval.errors import EvalError
-from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
+from olive_image_eval.findings import DoubtError, Finding
+from olive_image_eval.options.components import DEFAULT_PREPROCESS, DatasetOptions, PreProcessOptions
 from olive_image_eval.options.data import SourceOptions
+from olive_image_eval.options.limits import EvidenceOptions
 from olive_image_eval.plugin.dataset import ImageDataset
 from olive_image_eval.plugin.error_handling import exit_on_error
 from olive_image_eval.plugin.olive_internals import (
@@ -26,6 +30,7 @@ from olive_image_eval.plugin.olive_internals import (
     ignores_unlabelled,
     stock_accuracy_metrics,
 )
+from olive_image_eval.preprocess.darkness import check_darkness
 from olive_image_eval.preprocess.presets import MXNET_PIXEL_OPTIONS, mxnet_spec
 from olive_image_eval.preprocess.resolve import Preprocessing, resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import inspect_model
@@ -85,16 +90,17 @@ def image_pre_process(
                 }
             )
         )
-        preprocessing = resolve_preprocessing(parsed.preprocess, ignore_exif=parsed.ignore_exif)
+        require_known_codes(EvidenceOptions(allow=parsed.allow))
+        preprocessing = resolve_preprocessing(parsed.preprocess or DEFAULT_PREPROCESS, ignore_exif=parsed.ignore_exif)
         source = _open(dataset, parsed)
         positions = _rows(len(source.entries), parsed)
         labels = {} if parsed.ignore_labels else _labels(source, positions, preprocessing, parsed)
-        assumed = ["no `preprocess` was given, so `imagenet` is assumed."] if preprocessing.facts.assumed else []
-        _warn(
-            *assumed,
-            *(each.message for each in (*preprocessing.findings, *source.findings)),
-            *_few_classes_warning(source, positions, parsed),
+        _stop_or_warn(
+            [*preprocessing.findings, *source.findings, *check_darkness(source, positions, preprocessing)], parsed
         )
+        _warn(*_few_classes_warning(source, positions, parsed))
+        if parsed.preprocess is None:
+            _warn(f"no `preprocess` was given, so it is `{DEFAULT_PREPROCESS}`.")
         if run := OliveRun.current():
             _check_against_workflow(run, parsed, all_labelled=len(labels) == len(positions))
         return ImageDataset(source, positions, labels, preprocessing, parsed)
@@ -162,7 +168,7 @@ def _labels(
     whole = source.whole if isinstance(source, Subset) else source
     space = resolve_labels(whole, options, num_outputs=None, model_class_names=preprocessing.class_names)
     labels = {position: space.labels_of(source.entries[position]) for position in positions}
-    _warn(*(each.message for each in space.findings))
+    _stop_or_warn(space.findings, options)
     if any(len(of_image) > 1 for of_image in labels.values()):
         _warn("Olive's own accuracy counts an image's first label only; ImageClassificationEvaluator counts all.")
     return {position: of_image[0] for position, of_image in labels.items() if of_image}
@@ -195,6 +201,18 @@ def _check_against_workflow(run: OliveRun, options: PreProcessOptions, *, all_la
         declared = [each.name for each in inspect_model(file).inputs]
     if declared and isinstance(options.input_name, str) and options.input_name not in declared:
         _warn(f"input_name is {options.input_name!r}, but the model's inputs are: {', '.join(declared)}.")
+
+
+def _stop_or_warn(findings: Sequence[Finding], options: PreProcessOptions) -> None:
+    """Stop on the doubts that are not allowed, and log the other findings.
+
+    Images without labels only calibrate, and give no figure that could be wrong, so nothing stops them.
+    """
+    doubts = [each for each in findings if each.blocks and each.code not in options.allow]
+    if doubts and not options.ignore_labels:
+        way_out = f'If that is meant, give image_pre_process "allow": {json.dumps([each.code for each in doubts])}.'
+        raise DoubtError(" ".join([*(each.message for each in doubts), way_out]), doubts)
+    _warn(*(each.message for each in findings))
 
 
 def _warn(*warnings: str) -> None:

@@ -8,6 +8,7 @@ from olive.evaluator.registry import Registry
 from olive_image_eval.api.console import announce_error
 from olive_image_eval.plugin.error_handling import NOT_LAUNCHED, exit_on_error, guard_unlaunched_run
 from olive_image_eval.plugin.judging import judge_and_report, measure_ungated, tuned_settings
+from olive_image_eval.plugin.metadata import with_preprocessing_of_input
 from olive_image_eval.plugin.metrics import measurements, olive_result
 from olive_image_eval.plugin.olive_internals import OliveRun, as_written, is_launched
 from olive_image_eval.plugin.search import VERDICT_HALF, rank_point, while_searching, with_goals
@@ -39,6 +40,7 @@ class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]
                 guard_unlaunched_run(run)
             given = as_written({name: value for name, value in self._given.items() if name != VERDICT_HALF})
             options = parse_options(given, device, execution_providers, tuned_settings(run, model))
+            options = with_preprocessing_of_input(run, options)
             half = self._given.get(VERDICT_HALF)
             if run.is_search:
                 options = with_goals(options, run)

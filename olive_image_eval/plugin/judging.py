@@ -9,12 +9,15 @@ from olive.model import ONNXModelHandler
 from olive_image_eval import codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
+from olive_image_eval.api.metadata import metadata_to_publish
+from olive_image_eval.api.models import load_models
 from olive_image_eval.api.output import fresh_output, write_run
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.dataset import ImageDataset
+from olive_image_eval.plugin.metadata import add_metadata
 from olive_image_eval.plugin.olive_internals import OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel
 from olive_image_eval.plugin.reference import find_reference
@@ -35,7 +38,7 @@ def tuned_settings(run: OliveRun, model: Any) -> dict[str, Any]:
 def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, warnings: list[str]) -> Report:
     """Judge the model against the limits, write the run's report folder, and return the report."""
     with fresh_output(run.report_folder):
-        records = measure_candidate(run, model, options)
+        records = measure_candidate(run, model, options, to_publish=True)
         report = gate(records, options)
         report.findings += map(codes.SEARCH_NOTE, warnings)
         report.findings += map(codes.STALE_MODEL, run.stale_model_warning() if report.exit_code else [])
@@ -43,8 +46,11 @@ def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, warni
         return report
 
 
-def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions) -> Records:
-    """Run the model and its reference on the images. A workflow without passes needs no reference."""
+def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions, *, to_publish: bool = False) -> Records:
+    """Run the model and its reference on the images. A workflow without passes needs no reference.
+
+    A model that is `to_publish` gets its metadata first, so that the judged file is the published one.
+    """
     if not isinstance(model, ONNXModelHandler):
         raise EvalError(f"Only an ONNX model can be judged, not a {type(model).__name__}. Add an OnnxConversion pass.")
     if problem := quantization_problem(run, model):
@@ -52,13 +58,15 @@ def measure_candidate(run: OliveRun, model: Any, options: EvaluatorOptions) -> R
     candidate = inspect_model(model.model_path)
     if not run.has_passes and options.reference is None:
         return measure({"model": candidate}, options.data, options, options)
-    reference: Given | None = options.reference
-    images = None
-    if reference is None:
-        images = choose_images(options.data, options)
-        reference = find_reference(run, model, candidate, images, options)
-    calibration = [dataset.images for dataset in map(image_dataset_of, run.calibration_configs(model)) if dataset]
+    images = choose_images(options.data, options)
+    reference: Given = options.reference or find_reference(run, model, candidate, images, options)
     models: dict[str, Given] = {"reference": reference, "candidate": candidate}
+    if to_publish:
+        files = {name: each.onnx_file for name, each in load_models(models, options).items() if each.onnx_file}
+        add_metadata(run, model, metadata_to_publish(images, options, *reversed(files.values())))
+        # The reference may be the same file, on another provider.
+        models |= {name: inspect_model(file.path) for name, file in files.items() if file.path == candidate.path}
+    calibration = [dataset.images for dataset in map(image_dataset_of, run.calibration_configs(model)) if dataset]
     return measure(models, options.data, options, options, images=images, calibration=calibration)
 
 

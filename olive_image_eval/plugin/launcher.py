@@ -20,7 +20,7 @@ from olive_image_eval.plugin.olive_cache import configure_cache
 from olive_image_eval.plugin.olive_engine import explaining_olive_errors, run_olive
 from olive_image_eval.plugin.olive_internals import LAUNCHED_OUTPUT_DIR, OliveRun, environment
 from olive_image_eval.plugin.publishing import NO_WINNER, publish, publish_history, require_judged, staging_folder
-from olive_image_eval.plugin.validation import require_hub_access, validate_workflow
+from olive_image_eval.plugin.validation import require_hub_access, require_preprocessing, validate_workflow
 from olive_image_eval.store.folder import LENT_LOCK
 from olive_image_eval.workflow.file import (
     Workflow,
@@ -98,6 +98,7 @@ def _run_and_publish(workflow: Workflow, run: OliveRun, package_config: PackageC
     with staging_folder(run.output_dir) as (staging, staged_output_dir):
         with explaining_olive_errors(run.config):
             require_hub_access(run)
+            require_preprocessing(run)
             configure_cache(workflow, run)
             set_engine_setting(workflow, "output_dir", str(staged_output_dir))
             if not run.has_passes:

@@ -17,6 +17,7 @@ from olive.workflows.run.config import RunConfig, RunEngineConfig
 from olive.workflows.run.run import run_engine
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.plugin.metadata import remove_added_metadata
 from olive_image_eval.plugin.metrics import CANNOT_WIN
 from olive_image_eval.plugin.olive_cache import forget_crashed_passes
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator
@@ -60,12 +61,13 @@ class _EngineConfig(RunEngineConfig):  # type: ignore[misc]
     created: Any = None
 
     def create_engine(self, *arguments: Any) -> Any:
-        """Return Olive's engine with our footprint and search, and with no crashed pass in its cache."""
+        """Return Olive's engine with our footprint and search, and with only what passes made in its cache."""
         self.created = super().create_engine(*arguments)
         self.created.footprint = _Footprint()
         if self.created.search_strategy:
             self.created.search_strategy = _SearchStrategy(self.created.search_strategy.config)
         forget_crashed_passes(self.created.cache.dirs.runs)
+        remove_added_metadata(self.created.cache.dirs.runs)
         return self.created
 
 

@@ -109,6 +109,11 @@ class OliveRun:
         settings = [item for run in self.passes_that_made(model) for item in run["pass_config"].items()]
         return [value for name, value in settings if name.endswith("data_config") and isinstance(value, dict)]
 
+    def folder_of(self, model: Any) -> Path | None:
+        """Return the folder of the pass that wrote the model's file, or None if that file is not in Olive's cache."""
+        model_id = self._run_of(model)
+        return self.cache / "runs" / model_id if model_id else None
+
     def _run_of(self, model: Any) -> str | None:
         path, runs = Path(model.model_path or "").resolve(), self.cache / "runs"
         return path.relative_to(runs).parts[0] if path.is_relative_to(runs) else None

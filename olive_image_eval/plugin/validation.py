@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.hub import as_hub_id, require_access
 from olive_image_eval.options.run import EvaluatorOptions
+from olive_image_eval.plugin.metadata import with_preprocessing_of_input
 from olive_image_eval.plugin.olive_engine import explaining_olive_errors
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator
 from olive_image_eval.runners.onnx.providers import find_provider
@@ -54,6 +55,11 @@ def require_hub_access(run: OliveRun) -> None:
         revision = next(filter(None, values_named("revision", settings)), None)
         if hub_id := as_hub_id(name, "model"):
             require_access(replace(hub_id, revision=revision))
+
+
+def require_preprocessing(run: OliveRun) -> None:
+    """Raise an error if nothing says how to preprocess the images, which would otherwise show only after the passes."""
+    with_preprocessing_of_input(run, parse_options(final_evaluator(run.config)["type_args"], None, None))
 
 
 def parse_options(

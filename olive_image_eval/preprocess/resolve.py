@@ -36,9 +36,9 @@ class Preprocessing:
     """Warnings about options that were given but have no effect."""
 
 
-def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Preprocessing:
-    """Expand a preset, an op string, a Hub model id or a model folder into ops. Without one, `imagenet` is assumed."""
-    text = "imagenet" if spec is None else str(spec).strip()
+def resolve_preprocessing(spec: str, *, ignore_exif: bool = False) -> Preprocessing:
+    """Expand a preset, an op string, a Hub model id or a model folder into ops."""
+    text = str(spec).strip()
     class_names = configured_by = None
     if text not in PRESETS and text not in OPS and names_a_model(text):
         try:
@@ -58,7 +58,6 @@ def resolve_preprocessing(spec: str | None, *, ignore_exif: bool = False) -> Pre
     facts = PreprocessFacts(
         ops=unparse(calls),
         origin=origin,
-        assumed=spec is None,
         fingerprint=_fingerprint(steps),
         custom_ops=not all(step.op.built_in for step in steps),
     )

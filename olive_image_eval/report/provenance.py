@@ -55,7 +55,7 @@ def provenance(run: RunFacts) -> list[tuple[str, Lines]]:
         "Split": data.split,
         "Selection": f"{data.selected:,} of {data.available:,} images, seed {data.seed}",
         "SHA-256": data.sha256,
-        "Preprocessing": preprocess.ops,
+        "Preprocessing": preprocess.ops or None,
         "Its origin": preprocess.origin,
         "Labels": labels.origin,
         "Label offset": str(labels.offset) if labels.offset else None,

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.source import Source, content_hash
 from olive_image_eval.errors import InvalidImageError
-from olive_image_eval.facts import ModelFacts, Output, Placement, RunFacts, Timing
+from olive_image_eval.facts import ModelFacts, Output, Placement, PreprocessFacts, RunFacts, Timing
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import Records
@@ -131,6 +131,8 @@ class Model(ABC):
 
     can_be_timed: ClassVar[bool] = False
     """It computes its answers in this run, and has a `stopwatch`."""
+    needs_pixels: ClassVar[bool] = True
+    """It is false for a model whose answers are stored, which can be judged without any preprocessing."""
     earlier_run: RunFacts | None = None
     earlier_facts: ModelFacts | None = None
     """For a model of a stored run, the facts of that run and of the model in it. It gives records, not outputs."""
@@ -196,6 +198,11 @@ class Model(ABC):
     @property
     def recorded_placement(self) -> Placement | None:
         """Where the model runs, if options such as `--provider` cannot decide that and are to be checked against it."""
+        return None
+
+    @property
+    def recorded_preprocessing(self) -> PreprocessFacts | None:
+        """The preprocessing that its stored answers were made with, where that is known."""
         return None
 
     def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval import codes
 from olive_image_eval.errors import EvalError, some
-from olive_image_eval.facts import ModelFacts, Output, Placement, RunFacts
+from olive_image_eval.facts import ModelFacts, Output, Placement, PreprocessFacts, RunFacts
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import NO_CLASS, Records
@@ -24,6 +24,7 @@ _CURE = "Give the same --data, --split, --max-samples, --seed and calibration im
 class StoredRun(Model):
     """One model of the records in an output folder. It is its own runner."""
 
+    needs_pixels = False
     earlier_run: RunFacts
     earlier_facts: ModelFacts
 
@@ -61,6 +62,10 @@ class StoredRun(Model):
             if digest not in self._rows:
                 raise EvalError(f"{_DIFFERS}: {image} was invalid in {self._folder}. {_CURE}")
         return {names[0]: self._predictions[[self._rows[digest] for digest in batch.hashes]]}
+
+    @property
+    def recorded_preprocessing(self) -> PreprocessFacts | None:
+        return self._preprocess
 
     def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
         then = self.earlier_run.options if is_first and not self._preprocess.assumed else {}
@@ -104,7 +109,7 @@ class StoredRun(Model):
             raise EvalError(
                 f"The run in {self._folder} has --threshold {then.limits['threshold']}. Say which holds today."
             )
-        if (model.preprocess or run.preprocess).fingerprint == self._preprocess.fingerprint:
+        if not ops or (model.preprocess or run.preprocess).fingerprint == self._preprocess.fingerprint:
             return run
         if model.preprocess:
             raise EvalError(f'--reference-preprocess is not what {self._folder} was scored with: "{ops}".')

@@ -45,7 +45,10 @@ class Judge(ABC):
     needs: ClassVar[dict[str, Needs]]
     """The options that set the task's limits, in the order of their checks, each with what it cannot do without."""
     own_metrics: ClassVar[tuple[Metric, ...]]
-    """The metrics that any model can have. Each is a field of `report.json`, which is null if it was not measured."""
+    """The metrics that any model can have. Each is a field of `report.json`, which is null if it was not measured.
+
+    The first is the task's accuracy, by which kinds of preprocessing are ranked for a model that has none.
+    """
     paired_metrics: ClassVar[tuple[Metric, ...]]
     """The same for the metrics that compare a candidate with the reference."""
     details_type: ClassVar[type[Facts]] = Facts

@@ -7,10 +7,12 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 
+from olive_image_eval.api.metadata import metadata_to_publish
 from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.installs import needing
 from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.metadata import write_metadata
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.tuning.job import TRIALS_FOLDER, Job
 
@@ -35,9 +37,10 @@ class ModelStore:
     def model(self, name: str, passes: Passes) -> ModelFile:
         """Return the model that these passes make of the reference. Olive runs only if it is not stored yet."""
         job = self._job
-        workflow = job.with_passes(passes)
+        workflow, metadata = job.with_passes(passes), metadata_to_publish(job.judged, job.options, self.reference)
         decisive = [
             self.reference.sha256,
+            metadata,
             {section: workflow[section] for section in ("passes", "systems", "data_configs")},
             [digest.hex() for digest in job.calibration.hashes.values()],
             job.calibration.preprocessing.facts.fingerprint,
@@ -49,6 +52,7 @@ class ModelStore:
         path = self._run_passes(workflow, job.folder, self.reference.path, self._scratch())
         if not path.is_relative_to(self._folder / _UNFINISHED) or len(inspect_model(path).files) > 1:
             raise EvalError("Olive wrote no model of one file. tune takes none that stays over 2 GB.")
+        write_metadata(path, metadata)
         return self._keep(path, place)
 
     def _place(self, name: str, digest: str) -> Path:

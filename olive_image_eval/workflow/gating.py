@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.api.preprocessing import with_preprocessing_of_files
+from olive_image_eval.api.preset_trial import missing_preprocessing
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.readers.formats import by_suffix
 from olive_image_eval.data.source import Source
@@ -12,9 +14,10 @@ from olive_image_eval.hub import as_hub_id
 from olive_image_eval.options.data import GroupOptions, SourceOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
-from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions
+from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions, ImageOptions, MeasureOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.runners.python import PythonModel
 from olive_image_eval.tasks import task_type
 from olive_image_eval.workflow.draft import USER_SCRIPT
 from olive_image_eval.workflow.file import EVALUATOR
@@ -68,7 +71,8 @@ def parse_init_options(options: dict[str, Any]) -> InitOptions:
         raise EvalError(f"In a workflow, register your ops in {USER_SCRIPT} and then edit `preprocess`.")
     if parsed.num_parts > 1:
         raise EvalError("--num-parts cannot be used in a workflow, because a part has no verdict. Use --max-samples.")
-    resolve_preprocessing(parsed.preprocess)
+    if parsed.preprocess is not None:
+        resolve_preprocessing(parsed.preprocess)
     return parsed
 
 
@@ -92,6 +96,8 @@ def plan_gating(
         implied.pop("text_model", None)
     parsed = InitOptions.parse(implied | {name: value for name, value in options.items() if value is not None})
     source = _open_if_local(data, parsed)
+    if parsed.preprocess is None:
+        parsed = parsed.replace(preprocess=_preprocessing_in_metadata(start, source, parsed))
     labelled = source is None or any(entry.labels for entry in source.entries)
     is_backbone = task_type(parsed.task).is_backbone
     if "max_drop" not in options and labelled and not is_backbone:
@@ -110,8 +116,6 @@ def plan_gating(
         notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
     if rehearses and source is not None:
         rehearse(start, data, {name: value for name, value in judged.items() if name != "data"})
-    if parsed.preprocess is None:
-        notes.append("No --preprocess was given, so `imagenet` is assumed. Check that it is the model's own.")
     evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
     if parsed.constant_inputs:
         return Gating(evaluator, load, notes, tuple(read_npz(parsed.constant_inputs)))
@@ -120,6 +124,15 @@ def plan_gating(
     texts = tokenized_texts(parsed.text_model or parsed.preprocess, start.text_shape)
     notes.append(f"The text side is calibrated on {TEXTS_FILE}, prompts for ImageNet. --constant-inputs gives others.")
     return Gating(evaluator, load, notes, TEXT_INPUTS, {TEXTS_FILE: texts})
+
+
+def _preprocessing_in_metadata(start: InputModel, source: Source | None, given: InitOptions) -> str | None:
+    """Return the preprocessing that an ONNX model carries, or raise the error that asks for one."""
+    options = MeasureOptions.parse(given.model_dump(include=set(ImageOptions.model_fields), exclude_defaults=True))
+    if start.file:
+        return with_preprocessing_of_files([start.file], source, options).preprocess
+    model = None if start.network is None else PythonModel(start.network)
+    raise missing_preprocessing("the model", model, source, options, start.shape, start.usual_preprocessing)
 
 
 def _evaluator_options(options: InitOptions) -> dict[str, Any]:

@@ -22,6 +22,10 @@ class InputModel:
     """The value of `--preprocess` that belongs to the model, if it has one."""
     file: ModelFile | None = None
     """The model's file, if it is an ONNX model already."""
+    network: Any = None
+    """The PyTorch module of a state dict."""
+    usual_preprocessing: str = ""
+    """What the library uses for its own weights of a state dict's architecture. It is offered, and never assumed."""
     needs: GraphNeeds = field(default_factory=GraphNeeds)
     """What an ONNX model needs before it can be quantized. A fresh export needs nothing."""
     output_count: int | None = None

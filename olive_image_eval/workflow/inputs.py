@@ -112,10 +112,10 @@ def _checkpoint_input(
     if task is None and (recognised := task_of_checkpoint({"num_classes": found.classes})):
         task = recognised[0]
         notes.append(f"So the task is {task}.")
-    if preprocess is None:
-        preprocess = usual_preprocessing(found)
-        notes.append(f"A state dict holds no preprocessing, so check that training used the usual one: {preprocess}")
-    height, width, channels = input_shape(resolve_preprocessing(preprocess))
+    usual = "" if preprocess else usual_preprocessing(found)
+    height, width, channels = input_shape(resolve_preprocessing(preprocess or usual))
+    if rescales:
+        found.network.transform_input = True
     shape = [1, channels, height, width]
     path, io = seen_from(folder, str(file)), io_config("x", shape, task)
     config, files = loaded_by(
@@ -133,6 +133,9 @@ def _checkpoint_input(
         preprocess,
         output_count=None if features else found.classes,
         has_attention=has_attention(found.network, shape),
+        network=found.network,
+        usual_preprocessing=usual,
+        shape=tuple(shape),
         files=files,
         implied={"task": task} if task else {},
         notes=tuple(notes),

@@ -19,7 +19,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.base import flag
-from olive_image_eval.options.components import DatasetOptions, PreProcessOptions
+from olive_image_eval.options.components import DEFAULT_PREPROCESS, DatasetOptions, PreProcessOptions
 from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
@@ -172,7 +172,7 @@ def calibration_of(workflow: Workflow, config: Any) -> Images:
     return Images(
         source,
         partition(positions, dataset.num_parts, dataset.part_index),
-        resolve_preprocessing(steps.preprocess, ignore_exif=steps.ignore_exif),
+        resolve_preprocessing(steps.preprocess or DEFAULT_PREPROCESS, ignore_exif=steps.ignore_exif),
         steps.seed,
         None if steps.skip_invalid is None else str(steps.skip_invalid),
     )

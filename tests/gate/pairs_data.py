@@ -4,6 +4,10 @@ import json
 import os
 import shutil
 
+import numpy as np
+from PIL import Image
+
+from tests.data.containers import write_sequencefile
 from tests.gate.suite import broken, healthy
 
 LABELS = [serial % 3 for serial in range(330)]
@@ -107,6 +111,67 @@ def two_spellings(answers):
     return run
 
 
+def judged(data, answers=LABELS, classes=3):
+    """`data` makes the dataset on the bench. The reference is always right."""
+
+    def run(bench, **options):
+        truth = answers if classes > 3 else LABELS
+        models = bench.classifier("float", truth, classes), bench.classifier("int8", answers, classes)
+        return bench.compare(*models, data(bench), max_drop="10%", **options)
+
+    return run
+
+
+def doubt(name, code, case, cured=None, **cure):
+    """A dataset that raises a doubt, and the same after the cure in its message: other options, or other files."""
+    return [broken(name, case, "error", code), healthy(f"{name}, cured", cured or case, **cure)]
+
+
+def pairs_of_numbers(separator):
+    return judged(lambda bench: bench.listing([f"{label}{separator}{(label + 1) % 3}" for label in LABELS]))
+
+
+def splits_inside_classes(bench):
+    folders = [f"{name}/{split}" for split in ("train", "test") for name in NAMES]
+    return bench.class_folders([LABELS[n] + 3 * (n in TEST) for n in EVERY], folders)
+
+
+def bigdl(first_label):
+    def data(bench):
+        pixels = [np.asarray(Image.open(bench.picture(n))) for n in EVERY]
+        write_sequencefile(bench.folder / "a.seq", [(None, LABELS[n] + first_label, pixels[n]) for n in EVERY])
+        return bench.folder / "a.seq"
+
+    return judged(data)
+
+
+def with_transform(cure):
+    def data(bench):
+        import datasets
+
+        table = datasets.Dataset.from_dict({"image": [str(bench.picture(n)) for n in EVERY], "label": LABELS})
+        return cure(table.cast_column("image", datasets.Image()).with_transform(lambda batch: batch))
+
+    return judged(data)
+
+
+def twelve_bits(bench, **options):
+    """Read as 12 bits, a picture's grey level is its serial number, and the models get that as red."""
+    count = 255
+    for n in range(count):
+        (bench.folder / "scans" / str(LABELS[n])).mkdir(parents=True, exist_ok=True)
+        level = np.array([[round(n * 4095 / 255)]], np.uint16)
+        Image.fromarray(level).save(bench.folder / "scans" / str(LABELS[n]) / f"{n}.png")
+    models = [bench.classifier(name, LABELS, 3) for name in ("float", "int8")]
+    preprocess = f"decode({options.pop('decode', '')})|standardize(0, (1, 1e6, 1))"
+    return bench.compare(*models, bench.folder / "scans", max_drop="10%", preprocess=preprocess, **options)
+
+
+JAGUARS = judged(
+    lambda bench: bench.class_folders(LABELS, ["jaguar", "Felis onca", "tench"]),
+    [[290, 291, 0][label] for label in LABELS],
+    1000,
+)
 FOOD = {"meta/train.txt": lines("{name}/{n}", TRAIN), "meta/test.txt": lines("{name}/{n}", TEST)}
 CUB = {
     "images.txt": lines("{n} {n}.png"),
@@ -120,6 +185,32 @@ PETS = {"annotations/test.txt": lines("{n} {name}"), **{f"annotations/trimaps/{n
 PHOTOS = "images/{n}.png"
 
 PAIRS = [
+    *doubt(
+        "two numbers in a label",
+        "two_numbers_per_label",
+        pairs_of_numbers(" "),
+        pairs_of_numbers("|"),
+        task="classification",
+    ),
+    *doubt(
+        "a list of labels that names no image",
+        "labels_not_read",
+        downloaded({"images/labels.csv": "a,b\n1,2\n"}, "images", NO_COW, PHOTOS),
+        downloaded({"images/labels.csv": lines("{n}.png,{name}")}, "images", LABELS, PHOTOS),
+    ),
+    *doubt(
+        "splits in a .mat file", "splits_not_read", downloaded({"images/setid.mat": "x"}, "images", LABELS), split="all"
+    ),
+    *doubt("training images inside the class folders", "training_images", judged(splits_inside_classes), split="test"),
+    *doubt("BigDL records that count from 0", "labels_may_count_from_zero", bigdl(0), bigdl(1)),
+    *doubt("two names for one class", "classes_merged", JAGUARS, label_map={"Felis onca": 291}),
+    *doubt(
+        "a dataset with a transform",
+        "transform_not_applied",
+        with_transform(lambda dataset: dataset),
+        with_transform(lambda dataset: dataset.with_format(None)),
+    ),
+    *doubt("12 bits in files of 16", "dark_images", twelve_bits, decode="bits=12"),
     *both("splits in side files", FOOD, "", WORSE_ON_TEST),
     *both("a list of class/id", FOOD, "meta/test.txt", WORSE_ON_TEST),
     *both("lists joined by number", CUB, "", WORSE_ON_TEST, picture=PHOTOS),

@@ -118,10 +118,10 @@ def test_the_evaluation_needs_no_label(ending):
     assert np.array_equal(image, model_inputs(pipeline(spec)({"image": data, "label": 1}))[0])
 
 
-def test_the_default_is_announced_and_is_an_op_string():
-    assumed, named = resolve_preprocessing(None), resolve_preprocessing("imagenet")
-    assert (assumed.facts.assumed, named.facts.assumed, named.is_random) == (True, False, False)
-    assert resolve_preprocessing(named.facts.ops).facts.fingerprint == assumed.facts.fingerprint
+def test_a_preset_is_an_op_string():
+    named = resolve_preprocessing("imagenet")
+    assert not named.is_random
+    assert resolve_preprocessing(named.facts.ops).facts.fingerprint == named.facts.fingerprint
     assert pickle.loads(pickle.dumps(named)) == named
 
 

@@ -75,7 +75,7 @@ def test_an_edited_workflow_is_not_overwritten(world):
         (["flaot.onnx", "--data", "data"], "flaot.onnx"),
         (["resnet", "--data", "data"], "is no model"),
         (["float.onnx", "--data", "./dta"], "Did you mean 'data'"),
-        (["float.onnx", "--data", "data", "--calibration", "./nowhere"], "nowhere"),
+        (["float.onnx", "--data", "data", "--preprocess", PREPROCESS, "--calibration", "./nowhere"], "nowhere"),
         (["demo", "--target", "cdua"], "Did you mean 'cuda'"),
         (["demo", "--num-parts", "2"], "a part has no verdict"),
     ],
@@ -148,7 +148,9 @@ def written(folder="."):
 
 
 def test_a_hub_datasets_revision_stays_and_nothing_is_fetched(world):
-    assert init("float.onnx", "--data", "owner/photos@v1.2", "--calibration", "owner/more@refs/pr/3").exit_code == 0
+    words = ["float.onnx", "--data", "owner/photos@v1.2", "--calibration", "owner/more@refs/pr/3"]
+    assert "Nothing says how to preprocess" in init(*words).stderr
+    assert init(*words, "--preprocess", PREPROCESS).exit_code == 0
     assert written()["evaluators"]["gate"]["data"] == "owner/photos@v1.2"
     assert written()["data_configs"][0]["load_dataset_config"]["data"] == "owner/more@refs/pr/3"
 
@@ -169,7 +171,7 @@ def test_lists_and_objects_reach_the_evaluator_as_given(world):
     limits = ["--min-recall", "3=95%", "--slice-by", "camera", "--slice-by", "site", "--max-class-drop", "none"]
     data = ["--data", "lists/all.csv", "--image-root", "data", "--seed", "0"]
     data += [word for label in range(8) for word in ("--label-map", f"{label}={label}")]
-    more = ["--reference-preprocess", PREPROCESS, "--max-slice-drop", "10%", "--out", "ci"]
+    more = ["--preprocess", "imagenet", "--reference-preprocess", PREPROCESS, "--max-slice-drop", "10%", "--out", "ci"]
     assert init("float.onnx", *data, *limits, *more).exit_code == 0
     given = written("ci")["evaluators"]["gate"]
     gate = EvaluatorOptions.parse({name: given[name] for name in given.keys() - {"type", "user_script"}})

@@ -18,6 +18,7 @@ from timm.models._hub import save_for_hf
 from olive_image_eval.errors import EvalError
 from olive_image_eval.workflow import configured
 from olive_image_eval.workflow.draft import write_files
+from olive_image_eval.workflow.gating import plan_gating
 from olive_image_eval.workflow.inputs import describe_input
 from olive_image_eval.workflow.pytorch.attention import timm_has_attention
 
@@ -69,11 +70,13 @@ def test_a_state_dict_as_people_save_it(name, save):
     assert (start.has_attention, start.implied) == (False, {})
 
 
-def test_torchvision_weights_get_its_usual_preprocessing():
+def test_the_usual_preprocessing_of_torchvision_is_offered_and_not_assumed():
     network = torchvision.models.shufflenet_v2_x0_5(num_classes=1).eval()
     torch.save(network.state_dict(), "a.pth")
     start = described("a.pth", None, architecture="shufflenet_v2_x0_5")
-    assert (start.own_preprocessing, start.implied) == ("imagenet(224, 256, 'bilinear')", {"task": "binary"})
+    assert (start.usual_preprocessing, start.implied) == ("imagenet(224, 256, 'bilinear')", {"task": "binary"})
+    with pytest.raises(EvalError, match=r'usual one for its architecture is --preprocess "imagenet\(224, 256'):
+        plan_gating(start, "owner/photos", {}, Path(), calibrates=True, rehearses=False)
     assert torch.equal(outputs(start), network(IMAGES))
 
 

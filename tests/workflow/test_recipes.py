@@ -223,7 +223,11 @@ def test_hugging_faces_accuracy_is_top_1(kind):
 def test_a_pytorch_recipe_takes_the_preprocessing_of_the_model_that_it_names(path, preprocess):
     theirs = recipe("qnn")
     theirs["input_model"] |= {"model_path": path, "io_config": {"input_names": ["x"]}}
-    assert gate_of(theirs, preprocess=None).get("preprocess") == preprocess
+    if preprocess:
+        assert gate_of(theirs, preprocess=None)["preprocess"] == preprocess
+    else:
+        with pytest.raises(EvalError, match="Nothing says how to preprocess"):
+            gate_of(theirs, preprocess=None)
 
 
 def test_of_two_providers_on_an_accelerator_the_first_is_kept():

@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterable, Mapping
 
 from olive_image_eval.runners.onnx.graph import GraphOutput
+from olive_image_eval.runners.onnx.metadata import NAMES
 
-_KEYS = ("names", "class_names", "id2label", "labels", "classes")
+_KEYS = (NAMES, "class_names", "id2label", "labels", "classes")
 
 
 def class_names(metadata: Mapping[str, str], outputs: Iterable[GraphOutput]) -> tuple[str, ...] | None:

@@ -1,6 +1,7 @@
 """Reads an ONNX file without opening a session: its files, its hash, its inputs and how it is quantized."""
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ from onnx.inliner import inline_local_functions
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.class_names import class_names
 from olive_image_eval.runners.onnx.graph import GraphOutput, GraphTracer
+from olive_image_eval.runners.onnx.metadata import PREPROCESS, REFERENCE_PREPROCESS
 from olive_image_eval.runners.onnx.ort_format import is_ort_format, parse_ort_format
 from olive_image_eval.runners.onnx.quantization import (
     Scheme,
@@ -84,7 +86,13 @@ class GraphFacts:
     full_range_products: bool
     """8-bit activations meet int8 weights that use all 8 bits, which saturates on some CPUs."""
     outputs: dict[str, GraphOutput]
+    output_sizes: tuple[int, ...]
+    """The number of values for one image in each output, as far as the graph declares it."""
     class_names: tuple[str, ...] | None
+    preprocess: str | None
+    """The op string that its metadata gives for its input."""
+    reference_preprocess: str | None
+    """The op string that its metadata gives for the model that it was made from, where that is another."""
 
 
 @dataclass(frozen=True)
@@ -165,7 +173,8 @@ def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, T
     inlined_tensors |= tensors
     graph = GraphTracer(whole, inlined_tensors, path.parent)
     inputs = tuple(_input(value, graph, path) for value in model.graph.input if value.name not in tensors)
-    outputs = graph.outputs()
+    outputs, metadata = graph.outputs(), {each.key: each.value for each in model.metadata_props}
+    shapes = [[dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in model.graph.output]
     return GraphFacts(
         inputs=inputs,
         operators=Counter(node.op_type for node in nodes),
@@ -176,7 +185,10 @@ def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, T
         compiled_for=next((_text_attribute(node, "source") for node in nodes if node.op_type == "EPContext"), None),
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
         outputs=outputs,
-        class_names=class_names({each.key: each.value for each in model.metadata_props}, outputs.values()),
+        output_sizes=tuple(math.prod(shape[1:] or shape) for shape in shapes if shape),
+        class_names=class_names(metadata, outputs.values()),
+        preprocess=metadata.get(PREPROCESS),
+        reference_preprocess=metadata.get(REFERENCE_PREPROCESS),
     )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError, some
-from olive_image_eval.facts import Output, Placement, RunFacts, Timing
+from olive_image_eval.facts import Output, Placement, PreprocessFacts, RunFacts, Timing
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model, Opened
@@ -41,6 +41,8 @@ class PrecomputedOutputs(Model):
     skips_invalid: bool = False
     """The images are decoded although no pixels are needed, so that those are skipped which the kit skipped."""
 
+    needs_pixels = False
+
     @property
     def identity(self) -> Identity:
         return self.origin
@@ -48,6 +50,10 @@ class PrecomputedOutputs(Model):
     @property
     def recorded_placement(self) -> Placement:
         return self.placement
+
+    @property
+    def recorded_preprocessing(self) -> PreprocessFacts | None:
+        return self.feeding.preprocess if self.feeding else None
 
     def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
         return self.feeding.lent_options(options, is_first=is_first) if self.feeding else {}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Placement
+from olive_image_eval.facts import Placement, PreprocessFacts
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model
 from olive_image_eval.runners.precomputed.manifest import INPUTS, MANIFEST, KitModel, Manifest, is_kit, manifest_in
@@ -40,6 +40,8 @@ class RawFolder(Model):
     files: Files
     manifest: Manifest | None
 
+    needs_pixels = False
+
     @property
     def identity(self) -> Identity:
         return Identity(str(self.path), "")
@@ -47,6 +49,10 @@ class RawFolder(Model):
     @property
     def recorded_placement(self) -> Placement:
         return UNOBSERVED
+
+    @property
+    def recorded_preprocessing(self) -> PreprocessFacts | None:
+        return self.manifest.feeding.preprocess if self.manifest else None
 
     def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
         return self.manifest.feeding.lent_options(options, is_first=is_first) if self.manifest else {}

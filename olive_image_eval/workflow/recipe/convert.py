@@ -70,7 +70,10 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
         calibrates = any(values_named("data_config", workflow.get("passes")))
         script = _free_script_name(workflow, folder)
         given = limits | options
-        gating = plan_gating(start, data, given, folder, calibrates=calibrates, rehearses=not problems, script=script)
+        if start.config:  # Of a model that could not be read, it is not known whether it has its own preprocessing.
+            gating = plan_gating(
+                start, data, given, folder, calibrates=calibrates, rehearses=not problems, script=script
+            )
     if problems:
         raise all_at_once(f"{file} cannot be converted", problems)
 

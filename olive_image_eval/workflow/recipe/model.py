@@ -87,9 +87,10 @@ def _exported(settings: Settings, own_preprocessing: str | None) -> InputModel:
 
 def require_fitting_preprocessing(start: InputModel, preprocess: str | None) -> None:
     """Raise EvalError if the preprocessing gives images of another shape than the model declares."""
-    if start.shape is None or len(start.shape) != 4:
+    spec = preprocess or start.own_preprocessing
+    if spec is None or start.shape is None or len(start.shape) != 4:
         return
-    preprocessing = resolve_preprocessing(preprocess or start.own_preprocessing)
+    preprocessing = resolve_preprocessing(spec)
     try:
         height, width, channels = input_shape(preprocessing)
     except EvalError:  # The size is then the images' own, which the run checks.

@@ -1,0 +1,35 @@
+"""Decides what a model that we publish says of itself, so that later commands need no `--preprocess` or `--labels`."""
+
+import json
+from collections.abc import Sequence
+
+from olive_image_eval.data.labels.files import read_class_names
+from olive_image_eval.engine.images import Images
+from olive_image_eval.options.run import MeasureOptions
+from olive_image_eval.preprocess.carried import to_carry
+from olive_image_eval.runners.onnx.metadata import NAMES, PREPROCESS, REFERENCE_PREPROCESS
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.tasks import task_type
+
+
+def metadata_to_publish(images: Images, options: MeasureOptions, *sources: ModelFile) -> dict[str, str | None]:
+    """Return the entries for `write_metadata`, for a model that is judged on these images with these options.
+
+    `sources` are the ONNX models that have its classes: its reference, and the model itself if it exists already.
+    """
+    own, of_reference = to_carry(images.preprocessing), to_carry(images.for_reference(options).preprocessing)
+    entries = {PREPROCESS: own, REFERENCE_PREPROCESS: None if of_reference == own else of_reference}
+    names = _class_names(images, options, sources) if task_type(options.task).has_head else None
+    return entries | ({NAMES: json.dumps(list(names))} if names else {})
+
+
+def _class_names(images: Images, options: MeasureOptions, sources: Sequence[ModelFile]) -> Sequence[str] | None:
+    """Return the names that are known. The order of the data's classes is only an assumption, and is not published."""
+    if options.labels is not None:
+        return read_class_names(options.labels)
+    if carried := next(filter(None, (each.class_names for each in sources)), None):
+        return carried
+    # A configuration may be borrowed for its preprocessing alone, so its names count only where an output fits them.
+    names = images.preprocessing.class_names or []
+    fitting = {len(names), {2: 1, 1000: 1001}.get(len(names))}
+    return names if any(size in fitting for each in sources for size in each.output_sizes) else None

@@ -22,6 +22,7 @@ from olive_image_eval.plugin.metrics import CANNOT_WIN
 from olive_image_eval.plugin.olive_cache import forget_crashed_passes
 from olive_image_eval.plugin.olive_internals import OliveRun, final_evaluator
 from olive_image_eval.plugin.search import VERDICT_HALF
+from olive_image_eval.runners.onnx.metadata import read_end, write_end
 from olive_image_eval.runners.onnx.providers import find_provider
 from olive_image_eval.workflow.file import Workflow, values_named
 
@@ -101,6 +102,11 @@ def _judge_search(run: OliveRun, engine: Any, output: Any, staging: Path) -> Non
     evaluator = OliveEvaluatorConfig.model_validate(final_evaluator(run.config))
     evaluator.type_args[VERDICT_HALF] = "verdict" if winner else "search"
     metrics = engine.target.evaluate_model(model, evaluator, output.accelerator_spec)
+    if winner:
+        # Olive wrote its copy of the winner before the evaluator gave that its metadata.
+        staged = Path(ModelConfig.from_json(winner.olive_model_config).create_model().model_path)
+        if staged.resolve().is_relative_to(staging):
+            write_end(staged, *read_end(Path(model.create_model().model_path)))
     if not engine.skip_saving_artifacts:
         (staging / "metrics.json").write_text(json.dumps(metrics.to_json(), indent=4))
 

@@ -39,7 +39,9 @@ def judged(shared):
     return init_and_run
 
 
-@pytest.mark.parametrize("model", [["tuned"], ["tuned.pth", "--architecture", f"timm/{RESNET_18}"]])
+@pytest.mark.parametrize(
+    "model", [["tuned"], ["tuned.pth", "--architecture", f"timm/{RESNET_18}", "--preprocess", "imagenet"]]
+)
 def test_a_checkpoint_of_ones_own(judged, model):
     network = timm.create_model(RESNET_18, pretrained=True)
     save_for_hf(network, "tuned", model_args={"num_classes": 1000})

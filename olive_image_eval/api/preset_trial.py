@@ -88,12 +88,13 @@ def _say_results(trials: Sequence[_Trial]) -> str:
     best, *others = trials
     figures = "; ".join(f'{say_value(each.accuracy, "point")} with "{each.spec}"' for each in trials)
     found = f"{best.accuracy.full_title or best.accuracy.title} on {len(best.records.ids)} images: {figures}."
-    if close := [each for each in others if not _is_worse(each, best)]:
-        return (
-            f"{found} So few images cannot tell the first from {len(close)} of the others, so look up how the model "
-            f'was trained. The likeliest is --preprocess "{best.spec}"'
-        )
-    return f'{found} If that is what you expect of the model, add --preprocess "{best.spec}"'
+    flag = f'--preprocess "{best.spec}"'
+    if not (close := [each for each in others if not _is_worse(each, best)]):
+        return f"{found} If that is what you expect of the model, add {flag}"
+    unsure = f"These images cannot tell the first from {len(close)} of the others, so look up how it was trained."
+    # Among equals, the first is first only by the order in which they were tried.
+    is_ahead = best.accuracy.value != others[0].accuracy.value
+    return f"{found} {unsure}" + (f" The likeliest is {flag}" if is_ahead else "")
 
 
 def _is_worse(trial: _Trial, best: _Trial) -> bool:

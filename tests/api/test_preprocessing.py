@@ -79,6 +79,7 @@ def test_the_message_names_the_preset_that_works(tmp_path):
 def test_the_message_says_when_presets_cannot_be_told_apart(world):
     message = refusal(evaluate, world.reference, data=world.data)
     assert ("cannot tell the first from" in message, "resize((2, 8)" in message) == (True, True)
+    assert '--preprocess "' not in message
 
 
 def test_stored_outputs_need_no_preprocessing(world):

@@ -96,7 +96,7 @@ def main():
         one_round(given.only, photos, tensors, pairs)
     if "scale" in given.only:
         whole = [*OURS, "compare", *pairs["ResNet-18"], "--data", photos, "--out", WORK / "out", "--no-cache"]
-        measure("ResNet-18 compare with latency", whole, exit_codes=(0, 3, 4))
+        measure("ResNet-18 compare with latency", [*whole, "--preprocess", "imagenet"], exit_codes=(0, 3, 4))
         for count in (5_000, 50_000):
             ours(f"{count:,} images", pairs["tiny"], repeated(photos, count, WORK / f"links-{count}"), "--no-cache")
     if "memory" in given.only:

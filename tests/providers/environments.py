@@ -100,6 +100,7 @@ def compare(environment, folder, flags, expect):
         Image.new("RGB", (224, 224), (60 * shade, 0, 0)).save(folder / "images" / f"{shade}.png")
     model = models.conv_net(folder / "model.onnx", size=224)
     command = f"olive-image-eval compare --data images --out out --min-agreement 1 --rule point {flags}"
+    command += " --preprocess imagenet"
     printed = environment.run(command, model, model, cwd=folder, expect=expect)
     return printed, read_report(folder)
 

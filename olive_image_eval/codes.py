@@ -29,7 +29,7 @@ SAME_MODEL = Code("same_model", "warning", "A candidate is the same file as the 
 SPEEDUP_NOT_LIKE_FOR_LIKE = Code(
     "speedup_not_like_for_like",
     "warning",
-    "A speed-up compares models that were timed at other precisions or batch sizes.",
+    "A speed-up compares models that were timed at other precisions or batch sizes, or in other runtimes.",
 )
 INT8_SATURATES = Code(
     "int8_saturates",

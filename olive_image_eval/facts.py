@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 from olive_image_eval.findings import Finding, without_repeats
 
 CPU = "CPUExecutionProvider"
+ONNX_RUNTIME, PYTHON = "ONNX Runtime", "Python"
 HEAVY_OPERATORS = ("Conv", "Gemm", "MatMul")
 
 WrittenLimits = dict[str, str | bool | float | list[str] | dict[str, float]]
@@ -59,7 +60,7 @@ class Placement(Facts):
 
 
 class Timing(Facts):
-    """The raw latencies of one model. Block i of every model of a run is from the same round, so they are paired."""
+    """The raw latencies of one model. Block i of all models that were timed together is from the same round."""
 
     provider: str
     device: str | None = None
@@ -68,7 +69,11 @@ class Timing(Facts):
     startup_ms: float
     blocks_ms: list[list[float]]
     elsewhere: bool = False
-    """It was measured apart from the other models of the run, so no speed-up can be taken from it."""
+    """It was not measured in this run, but by a kit's run.py."""
+    measurement: str | None = None
+    """For a timing from elsewhere, an id that it shares with the models that were timed in the same rounds."""
+    runtime: str = ONNX_RUNTIME
+    """The library that ran the model. It is "Python" for a callable, whose threads and device are its own affair."""
 
 
 @dataclass(frozen=True)

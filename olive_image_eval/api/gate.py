@@ -16,7 +16,7 @@ from olive_image_eval.gate.costs import check_costs, cost_metrics
 from olive_image_eval.gate.coverage import check_unscored, unjudged_slices
 from olive_image_eval.gate.evidence import Evidence, method_for
 from olive_image_eval.gate.groups import groups_of
-from olive_image_eval.gate.latency import speedup, summarize_latency
+from olive_image_eval.gate.latency import speedup_over, summarize_latency
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.pick import pick
 from olive_image_eval.gate.preconditions import require_observed, require_timed, too_few_images
@@ -113,8 +113,7 @@ def _figures(task: Task, judge: Judge) -> dict[str, Any]:
     number = judge.evidence.model
     model, before = task.run.models[number], task.run.models[0].timing
     latency = summarize_latency(model.timing) if model.timing else None
-    is_timed_beside = number and before and model.timing and not (before.elsewhere or model.timing.elsewhere)
-    faster = speedup(before, model.timing) if is_timed_beside and before and model.timing else None
+    faster = speedup_over(before, model.timing) if number else None
     metrics = [each for each in judge.metrics if each.shown != "never"]
     declared = (*judge.own_metrics, *(judge.paired_metrics if number else ()))
     return {

@@ -156,6 +156,8 @@ def export(
     options: dict[str, Any],
 ) -> int:
     """Write preprocessed inputs and a script, to run a model on another machine."""
+    from olive_image_eval.gate.advice import QNN_LAYOUT
+
     manifest = api.export(model, data=data, out=out, **options)
     lines = [
         f"Wrote the inputs of {len(manifest.images):,} images to {out}.",
@@ -164,6 +166,9 @@ def export(
         "  python run.py MODEL.onnx OUT.npz --provider NAME",
         "Then judge OUT.npz here, on the same --data:",
         "  olive-image-eval compare FLOAT.onnx OUT.npz --data SRC",
+        "For a speed-up, run both models in one command, and compare DIR/FLOAT.npz with DIR/MODEL.npz:",
+        "  python run.py FLOAT.onnx MODEL.onnx DIR --provider NAME",
+        QNN_LAYOUT,
     ]
     print(*map(printable, lines), sep="\n")
     return 0

@@ -19,11 +19,19 @@ from olive_image_eval.engine.ray_backend import RayBackend
 from olive_image_eval.engine.scorer import Backend, Feed, Scorer
 from olive_image_eval.engine.shards import ShardStream
 from olive_image_eval.engine.signatures import Signatures
-from olive_image_eval.facts import RunFacts
+from olive_image_eval.facts import ONNX_RUNTIME, RunFacts
 from olive_image_eval.findings import DoubtError
 from olive_image_eval.gate.cautions import facts_in_doubt
 from olive_image_eval.gate.evidence import method_for
-from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse, require_observed, too_few_images
+from olive_image_eval.gate.latency import timed_together
+from olive_image_eval.gate.preconditions import (
+    TIME_TOGETHER,
+    TIMING_LIMITS,
+    refuse,
+    require_observed,
+    require_timed,
+    too_few_images,
+)
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.chain import without_labels
@@ -59,13 +67,17 @@ def run_models(
             _refuse_or_warn(plan, listed, limits, untimed_because)
         records = _score(plan, listed, backend, options, limits, progress)
         # The merged report takes its latency from the first part.
-        if untimed_because or options.part_index:
-            return records
+        timings = [] if untimed_because or options.part_index else backend.time(options)
         run = records.facts
-        for place, timing in enumerate(backend.time(options)):
+        for place, timing in enumerate(timings):
             run = run.with_model(place, timing=timing) if timing else run
-    if len(models) > 1 and run.models[0].timing:
-        run = run.with_findings(check_reference_timing(run.models[0].timing))
+    timing = run.models[0].timing
+    if (
+        timing
+        and timing.runtime == ONNX_RUNTIME
+        and any(timed_together(timing, each.timing) for each in run.models[1:])
+    ):
+        run = run.with_findings(check_reference_timing(timing))
     return replace(records, facts=run)
 
 
@@ -97,9 +109,11 @@ def _refuse_or_warn(plan: Plan, models: list[Model], limits: Limits, untimed_bec
     require_observed(limits, run.models)
     if untimed_because and not all(model.timing for model in run.models[1:] or run.models):
         refuse(limits, TIMING_LIMITS, untimed_because)
-    if not all(model.can_be_timed for model in models):
-        cause = "a speed-up needs both models timed here, not one against a stored run or precomputed outputs"
-        refuse(limits, ["min_speedup"], f"{cause}; use --max-latency-ms")
+    if not any(model.can_be_timed for model in models[1:] or models):
+        require_timed(limits, run.models)  # The timings that they brought along are all that there will be.
+    elif not all(model.can_be_timed for model in models):
+        cause = "only some of the models can be timed here, and the others are stored runs or precomputed outputs"
+        refuse(limits, ["min_speedup"], f"{cause}. {TIME_TOGETHER}")
     rates = judge.rate_limits(limits, paired=paired, labelled=labelled > 0)
     method = method_for(limits, early_stop=run.early_stop)
     for warning in too_few_images(rates, method, images=len(selection), labelled=labelled):

@@ -6,13 +6,20 @@ from math import ceil
 
 from olive_image_eval import codes
 from olive_image_eval.facts import ModelFacts, RunFacts
-from olive_image_eval.findings import Finding, without_repeats
+from olive_image_eval.findings import Code, Finding, without_repeats
 from olive_image_eval.gate.metric import Check, Verdict
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS, TIMING_LIMITS
 from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.options.limits import Limits
 
 LABEL_MAP_FILE = "suggested-label-map.json"
+QNN_LAYOUT = (
+    "The kit writes inputs in the ONNX model's layout, usually NCHW, but qnn-onnx-converter makes a model take NHWC "
+    "unless it is given --preserve_io layout."
+)
+CHECK_INPUT_LAYOUT = Code(
+    "check_input_layout", "advice", "A converted model may have read the kit's inputs in another layout."
+)
 _LONGEST_MAP_SHOWN = 400
 _FALLBACK_CURE = codes.REDUCE_FALLBACK(
     "Quantize with the provider's own settings (init --target), or accept a share with --max-fallback."
@@ -102,13 +109,18 @@ def _steps_for(model: ModelResult, facts: ModelFacts, report: Report, limit_flag
                 yield codes.EXPLAIN_FAILURE("Find the layers to blame:", command=command)
             else:
                 yield codes.QUANTIZE_MORE_GENTLY(_gentler(facts))
+        # Precomputed outputs have a hash, which a callable lacks.
+        if about_answers and facts.sha256 and not facts.placement.observed:
+            yield CHECK_INPUT_LAYOUT(f"If these outputs came from a kit's inputs, check their layout. {QNN_LAYOUT}")
     elif model.verdict == "inconclusive":
         if about_answers and not (report.label_changes and report.label_changes.missing):
             labelled = bool(report.samples.labelled) and not report.label_changes
             yield from map(codes.ADD_IMAGES, _more_images(about_answers, labelled=labelled))
         if any(check.name in TIMING_LIMITS for check in checks):
             yield codes.TIME_LONGER(
-                "The timing is too noisy to decide: raise --latency-seconds, or use a quieter machine."
+                "The timing is too noisy to decide: raise --latency-seconds"
+                + (" of the kit's run.py" if facts.timing and facts.timing.elsewhere else "")
+                + ", or use a quieter machine."
             )
 
 

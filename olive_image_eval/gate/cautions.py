@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 from olive_image_eval import codes
 from olive_image_eval.errors import some
-from olive_image_eval.facts import CPU, RunFacts
-from olive_image_eval.findings import Finding
+from olive_image_eval.facts import CPU, PYTHON, RunFacts
+from olive_image_eval.findings import Code, Finding
+from olive_image_eval.gate.latency import timed_together
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records, is_labelled
+
+CALLABLE_TIMED_BESIDE_MODEL = Code(
+    "callable_timed_beside_model",
+    "error",
+    "`--min-speedup` or `--pick fastest` compares the speed of a Python callable with that of a model file.",
+)
 
 
 def cautions(records: Records, limits: Limits) -> Iterator[Finding]:
@@ -41,6 +48,14 @@ def facts_in_doubt(run: RunFacts, limits: Limits) -> Iterator[Finding]:
             "--max-fallback cannot fail, because the model runs on the CPU provider. Give --provider, or drop the "
             "limit."
         )
+    rivals = run.models if limits.min_speedup is not None else candidates if limits.pick == "fastest" else []
+    timed = {model.name: model.timing.runtime == PYTHON for model in rivals if model.timing}
+    if len(set(timed.values())) > 1:
+        yield CALLABLE_TIMED_BESIDE_MODEL(
+            f"The speed of {some(name for name in timed if timed[name])} cannot be compared with a model file's. A "
+            "callable's time includes its Python code and its copies, on threads and a device of its own choice, "
+            "while of a file only the inference is timed. Give all models as callables, or all as files."
+        )
 
 
 def _about_images(records: Records, limits: Limits) -> Iterator[Finding]:
@@ -59,9 +74,18 @@ def _about_models(run: RunFacts) -> Iterator[Finding]:
     for candidate in candidates:
         if candidate.sha256 and candidate.sha256 == reference.sha256:
             yield codes.SAME_MODEL(f"{candidate.name} is the same model as the reference.", subject=candidate.name)
-        if candidate.timing and reference.timing and candidate.timing.batch_size != reference.timing.batch_size:
+        before, after = reference.timing, candidate.timing
+        if not (before and after and timed_together(before, after)):
+            continue
+        if after.batch_size != before.batch_size:
             yield codes.SPEEDUP_NOT_LIKE_FOR_LIKE(
                 f"{candidate.name} was timed at another batch size than the reference, which is part of its speed-up.",
+                subject=candidate.name,
+            )
+        if after.runtime != before.runtime:
+            yield codes.SPEEDUP_NOT_LIKE_FOR_LIKE(
+                f"{candidate.name} ran in {after.runtime} and the reference in {before.runtime}, which is part of its "
+                "speed-up.",
                 subject=candidate.name,
             )
 

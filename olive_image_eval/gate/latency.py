@@ -79,14 +79,22 @@ def speedup(reference: Timing, candidate: Timing) -> Speedup:
     )
 
 
-def is_slower(timing: Timing | None, other: Timing | None) -> bool:
-    """Return whether the first model is slower beyond the noise of both. It is false if either was not timed."""
-    if timing is None or other is None:
+def timed_together(*timings: Timing | None) -> bool:
+    """Return whether the models took turns in the same rounds, here or on a device, so that their speeds compare."""
+    if any(each is None or (each.elsewhere and not each.measurement) for each in timings):
         return False
-    if timing.elsewhere or other.elsewhere:
-        mine, theirs = summarize_latency(timing), summarize_latency(other)
-        return mine.low_ms / mine.batch_size > theirs.high_ms / theirs.batch_size
-    return speedup(timing, other).low > 1
+    return len({each.measurement for each in timings if each}) == 1
+
+
+def speedup_over(reference: Timing | None, candidate: Timing | None) -> Speedup | None:
+    """Return the candidate's speed-up, or None unless the two models were timed together."""
+    return speedup(reference, candidate) if reference and candidate and timed_together(reference, candidate) else None
+
+
+def is_slower(timing: Timing | None, other: Timing | None) -> bool:
+    """Return whether the first model is slower beyond the noise. It is false unless the two were timed together."""
+    faster = speedup_over(timing, other)
+    return faster is not None and faster.low > 1
 
 
 def _log_medians(timing: Timing) -> list[float]:

@@ -7,6 +7,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ModelFacts
 from olive_image_eval.findings import Finding
 from olive_image_eval.gate.intervals import Outcomes
+from olive_image_eval.gate.latency import timed_together
 from olive_image_eval.gate.metric import Method
 from olive_image_eval.gate.rates import DROP, Rate
 from olive_image_eval.options.base import flag
@@ -14,6 +15,10 @@ from olive_image_eval.options.limits import Limits
 
 TIMING_LIMITS = ("min_speedup", "max_latency_ms")
 DEVICE_LIMITS = (*TIMING_LIMITS, "max_size_mb", "max_fallback")
+TIME_TOGETHER = (
+    "Give `compare` the models themselves, or the results of one command of a kit: "
+    "python run.py float.onnx int8.onnx DIR"
+)
 NO_REFERENCE = "there is no reference to compare with; use `compare`"
 
 
@@ -44,8 +49,10 @@ def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
             if limits.pick == "fastest":
                 raise EvalError(f"--pick fastest cannot be measured: {model.name} was not timed in this run.")
             refuse(limits, TIMING_LIMITS, f"{model.name} was not timed in this run")
-    if any(model.timing is None or model.timing.elsewhere for model in models):
-        refuse(limits, ["min_speedup"], "the reference was not timed beside the candidate")
+    if not timed_together(*(model.timing for model in models)):
+        refuse(limits, ["min_speedup"], f"the reference was not timed beside the candidate. {TIME_TOGETHER}")
+    if limits.pick == "fastest" and len(models) > 2 and not timed_together(*(model.timing for model in models[1:])):
+        raise EvalError(f"--pick fastest cannot be measured: the candidates were not timed together. {TIME_TOGETHER}.")
     if len({model.timing.batch_size for model in models if model.timing}) > 1:
         cure = "export them with the same one, or with a free one"
         refuse(limits, ["min_speedup"], f"the models were timed at different batch sizes; {cure}")

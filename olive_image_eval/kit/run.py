@@ -1,8 +1,12 @@
-"""Runs an ONNX model on the inputs in this folder, and writes its outputs, timings and placement to an .npz file.
+"""Runs ONNX models on the inputs in this folder, and writes their outputs, timings and placement to .npz files.
 
     python run.py MODEL.onnx OUT.npz [--provider NAME]
+    python run.py FLOAT.onnx INT8.onnx... DIR [--provider NAME]
 
-It needs only NumPy and ONNX Runtime. Judge the result with: olive-image-eval compare FLOAT.onnx OUT.npz --data SRC
+The second form writes DIR/FLOAT.npz and DIR/INT8.npz, and times the models in turns, which gives a speed-up. Its first
+model is the reference, unless it is quantized: its answers are computed on the CPU, and it is timed beside the others.
+
+It needs only NumPy and ONNX Runtime. Judge the results with: olive-image-eval compare FLOAT.npz INT8.npz --data SRC
 """
 
 # This file is copied into every kit, so it imports nothing of olive_image_eval.
@@ -10,6 +14,7 @@ It needs only NumPy and ONNX Runtime. Judge the result with: olive-image-eval co
 from __future__ import annotations
 
 import argparse
+import copy
 import hashlib
 import importlib
 import importlib.util
@@ -20,7 +25,10 @@ import re
 import statistics
 import sys
 import time
+import uuid
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +42,23 @@ import onnxruntime as ort
 KIT = Path(__file__).resolve().parent
 CPU = "CPUExecutionProvider"
 ROUNDS = 6
-MOST_RUNS_IN_A_ROUND = 500
+TURN_MS = 40
+# These two bound the stored timings of a model that takes microseconds.
+MOST_RUNS_IN_A_TURN = 50
+ENOUGH_RUNS_IN_A_ROUND = 500
+SESSION_ENTRIES = {
+    "session.record_ep_graph_assignment_info": "1",
+    # Threads that spin on after a run would take the CPU from whichever model runs next.
+    "session.force_spinning_stop": "1",
+}
 
 
 class Refusal(Exception):  # noqa: N818
     """An error that the user can cure. Its message says how."""
+
+
+class NotPlaced(Refusal):
+    """The provider took none of a model's nodes."""
 
 
 class ChosenProvider:
@@ -61,6 +81,12 @@ class ChosenProvider:
             self.options = self.row.get("timing_options", {}).get(self.device, {}) | self.options
         self.session_options = self.row.get("session_options", {}).get(self.device, {}) | dict(given.session_options)
         self.plugin_device = self._register(given.provider_library)
+
+    def in_float32(self) -> ChosenProvider:
+        """Return the same provider and device for a reference, without the options that lower the precision."""
+        twin = copy.copy(self)
+        twin.options = self.options | self.row.get("float_options", {}).get(self.device, {})
+        return twin
 
     def _spelled(self, key: str, value: str) -> str:
         return str(value.lower() in ("1", "true")) if re.fullmatch(self.row.get("switches", ""), key) else value
@@ -100,7 +126,7 @@ class ChosenProvider:
         """Create a session on the provider, with the named free dimensions fixed to the given sizes."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        for key, value in {**self.session_options, "session.record_ep_graph_assignment_info": "1"}.items():
+        for key, value in (self.session_options | SESSION_ENTRIES).items():
             if "." in key:
                 options.add_session_config_entry(key, value)
             elif key.startswith("enable_") and hasattr(options, key):
@@ -123,7 +149,7 @@ class ChosenProvider:
         assigned = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
         nodes = Counter(name for name, _ in assigned)
         if self.name != CPU and not nodes[self.name]:
-            raise Refusal(
+            raise NotPlaced(
                 f"{self.name} took no node, so the model would have run on the CPU. {self.row.get('needs', '')}"
             )
         described = self.plugin_device.device.metadata.get("Description") if self.plugin_device else None
@@ -149,18 +175,23 @@ class ChosenProvider:
 class Inputs:
     """The kit's tensors, in the batches that the model takes."""
 
-    def __init__(self, manifest: dict[str, Any], model: dict[str, Any]) -> None:
+    def __init__(self, manifest: dict[str, Any], model: dict[str, Any], batch_size: int = 1) -> None:
+        """`batch_size` is for a model that leaves its own free."""
         self.images, self._batched = manifest["images"], manifest["batched"]
-        self._varying = [each for each in manifest["inputs"] if not each["constant"]]
+        self._varying = [dict(each) for each in manifest["inputs"] if not each["constant"]]
         self._constants = {
             each["name"]: read_raw(each["constant"], each) for each in manifest["inputs"] if each["constant"]
         }
         if any(each["scale"] for each in self._varying) and model["sha256"] != manifest["model"]["sha256"]:
-            raise Refusal(f"The inputs are quantized for {manifest['model']['name']}. Export a kit for this model.")
-        self.batch_size = 1
+            raise Refusal(
+                f"The kit's inputs are quantized for {manifest['model']['name']}, and serve no other model. Export a "
+                "kit for this one. Models that are timed together must all take floats."
+            )
+        self.batch_size = batch_size if self._batched else 1
+        self.sizes_vary = any(image.get("shapes") for image in self.images)
 
     def fit(self, every_input: list[Any]) -> dict[str, int]:
-        """Adopt the model's input names and batch size, and return the size for each of its free dimensions."""
+        """Adopt the model's input names and batch size, and return the free dimensions that have one size."""
         declared = [each for each in every_input if each.name not in self._constants]
         if len(declared) != len(self._varying):
             raise Refusal(
@@ -171,31 +202,40 @@ class Inputs:
             (each.shape, self._constants[each.name].shape) for each in every_input if each.name in self._constants
         ]
         sizes = {dim: size for pair in shapes for dim, size in zip(*pair, strict=False) if isinstance(dim, str)}
-        for first, ours in zip(declared, self._varying, strict=True):
+        for place, (first, ours) in enumerate(zip(declared, self._varying, strict=True)):
             wanted = by_name.get(ours["name"], first)
             if self._batched and wanted.shape and isinstance(wanted.shape[0], int):
                 self.batch_size = wanted.shape[0]
-            ours["name"], shape = wanted.name, [self.batch_size] * self._batched + ours["shape"]
+            axes = zip(*(self._shape(image, place) for image in self.images), strict=True)
+            shape = [self.batch_size] * self._batched + [axis[0] if len(set(axis)) == 1 else None for axis in axes]
+            ours["name"] = wanted.name
             pairs = list(zip(wanted.shape, shape, strict=False))
             kind = {"float32": "float", "float64": "double"}.get(ours["dtype"], ours["dtype"])
             if wanted.type != f"tensor({kind})" or any(isinstance(dim, int) and dim != size for dim, size in pairs):
                 raise Refusal(
                     f"The model takes {wanted.type} {wanted.shape}, not the kit's {kind} {shape}. Export a kit for it."
                 )
-            sizes |= {dim: size for dim, size in pairs if isinstance(dim, str)}
+            sizes |= {dim: size for dim, size in pairs if isinstance(dim, str) and size}
         return sizes
 
     def feed(self, images: list[dict[str, Any]]) -> dict[str, Any]:
         """Return the model's inputs for these images. A batch that is too small is filled with its last image."""
         feed = dict(self._constants)
         for place, wanted in enumerate(self._varying):
-            arrays = [
-                read_raw(name, wanted, digest)
-                for name, digest in (list(each["files"].items())[place] for each in images)
-            ]
+            arrays = []
+            for image in images:
+                name, digest = list(image["files"].items())[place]
+                arrays.append(read_raw(name, wanted | {"shape": self._shape(image, place)}, digest))
             arrays += arrays[-1:] * (self.batch_size - len(arrays))
             feed[wanted["name"]] = np.stack(arrays) if self._batched else arrays[0]
         return feed
+
+    def first_batch(self) -> dict[str, Any]:
+        """Return the inputs on which the model is timed."""
+        return self.feed(self.images[: 1 if self.sizes_vary else self.batch_size])
+
+    def _shape(self, image: dict[str, Any], place: int) -> list[int]:
+        return list(image["shapes"][place] if image.get("shapes") else self._varying[place]["shape"])
 
 
 def short_name(provider: str) -> str:
@@ -238,100 +278,220 @@ def describe_model(path: Path, content: bytes, exported: dict[str, Any]) -> dict
     }
 
 
-def as_rows(value: Any, known: dict[str, Any], rows: int) -> Any:
-    """Convert an output to real numbers with one row for each image. Return None if it has no such rows."""
+def as_rows(values: list[Any], counts: list[int], known: dict[str, Any], batch_size: int) -> list[Any]:
+    """Convert an output to real numbers, and return an array for each image, or nothing if it has no such arrays.
+
+    `values` are the output for each batch, and `counts` are the numbers of real images in those batches.
+    """
     if known.get("map_keys"):
-        value = np.array([[row[key] for key in known["map_keys"]] for row in value], np.float32)
+        values = [np.array([[row[key] for key in known["map_keys"]] for row in value], np.float32) for value in values]
     described = known.get("described", {})
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
-        return None
+    if not all(isinstance(value, np.ndarray) and value.dtype.kind in "fiub" for value in values):
+        return []
     if described.get("dtype", "unknown") != "unknown" and described["shape"] is None:
-        return None
-    if value.shape[:1] != (rows,):
-        if rows > 1:
-            return None
-        value = value[None]
-    if (scale := known.get("scale")) and value.dtype.kind in "iu":
-        flat = value.reshape(rows, -1).astype(np.float32)
-        value = ((flat - np.float32(scale["zero"])) * np.float32(scale["step"])).reshape(value.shape)
-    return value
+        return []
+    # All batches are asked, since a list of boxes looks like a batch of one image wherever it holds a single box.
+    if any(value.shape[:1] != (batch_size,) for value in values):
+        if batch_size > 1:
+            return []
+        values = [value[None] for value in values]
+    rows = [row for value, count in zip(values, counts, strict=True) for row in value[:count]]
+    if (scale := known.get("scale")) and rows[0].dtype.kind in "iu":
+        zero, step = np.float32(scale["zero"]), np.float32(scale["step"])
+        return [((row.ravel().astype(np.float32) - zero) * step).reshape(row.shape) for row in rows]
+    return rows
 
 
-def score(session: Any, inputs: Inputs, model: dict[str, Any], asked: str | None, step: int) -> dict[str, Any]:
-    """Run the model on all images, `step` at a time, and return its outputs by name, or only the one `asked` for."""
-    known = {each["described"]["name"]: each for each in model["outputs"]}
-    parts: dict[str, list[Any]] = {each.name: [] for each in session.get_outputs() if asked in (None, each.name)}
-    if not parts:
-        raise Refusal(f"--output-name: the model has only {', '.join(each.name for each in session.get_outputs())}.")
-    for start in range(0, len(inputs.images), step):
-        images = inputs.images[start : start + step]
-        for name, value in zip(parts, session.run(list(parts), inputs.feed(images)), strict=True):
-            if (rows := as_rows(value, known.get(name, {}), inputs.batch_size)) is not None:
-                parts[name].append(rows[: len(images)])
-        if sys.stderr.isatty():
-            print(f"\r{start + len(images):,} of {len(inputs.images):,} images", end="\r", file=sys.stderr)
-    if not any(parts.values()):
-        raise Refusal("No output has numbers for each image. Export the model with its scores as an output.")
-    return {name: np.concatenate(rows) for name, rows in parts.items() if rows}
+def packed(key: str, rows: list[Any]) -> dict[str, Any]:
+    """Return an output's arrays for the .npz file. Rows of several shapes are joined, with a table of those shapes."""
+    if len({row.shape for row in rows}) == 1:
+        return {key: np.stack(rows)}
+    return {key: np.concatenate([row.ravel() for row in rows]), f"{key}_shapes": np.array([row.shape for row in rows])}
 
 
-def time_round(session: Any, feed: dict[str, Any], seconds: float) -> list[float]:
-    """Run the model repeatedly for about `seconds` after one warm-up, and return each run's milliseconds."""
-    session.run(None, feed)
-    runs: list[float] = []
-    end = time.perf_counter() + seconds
-    while len(runs) < 2 or (time.perf_counter() < end and len(runs) < MOST_RUNS_IN_A_ROUND):
+class LoadedModel:
+    """A model on one provider, with the kit's inputs in the form that it takes."""
+
+    def __init__(
+        self, path: Path, manifest: dict[str, Any], target: ChosenProvider, threads: int, batch_size: int = 1
+    ) -> None:
+        content = path.read_bytes()
+        self.path, self.target, self._manifest, self._threads = path, target, manifest, threads
+        self.model = describe_model(path, content, manifest["model"])
+        self._is_dynamic = b"DynamicQuantize" in content
+        self.inputs = Inputs(manifest, self.model, batch_size)
+        free_sizes, self._compiles = self.inputs.fit(declared_inputs(path, target)), target.row.get("compiles", True)
+        self._free_sizes = free_sizes if self._compiles else {}  # Such a provider takes no node until they are fixed.
+        self._startups: list[float] = []
+        self._feed = self.inputs.first_batch()
+        self._open()
+        self.placement = target.placement(self._session)
+
+    def _open(self) -> None:
+        self._session: Any = None  # Two sessions at once would double the memory.
+        start = time.perf_counter()
+        self._session = self.target.open(self.path, self._free_sizes, self._threads)
+        self._startups.append((time.perf_counter() - start) * 1000)
+
+    def score(self, asked: str | None) -> dict[str, list[Any]]:
+        """Run the model on all images, and return each one's outputs by name, or only the output `asked` for."""
+        images, names = self.inputs.images, [each.name for each in self._session.get_outputs()]
+        values: dict[str, list[Any]] = {name: [] for name in names if asked in (None, name)}
+        if not values:
+            raise Refusal(f"--output-name: the model has only {', '.join(names)}.")
+        # Dynamic quantization takes its range from the whole batch, which is then filled with copies of one image.
+        step, counts = 1 if self._is_dynamic or self.inputs.sizes_vary else self.inputs.batch_size, []
+        for start in range(0, len(images), step):
+            batch = images[start : start + step]
+            counts.append(len(batch))
+            for name, value in zip(values, self._session.run(list(values), self.inputs.feed(batch)), strict=True):
+                values[name].append(value)
+            if sys.stderr.isatty():
+                print(f"\r{start + len(batch):,} of {len(images):,} images", end="\r", file=sys.stderr)
+        known = {each["described"]["name"]: each for each in self.model["outputs"]}
+        rows = {name: as_rows(values[name], counts, known.get(name, {}), self.inputs.batch_size) for name in values}
+        if not any(rows.values()):
+            raise Refusal("No output has numbers for each image. Export the model with its scores as an output.")
+        return {name: each for name, each in rows.items() if each}
+
+    def beside(self, target: ChosenProvider, batch_size: int) -> LoadedModel:
+        """Return a reference as it is timed: on the candidates' provider, if its heavy operators run there."""
+        try:
+            moved = LoadedModel(self.path, self._manifest, target.in_float32(), self._threads, batch_size)
+            if not any(re.search("Conv|Gemm|MatMul", operator) for operator in moved.placement["fallback_ops"]):
+                return moved
+        except NotPlaced:
+            pass
+        except Exception as error:
+            # Timing it on the CPU instead would credit the candidates with the whole speed of their device.
+            raise Refusal(f"It cannot be timed beside the candidates (--no-latency skips that). {error}") from error
+        return LoadedModel(self.path, self._manifest, self.target, self._threads, batch_size)
+
+    def restart(self) -> None:
+        """Warm up a new session, since speed varies between sessions. A provider that compiles keeps its session."""
+        if not self._compiles:
+            self._open()
+        self.run()
+
+    def run(self) -> float:
+        """Run the first batch, and return the milliseconds that it took."""
         start = time.perf_counter_ns()
-        session.run(None, feed)
-        runs.append((time.perf_counter_ns() - start) / 1e6)
-    return runs
+        self._session.run(None, self._feed)
+        return (time.perf_counter_ns() - start) / 1e6
+
+    def timing(self, blocks: list[list[float]]) -> dict[str, Any]:
+        """Return the milliseconds of each round's runs, with the conditions under which they were measured."""
+        return {
+            "provider": self.target.name,
+            "device": self.target.device,
+            "batch_size": self.inputs.batch_size,
+            "threads": self._threads,
+            "startup_ms": statistics.median(self._startups),
+            "blocks_ms": blocks,
+        }
 
 
-def run(given: argparse.Namespace) -> dict[str, Any]:
-    """Score and time the model, and return the arrays for the .npz file."""
+def time_in_turns(models: list[LoadedModel], seconds_per_model: float) -> list[dict[str, Any]]:
+    """Time the models in the same rounds, so that whatever else slows the device slows them alike.
+
+    The timings share a random id, by which `compare` knows that it may take a speed-up from them.
+    """
+    blocks: dict[LoadedModel, list[list[float]]] = {model: [] for model in models}
+    order, measurement = list(models), uuid.uuid4().hex
+    for _ in range(ROUNDS):
+        for model in order:
+            model.restart()
+            blocks[model].append([])
+        runs = {model: max(1, int(TURN_MS / max(model.run(), TURN_MS / MOST_RUNS_IN_A_TURN))) for model in order}
+        end = time.perf_counter() + seconds_per_model * len(models) / ROUNDS
+        while True:
+            # The models take turns there and back, so that a drift in the device's speed cancels.
+            for model in (*order, *reversed(order)):
+                if runs[model] > 1:
+                    model.run()  # This refills the caches that the others emptied, which only a fast model feels.
+                blocks[model][-1] += [model.run() for _ in range(runs[model])]
+            if time.perf_counter() >= end or min(len(each[-1]) for each in blocks.values()) >= ENOUGH_RUNS_IN_A_ROUND:
+                break
+        order = order[1:] + order[:1]
+    return [model.timing(blocks[model]) | {"measurement": measurement} for model in models]
+
+
+@contextmanager
+def naming(model: Path) -> Iterator[None]:
+    """Put the model's path in front of any error that the block raises."""
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise Refusal(f"{model}: {error}") from error
+
+
+def starts_with_reference(paths: list[Path], exported: dict[str, Any]) -> bool:
+    """Return whether the first of several models is a float one, which is neither quantized nor compiled."""
+    if len(paths) == 1:
+        return False
+    content = paths[0].read_bytes()
+    return not describe_model(paths[0], content, exported)["quantized"] and b"EPContext" not in content
+
+
+def run(given: argparse.Namespace) -> list[dict[str, Any]]:
+    """Score and time the models, and return the arrays for each one's .npz file."""
     if not hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
         raise Refusal(f"ONNX Runtime {ort.__version__} cannot tell where a model ran. Install version 1.24 or later.")
     if os.environ["ORT_DISABLE_TELEMETRY"].strip().lower() not in ("0", "false", "no", "off"):
         ort.disable_telemetry_events()  # Some Windows builds ignore the variable.
-    manifest, content = json.loads((KIT / "manifest.json").read_text(encoding="utf-8")), given.model.read_bytes()
-    model = describe_model(given.model, content, manifest["model"])
-    target, inputs, startups = ChosenProvider(given), Inputs(manifest, model), []
-
-    def timed_open(free_sizes: dict[str, int]) -> Any:
-        start = time.perf_counter()
-        session = target.open(given.model, free_sizes, given.threads)
-        startups.append((time.perf_counter() - start) * 1000)
-        return session
-
-    free_sizes, compiles = inputs.fit(declared_inputs(given.model, target)), target.row.get("compiles", True)
-    session = timed_open(free_sizes if compiles else {})  # Such a provider takes no node until the sizes are fixed.
-    placement = target.placement(session)
-    # Dynamic quantization takes its range from the whole batch, which is then filled with copies of one image.
-    outputs = score(
-        session, inputs, model, given.output_name, 1 if b"DynamicQuantize" in content else inputs.batch_size
-    )
-    timing = None
+    manifest, target = json.loads((KIT / "manifest.json").read_text(encoding="utf-8")), ChosenProvider(given)
+    has_reference, targets = starts_with_reference(given.models, manifest["model"]), [target] * len(given.models)
+    if has_reference:
+        # Many accelerators compute float32 layers in a shorter type, and a reference that lost accuracy hides a loss.
+        plain = {"device": None, "provider_options": [], "session_options": [], "provider_library": None}
+        targets[0] = ChosenProvider(argparse.Namespace(**vars(given) | plain | {"provider": CPU}))
+    models, outputs = [], []
+    for path, where in zip(given.models, targets, strict=True):
+        with naming(path):
+            models.append(LoadedModel(path, manifest, where, given.threads))
+    for model in models:
+        with naming(model.path):
+            outputs.append(model.score(given.output_name))
+        where_run = model.target.name + (" (simulator)" if model.target.simulated else "")
+        left = dict(model.placement["fallback_ops"]) or "none"
+        print(f"Ran {model.path.name} on {len(manifest['images']):,} images on {where_run}. Left to the CPU: {left}.")
+    timings: list[Any] = [None] * len(models)
     if not (given.no_latency or target.simulated):
-        feed, blocks = inputs.feed(inputs.images[: inputs.batch_size]), []
-        for _ in range(ROUNDS):
-            # Speed varies between sessions, so each round gets a new one unless the provider is slow to compile.
-            session = session if compiles else timed_open({})
-            blocks.append(time_round(session, feed, given.latency_seconds / ROUNDS))
-        timing = {"provider": target.name, "device": target.device, "batch_size": inputs.batch_size}
-        timing |= {"threads": given.threads, "startup_ms": statistics.median(startups), "blocks_ms": blocks}
-    arrays = {f"output_{place}" if place else "output": name for place, name in enumerate(outputs)}
-    facts = {"format": manifest["format"], "model": model, "feeding": manifest["feeding"], "arrays": arrays}
-    facts |= {"batch_size": inputs.batch_size, "placement": placement, "timing": timing}
-    where = target.name + (" (simulator)" if target.simulated else "")
-    print(
-        f"Ran {len(inputs.images):,} images on {where}. Left to the CPU: {dict(placement['fallback_ops']) or 'none'}."
-    )
-    return {
-        "id": np.array([image["id"] for image in inputs.images]),
-        "image_sha256": np.array([image["sha256"] for image in inputs.images]),
+        timed = list(models)
+        if has_reference:
+            with naming(models[0].path):
+                timed[0] = models[0].beside(target, models[1].inputs.batch_size)
+        timings = time_in_turns(timed, given.latency_seconds)
+    return [result(manifest, *each) for each in zip(models, outputs, timings, strict=True)]
+
+
+def result(
+    manifest: dict[str, Any], model: LoadedModel, outputs: dict[str, list[Any]], timing: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Return the arrays of one model's .npz file."""
+    keys = {f"output_{place}" if place else "output": name for place, name in enumerate(outputs)}
+    facts = {"format": manifest["format"], "model": model.model, "feeding": manifest["feeding"], "arrays": keys}
+    facts |= {"batch_size": model.inputs.batch_size, "placement": model.placement, "timing": timing}
+    arrays = {
+        "id": np.array([image["id"] for image in manifest["images"]]),
+        "image_sha256": np.array([image["sha256"] for image in manifest["images"]]),
         "run": np.array(json.dumps(facts)),
-        **{key: outputs[name] for key, name in arrays.items()},
     }
+    for key, name in keys.items():
+        arrays |= packed(key, outputs[name])
+    return arrays
+
+
+def result_files(models: list[Path], out: Path) -> list[Path]:
+    """Return the .npz file for each model. Where two models have the same name, their folders' names go in front."""
+    if out.suffix == ".npz" and len(models) == 1:
+        return [out]
+    if out.suffix.lower() in (".npz", ".onnx", ".ort") or out.is_file():
+        raise Refusal(f"The last argument is where the results go: a folder or, for one model, an .npz. Not {out}.")
+    for names in ([each.stem for each in models], [f"{each.resolve().parent.name}-{each.stem}" for each in models]):
+        if len({name.casefold() for name in names}) == len(names):
+            return [out / f"{name}.npz" for name in names]
+    raise Refusal("Two of the models have the same name, and would share one result. Rename one.")
 
 
 def key_value(text: str) -> tuple[str, str]:
@@ -344,8 +504,8 @@ def main() -> int:
     """Run the command line, and return its exit code: 0, or 2 after an error."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path, help="the kit's ONNX model, or another with the same inputs")
-    parser.add_argument("out", type=Path, help="the .npz file to write")
+    parser.add_argument("models", type=Path, nargs="+", help="the kit's ONNX model, or others with the same inputs")
+    parser.add_argument("out", type=Path, help="the folder for the results or, for one model, the .npz file to write")
     parser.add_argument("--provider", default="cpu", help="cpu, qnn, cuda, openvino, directml, or any by name")
     parser.add_argument("--device", choices=["cpu", "gpu", "npu"], help="the device that the provider must use")
     for flag in ("--provider-options", "--session-options"):
@@ -353,20 +513,21 @@ def main() -> int:
     parser.add_argument("--provider-library", help="the provider's library file, if it is a plugin")
     parser.add_argument("--output-name", help="keep only this output")
     parser.add_argument("--threads", type=int, default=cpus, help="CPUs to use; default: all")
-    parser.add_argument("--no-latency", action="store_true", help="do not time the model")
-    parser.add_argument("--latency-seconds", type=float, default=2.0, help="time to spend on timing; default: 2")
-    given = parser.parse_args()
-    if given.out.suffix != ".npz":
-        parser.error(f"the outputs go to an .npz file, not to {given.out}")
-    earlier, partial = (given.out.with_suffix(f".{word}.npz") for word in ("previous", "partial"))
+    parser.add_argument("--no-latency", action="store_true", help="do not time the models")
+    parser.add_argument("--latency-seconds", type=float, default=2.0, help="time to spend on each model; default: 2")
+    given = parser.parse_intermixed_args()
     try:
+        files = result_files(given.models, given.out)
         # A run that fails must not leave the last run's outputs to be judged in its place.
-        if given.out.exists():
-            given.out.replace(earlier)
-        given.out.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(partial, **run(given))
-        partial.replace(given.out)
-        earlier.unlink(missing_ok=True)
+        for file in filter(Path.exists, files):
+            file.replace(file.with_suffix(".previous.npz"))
+        files[0].parent.mkdir(parents=True, exist_ok=True)
+        for file, arrays in zip(files, run(given), strict=True):
+            np.savez(file.with_suffix(".partial.npz"), **arrays)
+        for file in files:
+            file.with_suffix(".partial.npz").replace(file)
+            file.with_suffix(".previous.npz").unlink(missing_ok=True)
+        print(f"Wrote {', '.join(map(str, files))}.")
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -54,11 +54,11 @@ def write_kit(
     written: list[KitImage] = []
     for image, digest, tensors in _each_once(images):
         arrays = feeder.arrays_of(tensors)
-        if [array.shape for array in arrays] != [array.shape for array in example]:
-            raise EvalError("A kit needs images of one size. End --preprocess with a crop or a resize to one size.")
+        shapes = [array.shape for array in arrays]
+        own_shapes = None if shapes == [array.shape for array in example] else shapes
         names = [f"{INPUTS}/{len(written):06}{f'_{place}' if place else ''}.raw" for place in range(len(arrays))]
         hashes = {name: _write_raw(folder / name, array) for name, array in zip(names, arrays, strict=True)}
-        written.append(KitImage(id=image, sha256=digest.hex(), files=hashes))
+        written.append(KitImage(id=image, sha256=digest.hex(), files=hashes, shapes=own_shapes))
         progress(len(written), len(images.selection))
     feeding = Feeding(
         preprocess=images.preprocessing.facts,

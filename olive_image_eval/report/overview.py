@@ -1,6 +1,6 @@
 """The sentences with which every format says how a run was made: on which images, by which method, and where."""
 
-from olive_image_eval.facts import Placement
+from olive_image_eval.facts import PYTHON, Placement
 from olive_image_eval.gate.pace import pace_advice
 from olive_image_eval.gate.result import Report
 from olive_image_eval.tasks import task_of
@@ -45,7 +45,11 @@ def method_note(report: Report) -> str:
     if timed := [model.latency for model in report.models() if model.latency]:
         sizes = " and ".join(dict.fromkeys(str(latency.batch_size) for latency in timed))
         ranges = ", with 99% intervals" * any(candidate.speedup for candidate in report.candidates)
-        notes.append(f"Timed at batch size {sizes} on {counted(timed[0].threads, 'thread')}{ranges}.")
+        files = [latency for latency in timed if latency.provider != PYTHON]
+        threads = f" on {counted(files[0].threads, 'thread')}" if files else ""
+        notes.append(f"Timed at batch size {sizes}{threads}{ranges}.")
+        if len(files) < len(timed):
+            notes.append("A callable is timed with its Python code and its copies, on its own threads and device.")
     if report.method == "point" and report.verdict:
         notes.append("Limits were held against the estimates alone.")
     return " ".join(notes)

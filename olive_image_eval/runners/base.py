@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -123,16 +124,22 @@ class Stopwatch(Protocol):
         """Load and warm up the model anew, since speed varies between loads. Do nothing if that is too slow."""
 
 
+def batches_to_time(images: Sequence[Tensors], batch_size: int) -> list[list[Tensors]]:
+    """Return the whole batches that a stopwatch cycles through. If there are too few images, they are repeated."""
+    endless = cycle(images)
+    return [list(islice(endless, batch_size)) for _ in range(max(1, len(images) // batch_size))]
+
+
 class Model(ABC):
     """A model that is not open yet. It can be pickled, so that a Ray worker can open it.
 
     A new kind of model needs only `identity` and `open`. The other members' defaults suit a model without them.
     """
 
-    can_be_timed: ClassVar[bool] = False
-    """It computes its answers in this run, and has a `stopwatch`."""
     needs_pixels: ClassVar[bool] = True
     """It is false for a model whose answers are stored, which can be judged without any preprocessing."""
+    runtime: ClassVar[str] = "an unnamed runtime"
+    """The library that runs it, as reports name it."""
     earlier_run: RunFacts | None = None
     earlier_facts: ModelFacts | None = None
     """For a model of a stored run, the facts of that run and of the model in it. It gives records, not outputs."""
@@ -153,6 +160,11 @@ class Model(ABC):
         With a key, a run whose predictions are all cached never opens the model. None has it opened every time.
         """
         return None
+
+    @property
+    def can_be_timed(self) -> bool:
+        """Whether it computes its answers in this run, and has a `stopwatch` that may be used."""
+        return False
 
     def stopwatch(
         self, images: Sequence[Tensors], batch_size: int, threads: int, beside: "Model | None" = None

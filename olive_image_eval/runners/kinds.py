@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import Model
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
@@ -27,13 +28,20 @@ FILE_KINDS: tuple[FileKind, ...] = (
 def load_model(given: Given, options: MeasureOptions, *further_kinds: FileKind, is_reference: bool) -> Model:
     """Return the model, not yet opened. A path that no kind recognises is read as an ONNX model."""
     if callable(given):
-        return PythonModel(given, options.batch_size)
+        return PythonModel(given, options.batch_size, _asks_for_its_speed(options, is_reference=is_reference))
     if isinstance(given, str | os.PathLike):
         for recognises, load in (*FILE_KINDS, *further_kinds):
             if recognises(Path(given)):
                 return load(Path(given), options, is_reference)
         given = inspect_model(Path(given), None if options.no_cache else options.cache_folder())
     return OnnxModel.placed(given, options, is_reference=is_reference) if isinstance(given, ModelFile) else given
+
+
+def _asks_for_its_speed(options: MeasureOptions, *, is_reference: bool) -> bool:
+    """A callable may be slow or cost money, so it is called for timing only if an option needs that."""
+    limits = options if isinstance(options, Limits) else Limits()
+    needs_latency = not is_reference and (limits.max_latency_ms is not None or limits.pick == "fastest")
+    return needs_latency or limits.min_speedup is not None or "latency_seconds" in options.model_fields_set
 
 
 def name_in_commands(given: Given) -> str | None:

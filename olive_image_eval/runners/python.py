@@ -2,16 +2,18 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Output, Placement
-from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, Model, Opened, Tensors
+from olive_image_eval.facts import PYTHON, Output, Placement
+from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, Model, Opened, Tensors, batches_to_time
 from olive_image_eval.runners.batch_mates import depends_on_batch_mates
 
 _DEFAULT_BATCH = 8
@@ -31,6 +33,13 @@ class PythonModel(Model):
     """It takes a NumPy array for each input, pictures as batch x channels x height x width, and returns an array with
     a row for each image, or a mapping or a tuple of those. A PyTorch module is given tensors instead."""
     batch_size: int | None = None
+    is_timed: bool = False
+
+    runtime = PYTHON
+
+    @property
+    def can_be_timed(self) -> bool:
+        return self.is_timed
 
     @property
     def identity(self) -> Identity:
@@ -42,6 +51,11 @@ class PythonModel(Model):
 
     def open(self, example: ImageBatch) -> "PythonRunner":
         return PythonRunner(self, example.tensors[0])
+
+    def stopwatch(
+        self, images: Sequence[Tensors], batch_size: int, threads: int, beside: Model | None = None
+    ) -> "PythonStopwatch":
+        return PythonStopwatch(self, images, batch_size)
 
 
 class PythonRunner:
@@ -79,19 +93,51 @@ class PythonRunner:
         return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
     def _call(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
-        if len({tuple(array.shape for array in image) for image in images}) > 1:
-            raise EvalError(
-                "The preprocessing gives images of several sizes, which cannot share a batch. "
-                "End it with a crop or a resize to one size, or set batch_size=1."
-            )
-        stacked = [np.stack(arrays) for arrays in zip(*images, strict=True)]
-        inputs = [np.ascontiguousarray(each.transpose(0, 3, 1, 2)) if each.ndim == 4 else each for each in stacked]
+        inputs = _stacked(images, "batch_size")
         with self._lock:
-            try:
-                return {name: _as_array(value) for name, value in _named(self._function(*inputs)).items()}
-            except Exception as error:  # It is the user's code.
-                given = " and ".join(f"{each.dtype} of shape {each.shape}" for each in inputs)
-                raise EvalError(f"{self._name} failed on {given}: {type(error).__name__}: {error}") from error
+            return _outputs(self._function, self._name, inputs)
+
+
+class PythonStopwatch:
+    """The `Stopwatch` of a callable. It runs until the outputs are NumPy arrays, and so waits for any device."""
+
+    provider, startup_ms = PYTHON, 0.0
+    device: str | None = None
+
+    def __init__(self, model: PythonModel, images: Sequence[Tensors], batch_size: int) -> None:
+        self._name, self.batch_size = name_of(model.function), batch_size
+        self._function = _taking_arrays(model.function, self._name)
+        self._batches = cycle([_stacked(batch, "latency_batch_size") for batch in batches_to_time(images, batch_size)])
+        self.run()
+
+    def run(self) -> float:
+        """Call it on the next batch, and return the milliseconds that this took."""
+        inputs = [each.copy() for each in next(self._batches)]  # The callable may change its inputs.
+        start = time.perf_counter_ns()
+        _outputs(self._function, self._name, inputs)
+        return (time.perf_counter_ns() - start) / 1e6
+
+    def restart(self) -> None:
+        """Do nothing, since a callable cannot be loaded anew."""
+
+
+def _stacked(images: Sequence[Tensors], option: str) -> list[NDArray[Any]]:
+    """Return a batch as the callable's arguments. `option` is the one that sets the size of this batch."""
+    if len({tuple(array.shape for array in image) for image in images}) > 1:
+        raise EvalError(
+            "The preprocessing gives images of several sizes, which cannot share a batch. "
+            f"End it with a crop or a resize to one size, or set {option}=1."
+        )
+    stacked = [np.stack(arrays) for arrays in zip(*images, strict=True)]
+    return [np.ascontiguousarray(each.transpose(0, 3, 1, 2)) if each.ndim == 4 else each for each in stacked]
+
+
+def _outputs(function: Callable[..., Any], name: str, inputs: list[NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    try:
+        return {output: _as_array(value) for output, value in _named(function(*inputs)).items()}
+    except Exception as error:  # It is the user's code.
+        given = " and ".join(f"{each.dtype} of shape {each.shape}" for each in inputs)
+        raise EvalError(f"{name} failed on {given}: {type(error).__name__}: {error}") from error
 
 
 def _taking_arrays(function: Callable[..., Any], name: str) -> Callable[..., Any]:

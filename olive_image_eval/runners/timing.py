@@ -47,6 +47,7 @@ def time_models(
             threads=threads,
             startup_ms=statistics.median(startups[at]),
             blocks_ms=blocks[at],
+            runtime=models[at].runtime,
         )
         for at, watch in watches.items()
     }

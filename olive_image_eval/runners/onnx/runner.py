@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from olive_image_eval.data.batching import batches
 from olive_image_eval.errors import EvalError
-from olive_image_eval.facts import Output
+from olive_image_eval.facts import ONNX_RUNTIME, Output
 from olive_image_eval.options.runtime import RuntimeOptions
 from olive_image_eval.runners.base import Constants, Identity, ImageBatch, Model, Opened, Tensors
 from olive_image_eval.runners.batch_mates import depends_on_batch_mates
@@ -39,6 +39,7 @@ class OnnxModel(Model):
     batch_size: int | None = None
 
     can_be_timed = True
+    runtime = ONNX_RUNTIME
 
     @classmethod
     def placed(cls, file: ModelFile, options: RuntimeOptions, *, is_reference: bool) -> "OnnxModel":

@@ -10,7 +10,7 @@ from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Timing, is_heavy
 from olive_image_eval.findings import Finding
-from olive_image_eval.runners.base import Tensors
+from olive_image_eval.runners.base import Tensors, batches_to_time
 from olive_image_eval.runners.onnx.library import ort
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.provider_table import short_name
@@ -34,10 +34,8 @@ class OnnxStopwatch:
             defaults = defaults | self._row.own_threads(threads)
         self._target = replace(target, provider_options=merged_options(defaults, target.provider_options))
         self._model, self._free_sizes, self._threads = model, feeder.free_sizes(self.batch_size), threads
-        endless = itertools.cycle(images)
-        count = min(_MAX_BATCHES, max(1, len(images) // self.batch_size))
         # The arrays are kept, because a binding on the CPU points into them.
-        self._feeds = [feeder.feed(list(itertools.islice(endless, self.batch_size))) for _ in range(count)]
+        self._feeds = [feeder.feed(batch) for batch in batches_to_time(images, self.batch_size)[:_MAX_BATCHES]]
         self._start()
 
     def run(self) -> float:

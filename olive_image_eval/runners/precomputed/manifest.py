@@ -39,6 +39,8 @@ class KitImage(Facts):
     """The hash of the image's content, before preprocessing."""
     files: dict[str, str]
     """The SHA-256 of each file, in the order of the inputs that are not constant."""
+    shapes: list[tuple[int, ...]] | None = None
+    """The shape of each file, if those are not the shapes of the kit's inputs."""
 
 
 class KitOutput(Facts):
@@ -101,7 +103,8 @@ class DeviceRun(Facts):
     model: KitModel
     feeding: Feeding
     arrays: dict[str, str]
-    """The name of the model's output that each array holds."""
+    """The name of the model's output that each array holds. An output whose shape differs between images is stored
+    flat, and the array `KEY_shapes` has a row with each image's shape."""
     batch_size: int
     placement: Placement
     timing: Timing | None = None

@@ -1,7 +1,9 @@
 """Reads a model's outputs from an .npz file, which a kit's run.py or a script of the user's wrote."""
 
 import hashlib
+import math
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +59,7 @@ def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray
     return PrecomputedOutputs(
         Identity(str(path), run.model.sha256, run.model.size_bytes, run.model.quantized),
         ids,
-        {name: _rows(path, content, key, len(ids)) for key, name in run.arrays.items() if key in content},
+        {name: _kits_rows(path, content, key, len(ids)) for key, name in run.arrays.items() if key in content},
         content["image_sha256"].tolist(),
         run.model,
         run.feeding,
@@ -65,6 +67,19 @@ def _from_the_kits_script(path: Path, ids: list[str], content: dict[str, NDArray
         run.timing and run.timing.replace(elsewhere=True),
         run.batch_size,
     )
+
+
+def _kits_rows(path: Path, content: dict[str, NDArray[Any]], key: str, count: int) -> NDArray[Any]:
+    """Return an output's rows, as an array of arrays if their shapes differ."""
+    if (shapes := content.get(f"{key}_shapes")) is None:
+        return _rows(path, content, key, count)
+    values = require_numbers(content[key], f"The array {key!r} of {path}")
+    is_table = shapes.ndim == 2 and shapes.dtype.kind == "i" and len(shapes) == count > 0 and (shapes >= 0).all()
+    ends = list(accumulate(map(math.prod, shapes.tolist()))) if is_table else []
+    if values.ndim != 1 or ends[-1:] != [len(values)]:
+        raise EvalError(f"The array {key!r} of {path} is damaged. Run the kit's run.py again.")
+    rows = zip(np.split(values, ends[:-1]), shapes.tolist(), strict=True)
+    return np.fromiter((row.reshape(shape) for row, shape in rows), object)
 
 
 def _rows(path: Path, content: dict[str, NDArray[Any]], key: str, count: int) -> NDArray[Any]:

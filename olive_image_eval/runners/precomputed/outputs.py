@@ -10,12 +10,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from olive_image_eval import codes
 from olive_image_eval.data.selection import partition
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import Output, Placement, PreprocessFacts, RunFacts, Timing
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model, Opened
+from olive_image_eval.runners.onnx.provider_table import table_row
 from olive_image_eval.runners.precomputed.manifest import Feeding, KitModel
 
 _SAME_IMAGES = "Give the --data, --split, --max-samples and --seed that the outputs were made with."
@@ -28,7 +30,7 @@ class PrecomputedOutputs(Model):
     origin: Identity
     ids: Sequence[str]
     arrays: dict[str, NDArray[Any]]
-    """By the name of the output, with a row for each id."""
+    """By the name of the output, with a row for each id. Rows of several shapes form an array of arrays."""
     image_hashes: Sequence[str] | None = None
     """The content hashes of the images that the kit was made from."""
     model: KitModel | None = None
@@ -74,6 +76,14 @@ class PrecomputedOutputs(Model):
             raise EvalError(
                 f"{model.name} comes from a kit whose random preprocessing had --seed {seed}. Give the same."
             )
+        is_float_reference = place == 0 and len(run.models) > 1 and self.placement.observed and not model.quantized
+        row = table_row(self.placement.provider) if is_float_reference else None
+        if row and (shorter := row.float_as.get(self.placement.device)):
+            doubt = codes.REFERENCE_NOT_FLOAT32(
+                f"{row.name} computed the float32 layers of {model.name} in {shorter}, so the reference may itself "
+                "have lost accuracy. Give the kit's run.py the float model and then the candidates, in one command."
+            )
+            return run.with_findings([doubt])
         return run
 
     def for_images(self, images: ImageSet, options: MeasureOptions) -> "PrecomputedOutputs":
@@ -135,7 +145,7 @@ class PrecomputedOutputs(Model):
             raise EvalError(f"{self.identity.path} lacks the ids {some(missing)}. {self._cure}")
 
     def _described(self, name: str) -> Output:
-        shape, dtype = self.arrays[name].shape[1:], str(self.arrays[name].dtype)
+        shape, dtype = self.arrays[name][0].shape, str(self.arrays[name][0].dtype)
         known = next((each for each in self.model.outputs if each.described.name == name), None) if self.model else None
         if known is None:
             return Output(name, shape, dtype)

@@ -72,7 +72,8 @@ class RawFolder(Model):
         digest, arrays = hashlib.sha256(), {}
         for name in next(iter(self.files.values())):
             arrays[name] = self._stacked(name)
-            digest.update(arrays[name].tobytes())
+            for row in arrays[name]:
+                digest.update(row.tobytes())
         outputs = PrecomputedOutputs(Identity(str(self.path), digest.hexdigest()), ids, arrays)
         if manifest is None:
             assumed = codes.OUTPUTS_MATCHED_BY_ORDER(
@@ -110,11 +111,14 @@ class RawFolder(Model):
             if name not in files:
                 raise EvalError(f"{self.path / key} lacks the output {name!r}. Run or copy it again.")
             rows.append(_read(files[name]))
-            if rows[-1].shape != rows[0].shape:
+            # An .npy file states its shape, which may differ between images. A raw file of another size is cut short.
+            if rows[-1].shape != rows[0].shape and (
+                files[name].suffix.lower() != ".npy" or rows[-1].ndim != rows[0].ndim
+            ):
                 raise EvalError(
                     f"{files[name]} holds {rows[-1].size:,} numbers, and others {rows[0].size:,}. Run or copy it again."
                 )
-        return np.stack(rows)
+        return np.stack(rows) if len({row.shape for row in rows}) == 1 else np.fromiter(rows, object)
 
     def _as_the_model_names_them(self, arrays: dict[str, NDArray[Any]], model: KitModel) -> dict[str, NDArray[Any]]:
         """Rename the arrays to the model's outputs, in whose names converters replace the punctuation."""
@@ -123,12 +127,14 @@ class RawFolder(Model):
         named = {}
         for name, array in arrays.items():
             output = only or declared.get(re.sub(r"[\W_]", "", name))
-            if output and output.shape is not None and array[0].size != math.prod(output.shape):
+            shape = output.shape if output and array.dtype != object else None
+            if output and shape is not None and array[0].size != math.prod(shape):
                 raise EvalError(
                     f"The files in {self.path} hold {array[0].size:,} numbers each, but {output.name!r} of the kit's "
-                    f"model has {math.prod(output.shape):,} for an image. Give one output for each input. {_FLOATS}"
+                    f"model has {math.prod(shape):,} for an image. Give one output for each input. {_FLOATS}"
                 )
-            named[output.name if output else name] = array
+            is_flat = shape is not None and array.ndim == 2
+            named[output.name if output else name] = array.reshape(len(array), *shape or ()) if is_flat else array
         return named
 
 

@@ -11,10 +11,11 @@ EXTRAS = {
     "olive": ("olive", "onnxscript", "safetensors", "sentencepiece", "timm", "torch", "torchvision", "transformers"),
     "datasets": ("datasets", "sklearn"),
     "heic": ("pillow_heif",),
+    "litert": ("ai_edge_litert",),
     "opencv": ("cv2",),
     "ray": ("ray",),
 }
-"""The extras of the slim distribution, with the modules that they bring. The main one lacks only `heic` and `ray`."""
+"""The extras of the slim distribution, with their modules. The main one lacks only `heic`, `litert` and `ray`."""
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from olive_image_eval import export
 from olive_image_eval.telemetry import VARIABLES
+from tests.runners.onnx import exported
 from tests.scripted import PREPROCESS, make_world
 
 NO_NETWORK = ["unshare", "--map-root-user", "--net"]
@@ -80,6 +82,26 @@ def test_the_kit_sends_nothing_unless_asked_to(python, tmp_path, variables, queu
     export(world.candidate, data=world.data, out=tmp_path / "kit", preprocess=PREPROCESS)
     python("kit/run.py", world.candidate, "int8.npz", "--no-latency", **variables)
     assert onnxruntime_queued_events(tmp_path) == queued
+
+
+@pytest.mark.heavy
+def test_litert_opens_no_socket_and_queues_nothing(python, tmp_path):
+    from tests.runners.litert.models import classifier
+
+    classifier(tmp_path / "m.tflite", "int8")
+    exported.colours(tmp_path)
+    script = (
+        "import sys; events = []; sys.addaudithook(lambda event, _: events.append(event));"
+        f"import olive_image_eval as api; api.evaluate('m.tflite', data='data', preprocess={exported.SIGNED!r},"
+        "no_cache=True, latency_seconds=0.001);"
+        "print([each for each in events if each in ('socket.connect', 'socket.getaddrinfo', 'socket.sendto')]);"
+        "print(*{line.split()[-1] for line in open('/proc/self/maps') if 'ai_edge_litert' in line})"
+    )
+    network_calls, libraries = python("-c", script).splitlines()
+    assert (network_calls, [each for each in (tmp_path / "home").rglob("*") if each.is_file()]) == ("[]", [])
+    # An audit hook cannot see native code, which would have to import one of these functions by name.
+    calls = re.compile(rb"\0(socket|connect|sendto|getaddrinfo|gethostbyname|curl_easy_perform)\0")
+    assert {bool(calls.search(Path(each).read_bytes())) for each in libraries.split()} == {False}
 
 
 def test_the_users_own_values_are_kept_and_an_empty_one_counts_as_unset(python):

@@ -25,8 +25,8 @@ def compare(
 ) -> Report:
     """Judge models against a reference.
 
-    Each is an ONNX model, an .npz file or a folder of outputs, the output folder of an earlier run, or a callable from
-    a batch (a NumPy array, batch x channels x height x width) to its scores.
+    Each is an ONNX or .tflite model, an .npz file or a folder of outputs, the output folder of an earlier run, or a
+    callable from a batch (a NumPy array, batch x channels x height x width) to its scores.
 
     `options` are the command's flags in snake_case. Whatever the verdict, the report is returned; bad input raises
     `EvalError`. Files are written only if `out` is given.

@@ -110,7 +110,7 @@ def tune(
 
 @with_flags(CompareOptions)
 def compare(
-    reference: Annotated[Path, Argument(help="An ONNX model, outputs from a device, or an earlier run.")],
+    reference: Annotated[Path, Argument(help="An ONNX or .tflite model, outputs from a device, or an earlier run.")],
     candidates: Annotated[list[Path], Argument(help="The models to judge, in the same forms.")],
     *,
     data: Data,
@@ -124,7 +124,7 @@ def compare(
 
 @with_flags(CompareOptions)
 def evaluate(
-    model: Annotated[Path, Argument(help="An ONNX model, or outputs from a device.")],
+    model: Annotated[Path, Argument(help="An ONNX or .tflite model, or outputs from a device.")],
     *,
     data: Data,
     out: Out = None,

@@ -227,7 +227,7 @@ def _slices(column: str, values: NDArray[np.object_]) -> list[str]:
 def _model_facts(
     name: str, model: Model, opened: Opened, outputs: list[Output], watched: dict[str, Output]
 ) -> ModelFacts:
-    identity, file = model.identity, model.onnx_file
+    identity = model.identity
     return ModelFacts(
         name=name,
         path=identity.path,
@@ -241,6 +241,6 @@ def _model_facts(
         output=outputs[0],
         further_outputs=outputs[1:],
         watched=watched,
-        scheme=file and file.scheme,
-        per_channel=bool(file and file.per_channel),
+        scheme=identity.scheme,
+        per_channel=identity.per_channel,
     )

@@ -443,7 +443,12 @@ def run(given: argparse.Namespace) -> list[dict[str, Any]]:
     has_reference, targets = starts_with_reference(given.models, manifest["model"]), [target] * len(given.models)
     if has_reference:
         # Many accelerators compute float32 layers in a shorter type, and a reference that lost accuracy hides a loss.
-        plain = {"device": None, "provider_options": [], "session_options": [], "provider_library": None}
+        plain: dict[str, Any] = {
+            "device": None,
+            "provider_options": [],
+            "session_options": [],
+            "provider_library": None,
+        }
         targets[0] = ChosenProvider(argparse.Namespace(**vars(given) | plain | {"provider": CPU}))
     models, outputs = [], []
     for path, where in zip(given.models, targets, strict=True):

@@ -12,6 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.source import Source, content_hash
@@ -24,6 +25,7 @@ from olive_image_eval.runners.scales import Scale
 
 if TYPE_CHECKING:
     from olive_image_eval.runners.onnx.model_file import ModelFile
+    from olive_image_eval.runners.onnx.quantization import Scheme
 
 Tensors = list[NDArray[Any]]
 """One preprocessed image: an array for each input of the model. A picture is shaped height x width x channels."""
@@ -75,6 +77,9 @@ class Identity:
     cacheable: bool = False
     """The hash covers all that decides the answers, and computing them is slower than looking them up."""
     quantized_share: float | None = None
+    scheme: "Scheme | None" = None
+    per_channel: bool = False
+    """With `scheme`, how the model was made smaller, as far as its graph tells."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,13 @@ class Stopwatch(Protocol):
 
     def restart(self) -> None:
         """Load and warm up the model anew, since speed varies between loads. Do nothing if that is too slow."""
+
+
+def join_batches(batches: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
+    """Return the rows of all batches, as an array of arrays if some do not have the `shape` that the example had."""
+    if all(each.shape[1:] == shape for each in batches):
+        return np.concatenate(batches)
+    return np.fromiter((row for each in batches for row in each), object)
 
 
 def batches_to_time(images: Sequence[Tensors], batch_size: int) -> list[list[Tensors]]:

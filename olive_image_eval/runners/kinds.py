@@ -19,7 +19,15 @@ Given = str | os.PathLike[str] | Callable[..., Any] | ModelFile | Model
 FileKind = tuple[Callable[[Path], bool], Callable[[Path, MeasureOptions, bool], Model]]
 """A function that recognises a path, and one that loads it, given the options and whether it is the reference."""
 
+
+def _read_tflite(path: Path, options: MeasureOptions, is_reference: bool) -> Model:
+    from olive_image_eval.runners.litert.runner import LiteRtModel  # LiteRT is an extra.
+
+    return LiteRtModel.read(path)
+
+
 FILE_KINDS: tuple[FileKind, ...] = (
+    (lambda path: path.suffix.lower() == ".tflite" and not path.is_dir(), _read_tflite),
     (is_npz, lambda path, options, is_reference: read_npz_outputs(path)),
     (is_raw_folder, lambda path, options, is_reference: open_raw_folder(path)),
 )

@@ -36,7 +36,8 @@ def outputs(world, kit, run_kit):
 def test_the_command_writes_what_the_manifest_and_the_list_say(world):
     kit = world.root / "kit"
     words = ["export", world.candidate, "--data", world.data, "--out", kit, "--preprocess", PREPROCESS]
-    assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+    done = CliRunner().invoke(app, list(map(str, words)))
+    assert (done.exit_code, "--preserve_io layout" in done.output) == (0, True)
     manifest = json.loads((kit / "manifest.json").read_text())
     assert [(each["dtype"], each["shape"]) for each in manifest["inputs"]] == [("float32", [3, 2, CLASSES])]
     listed = (kit / "input_list.txt").read_text().splitlines()
@@ -165,6 +166,12 @@ def test_raw_outputs_are_matched_to_the_kits_inputs(world, kit, where, name):
     (folder / "._litter.raw").write_bytes(b"x")
     report = compare(world.reference, folder, data=world.data, **QUICK)
     assert (report.candidates[0].lost, report.candidates[0].placement.observed) == (5, False)
+
+
+def test_raw_outputs_that_fail_raise_the_question_of_the_layout(world, kit):
+    for candidate, is_advised in (net_run(kit, kit / "output"), True), (world.candidate, False):
+        report = compare(world.reference, candidate, data=world.data, max_drop="1%", **QUICK)
+        assert (report.verdict, "check_input_layout" in [each.code for each in report.findings]) == ("fail", is_advised)
 
 
 @pytest.mark.parametrize(

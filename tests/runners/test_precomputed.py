@@ -1,11 +1,14 @@
 """Outputs that a user's own script saved, and Python callables."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from olive_image_eval import EvalError, compare, evaluate
-from tests.scripted import QUICK, make_world, rows
+from olive_image_eval.report.overview import method_note
+from tests.scripted import PREPROCESS, QUICK, make_world, rows
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +69,7 @@ def test_files_may_be_named_by_their_images(world, answers, tmp_path, suffix):
 )
 def test_what_was_not_observed_cannot_be_asked_for(world, answers, tmp_path, asked):
     np.savez(tmp_path / "board.npz", id=answers[0], output=answers[1])
-    for candidate in (tmp_path / "board.npz", int8):
+    for candidate in (tmp_path / "board.npz", *([] if "max_latency_ms" in asked else [int8])):
         with pytest.raises(EvalError, match=next(iter(asked)).replace("_", "-")):
             compare(world.reference, candidate, data=world.data, preprocess=QUICK["preprocess"], **asked)
 
@@ -92,6 +95,37 @@ def test_callables_are_told_apart_and_never_cached(world):
     report = compare(lambda x: x[:, 0, 0], [lambda x: x[:, 1, 0], lambda x: x[:, 2, 0]], data=world.data, **QUICK)
     assert [each.lost for each in report.candidates] == [5, 0]
     assert [each.cached for each in report.run.models] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "timed"),
+    [
+        ({}, [False, False]),
+        ({"max_latency_ms": 1e6}, [False, True]),
+        ({"pick": "fastest"}, [False, True]),
+        ({"min_speedup": 0.001}, [True, True]),
+        ({"latency_seconds": 0.001}, [True, True]),
+        ({"latency_seconds": 0.001, "no_latency": True}, [False, False]),
+    ],
+    ids=str,
+)
+def test_a_callable_is_timed_only_if_an_option_needs_it(world, options, timed):
+    calls = [0, 0]
+
+    def counting(place, batch):
+        calls[place] += 1
+        assert batch.any()
+        scores, batch[:] = int8(batch).copy(), 0
+        return scores
+
+    report = compare(partial(counting, 0), partial(counting, 1), data=world.data, preprocess=PREPROCESS, **options)
+    assert [each.latency is not None for each in report.models()] == [count > 19 for count in calls] == timed
+    assert ("A callable is timed with its Python code" in method_note(report)) == any(timed)
+
+
+def test_a_speedup_of_a_file_over_a_callable_says_what_it_compares(world):
+    report = compare(int8, world.candidate, data=world.data, preprocess=PREPROCESS, latency_seconds=0.001)
+    assert "speedup_not_like_for_like" in [each.code for each in report.findings]
 
 
 def test_a_callable_may_reuse_its_buffer(world):

@@ -17,6 +17,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from onnx.inliner import inline_local_functions
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.runners.base import Identity
 from olive_image_eval.runners.onnx.class_names import class_names
 from olive_image_eval.runners.onnx.graph import GraphOutput, GraphTracer
 from olive_image_eval.runners.onnx.metadata import PREPROCESS, REFERENCE_PREPROCESS
@@ -116,6 +117,23 @@ class ModelFile(GraphFacts):
         return self.scheme not in (None, "float16")
 
     @property
+    def identity(self) -> Identity:
+        """The model's path, size and quantization, with a hash that also covers its constant inputs."""
+        digest = hashlib.sha256(self.sha256.encode())
+        for name, array in self.constants.items():
+            digest.update(ascii((name, array.shape)).encode() + array.tobytes())
+        return Identity(
+            str(self.path),
+            digest.hexdigest() if self.constants else self.sha256,
+            self.size_bytes,
+            self.quantized,
+            cacheable=True,
+            quantized_share=self.quantized_share,
+            scheme=self.scheme,
+            per_channel=self.per_channel,
+        )
+
+    @property
     def batch_dependent(self) -> bool:
         """Whether an image's scores depend on the others in its batch, as with dynamic quantization."""
         return self.scheme == "dynamic"
@@ -167,6 +185,11 @@ def inspect_model(path: str | Path, cache: Path | None = None) -> ModelFile:
     )
 
 
+def graph_facts(model: ModelProto, path: Path) -> GraphFacts:
+    """Return what the graph of a model in memory tells. `path` names the model in errors."""
+    return _graph_facts(model, *_nodes_and_constants(model.graph, *model.functions), path)
+
+
 def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, TensorProto], path: Path) -> GraphFacts:
     whole = inline_local_functions(model).graph if model.functions else model.graph
     inlined_nodes, inlined_tensors = _nodes_and_constants(whole)
@@ -198,13 +221,14 @@ def _read(path: Path) -> bytes:
         raise EvalError(f"{path} is a folder. Name an .onnx file in it ({found}).")
     try:
         with path.open("rb") as file:
-            _refuse_lfs_pointer(file.read(64), path)
+            refuse_lfs_pointer(file.read(64), path)
         return path.read_bytes()
     except OSError as error:
         raise EvalError(f"Cannot read the model {path}: {error.strerror}. Give the path of an .onnx file.") from None
 
 
-def _refuse_lfs_pointer(start: bytes, path: Path) -> None:
+def refuse_lfs_pointer(start: bytes, path: Path) -> None:
+    """Raise if a file that starts with these bytes is only Git LFS's stand-in for a model."""
     if start.startswith(b"version https://git-lfs"):
         raise EvalError(f"{path} is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.")
 
@@ -254,7 +278,7 @@ def _companions(path: Path, contexts: list[NodeProto], tensors: dict[str, Tensor
     for file, size in needed.items():
         try:
             with file.open("rb") as opened:
-                _refuse_lfs_pointer(opened.read(64), file)
+                refuse_lfs_pointer(opened.read(64), file)
         except OSError as error:
             raise EvalError(f"{path} needs {file}: {error.strerror}. Copy it along with the model.") from None
         if file.stat().st_size < size:

@@ -1,6 +1,5 @@
 """An ONNX model on its target, as a runner."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from olive_image_eval.data.batching import batches
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ONNX_RUNTIME, Output
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.base import Constants, Identity, ImageBatch, Model, Opened, Tensors
+from olive_image_eval.runners.base import Constants, Identity, ImageBatch, Model, Opened, Tensors, join_batches
 from olive_image_eval.runners.batch_mates import depends_on_batch_mates
 from olive_image_eval.runners.onnx.graph import GraphOutput
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
@@ -51,11 +50,7 @@ class OnnxModel(Model):
 
     @property
     def identity(self) -> Identity:
-        file, digest = self.file, hashlib.sha256(self.file.sha256.encode())
-        for name, array in file.constants.items():
-            digest.update(ascii((name, array.shape)).encode() + array.tobytes())
-        sha256 = digest.hexdigest() if file.constants else file.sha256
-        return Identity(str(file.path), sha256, file.size_bytes, file.quantized, True, file.quantized_share)
+        return self.file.identity
 
     def open(self, example: ImageBatch) -> "OnnxRunner":
         return OnnxRunner(self, example)
@@ -148,7 +143,7 @@ class OnnxRunner:
         # External weights are mapped, not read, so the session sees what is written to them.
         if len(self._file.files) > 1:
             self._file.require_unchanged()
-        return {name: _joined(arrays, self._outputs[name].shape) for name, arrays in parts.items()}
+        return {name: join_batches(arrays, self._outputs[name].shape) for name, arrays in parts.items()}
 
     def _padded(self, images: Sequence[Tensors]) -> list[Tensors]:
         return [*images, *[images[-1]] * (self._batch_size - len(images) if self._pads else 0)]
@@ -189,13 +184,6 @@ class OnnxRunner:
         ):
             shape = None
         return self._file.outputs[name].of(name, shape, str(value.dtype))
-
-
-def _joined(parts: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
-    """Return the rows of all batches, as an array of arrays if some do not have the shape that the example had."""
-    if all(each.shape[1:] == shape for each in parts):
-        return np.concatenate(parts)
-    return np.fromiter((row for each in parts for row in each), object)
 
 
 def _as_numbers(value: Any, output: GraphOutput) -> Any:

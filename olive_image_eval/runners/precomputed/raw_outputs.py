@@ -15,7 +15,7 @@ from olive_image_eval import codes
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Placement, PreprocessFacts
 from olive_image_eval.options.run import MeasureOptions
-from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model
+from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model, join_batches
 from olive_image_eval.runners.precomputed.manifest import INPUTS, MANIFEST, KitModel, Manifest, is_kit, manifest_in
 from olive_image_eval.runners.precomputed.outputs import PrecomputedOutputs, known_and_wanted, require_numbers
 
@@ -118,7 +118,7 @@ class RawFolder(Model):
                 raise EvalError(
                     f"{files[name]} holds {rows[-1].size:,} numbers, and others {rows[0].size:,}. Run or copy it again."
                 )
-        return np.stack(rows) if len({row.shape for row in rows}) == 1 else np.fromiter(rows, object)
+        return join_batches([row[None] for row in rows], rows[0].shape)
 
     def _as_the_model_names_them(self, arrays: dict[str, NDArray[Any]], model: KitModel) -> dict[str, NDArray[Any]]:
         """Rename the arrays to the model's outputs, in whose names converters replace the punctuation."""

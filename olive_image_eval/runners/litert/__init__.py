@@ -1,0 +1,1 @@
+"""Runs `.tflite` files with LiteRT, which is loaded only when such a file is given."""

@@ -112,8 +112,8 @@ def _refuse_or_warn(plan: Plan, models: list[Model], limits: Limits, untimed_bec
     if not any(model.can_be_timed for model in models[1:] or models):
         require_timed(limits, run.models)  # The timings that they brought along are all that there will be.
     elif not all(model.can_be_timed for model in models):
-        cause = "only some of the models can be timed here, and the others are stored runs or precomputed outputs"
-        refuse(limits, ["min_speedup"], f"{cause}. {TIME_TOGETHER}")
+        cause = "a model that is timed here has no speed-up against a stored run or precomputed outputs"
+        refuse(limits, ["min_speedup"], f"{cause}; use --max-latency-ms. {TIME_TOGETHER}")
     rates = judge.rate_limits(limits, paired=paired, labelled=labelled > 0)
     method = method_for(limits, early_stop=run.early_stop)
     for warning in too_few_images(rates, method, images=len(selection), labelled=labelled):

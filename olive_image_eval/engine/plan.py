@@ -169,7 +169,7 @@ def _context(models: dict[str, Model], images: Images, options: MeasureOptions) 
             name,
             model.identity.path,
             asked=options.output_name,
-            metadata=model.onnx_file.metadata if model.onnx_file else {},
+            metadata=model.metadata,
             constants=model.constants,
             earlier_run=model.earlier_run,
         )

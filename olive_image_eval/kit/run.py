@@ -326,6 +326,7 @@ class LoadedModel:
         self._feed = self.inputs.first_batch()
         self._open()
         self.placement = target.placement(self._session)
+        self.model = {"metadata": self._session.get_modelmeta().custom_metadata_map} | self.model
 
     def _open(self) -> None:
         self._session: Any = None  # Two sessions at once would double the memory.

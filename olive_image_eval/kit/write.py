@@ -126,4 +126,5 @@ def _described(model: OnnxModel, first: ImageBatch) -> KitModel:
         quantized=file.quantized,
         class_names=file.class_names,
         outputs=outputs,
+        metadata=file.metadata,
     )

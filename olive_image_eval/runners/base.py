@@ -215,6 +215,11 @@ class Model(ABC):
         return self
 
     @property
+    def metadata(self) -> Mapping[str, str]:
+        """The `metadata_props` of the ONNX model that gives, or gave, its answers."""
+        return self.onnx_file.metadata if self.onnx_file else {}
+
+    @property
     def onnx_file(self) -> "ModelFile | None":
         """The graph that `explain` could take apart, if the model has one."""
         return None

@@ -3,8 +3,10 @@
 import json
 import runpy
 import shutil
+from argparse import Namespace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto
@@ -15,7 +17,8 @@ from olive_image_eval import EvalError, compare, export
 from olive_image_eval.runners.precomputed.npz_outputs import read_npz_outputs
 from tests.gate.pairs_speed import with_speed
 from tests.runners.onnx import exported
-from tests.scripted import PREPROCESS, make_world, save_model
+from tests.scripted import PREPROCESS, make_world, rows, save_model
+from tests.tasks.detection import scenes
 
 
 @pytest.fixture
@@ -82,6 +85,23 @@ def test_the_reference_is_scored_plainly_and_timed_as_the_candidates_are(world, 
     assert (found, report.candidates[0].lost) == ([(5, False), (5, True)], 5)
 
 
+@pytest.mark.skipif(
+    "AzureExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs an idle provider"
+)
+def test_a_reference_that_the_candidates_provider_leaves_is_timed_on_the_cpu(world, kit):
+    script, manifest = runpy.run_path(str(kit / "run.py")), json.loads((kit / "manifest.json").read_text())
+    flags = {
+        "provider_options": [],
+        "session_options": [],
+        "device": None,
+        "provider_library": None,
+        "no_latency": False,
+    }
+    cpu, idle = (script["ChosenProvider"](Namespace(provider=name, **flags)) for name in ("cpu", "azure"))
+    timing = script["LoadedModel"](world.reference, manifest, cpu, 1).beside(idle, 3).timing([])
+    assert (timing["provider"], timing["batch_size"]) == ("CPUExecutionProvider", 3)
+
+
 def test_a_reference_that_an_npu_computed_is_doubted(world, kit, run_kit):
     file = world.root / "float.npz"
     assert run_kit(kit, world.reference, file) == 0
@@ -113,6 +133,33 @@ def test_a_forgotten_folder_or_one_bad_model_leaves_no_results(world, kit, run_k
     assert run_kit(kit, world.reference, world.candidate, world.out) == 2
     assert sorted(each.name for each in world.out.iterdir()) == ["float.previous.npz", "int8.previous.npz"]
     assert f"Error: {world.candidate}" in capsys.readouterr().err
+
+
+def test_each_model_brings_its_own_metadata_back(world, kit, run_kit):
+    for path, names in (world.reference, "abcdefgh"), (world.twin, "bacdefgh"):
+        model = onnx.load(path)
+        onnx.helper.set_model_props(model, {"names": json.dumps(list(names))})
+        onnx.save(model, path)
+    assert run_kit(kit, world.reference, world.twin, world.out, "--no-latency") == 0
+    with pytest.raises(EvalError, match="name their classes differently"):
+        compare(world.out / "float.npz", world.out / "twin.npz", data=world.data)
+
+
+def test_a_detector_gives_the_records_of_a_direct_run(tmp_path, run_kit):
+    truth = scenes.scenes(12)
+    before, data, kit = scenes.detector(truth), scenes.Pictures(truth), tmp_path / "kit"
+    direct = scenes.judge(tmp_path, truth, before, scenes.noisy(before), out=tmp_path / "direct")
+    models = [each.path for each in direct.run.models]
+    export(models[1], data=data, out=kit, preprocess=scenes.PREPROCESS)
+    assert run_kit(kit, *models, tmp_path / "device") == 0
+    results = [tmp_path / "device" / f"{name}.npz" for name in ("float", "int8")]
+    for name, arrays in read_npz_outputs(results[1]).arrays.items():
+        for number, array in enumerate(arrays):
+            (folder := kit / "int8" / f"Result_{number}").mkdir(parents=True, exist_ok=True)
+            array.astype("<f4").tofile(folder / f"{name}.raw")
+    for candidate in (results[1], kit / "int8"):
+        compare(results[0], candidate, data=data, out=tmp_path / "through", group_by="none")
+        assert rows(tmp_path / "through") == rows(tmp_path / "direct")
 
 
 def test_inputs_and_outputs_may_vary_in_size(tmp_path, run_kit):

@@ -64,6 +64,8 @@ class KitModel(Facts):
     quantized: bool = False
     class_names: tuple[str, ...] | None = None
     outputs: list[KitOutput] = []
+    metadata: dict[str, str] = {}
+    """Its `metadata_props`, which may name its classes and its decoder."""
 
 
 class Feeding(Facts):

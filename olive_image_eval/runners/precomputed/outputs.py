@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from olive_image_eval.facts import Output, Placement, PreprocessFacts, RunFacts,
 from olive_image_eval.findings import Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.base import UNOBSERVED, Identity, ImageBatch, ImageSet, Model, Opened
+from olive_image_eval.runners.onnx.class_names import class_names
 from olive_image_eval.runners.onnx.provider_table import table_row
 from olive_image_eval.runners.precomputed.manifest import Feeding, KitModel
 
@@ -56,6 +57,10 @@ class PrecomputedOutputs(Model):
     @property
     def recorded_preprocessing(self) -> PreprocessFacts | None:
         return self.feeding.preprocess if self.feeding else None
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        return self.model.metadata if self.model else {}
 
     def lent_options(self, options: MeasureOptions, *, is_first: bool) -> dict[str, Any]:
         return self.feeding.lent_options(options, is_first=is_first) if self.feeding else {}
@@ -107,7 +112,7 @@ class PrecomputedOutputs(Model):
             tuple(map(self._described, self.arrays)),
             self.batch_size,
             self.placement,
-            self.model.class_names if self.model else None,
+            (self.model and self.model.class_names) or class_names(self.metadata, ()),
             self.timing,
             self.findings,
             needs_pixels=self.skips_invalid,

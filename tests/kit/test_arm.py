@@ -37,13 +37,14 @@ def arm_python(shared, tmp_path):
 
 
 def convolutional_pair(folder, pictures):
-    """Bright pictures and large weights of one sign give the products that saturate on x86 without VNNI."""
+    """Its int8 weights use all 8 bits, and the first layer's products are large enough to saturate without VNNI."""
     rng = np.random.default_rng(0)
     weights = {
         "first": rng.uniform(0.5, 1, (16, 3, 3, 3)) * rng.choice([-1, 1], (16, 3, 1, 1)),
         "second": rng.uniform(-1, 1, (16, 16, 3, 3)) / 20,
         "last": rng.uniform(-1, 1, (10, 16, 4, 4)) / 20,
     }
+    weights["last"] -= weights["last"].mean((2, 3), keepdims=True)  # Otherwise one class would win on every picture.
     nodes = [
         make_node("Conv", ["x", "first"], ["a"]),
         make_node("Relu", ["a"], ["b"]),
@@ -79,6 +80,6 @@ def test_arm_gives_the_answers_that_its_target_judged(arm_python, tmp_path):
     report = compare(*results, out=tmp_path / "judged", **judged)
 
     assert report.run.models[1].placement.hardware["machine"].endswith("aarch64")
-    assert report.candidates[0].speedup is not None
+    assert (report.verdict, report.candidates[0].speedup is not None) == ("pass", True)
     on_arm, on_host = ([row for row in rows(tmp_path / name) if row["model"] == "int8"] for name in ("judged", "host"))
     assert (len(on_arm), on_arm) == (64, on_host)

@@ -13,18 +13,7 @@ from olive_image_eval import EvalError, compare, evaluate
 from olive_image_eval.api.export import export
 from olive_image_eval.cli.main import app
 from tests.runners.onnx import exported
-from tests.scripted import CLASSES, PREPROCESS, QUICK, make_world, rows, save_image, save_model
-
-
-@pytest.fixture
-def world(tmp_path):
-    return make_world(tmp_path, both_right=18, lost=5)
-
-
-@pytest.fixture
-def kit(world):
-    export(world.candidate, data=world.data, out=world.root / "kit", preprocess=PREPROCESS)
-    return world.root / "kit"
+from tests.scripted import CLASSES, PREPROCESS, QUICK, rows, save_image, save_model
 
 
 @pytest.fixture

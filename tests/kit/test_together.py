@@ -17,19 +17,8 @@ from olive_image_eval import EvalError, compare, export
 from olive_image_eval.runners.precomputed.npz_outputs import read_npz_outputs
 from tests.gate.pairs_speed import with_speed
 from tests.runners.onnx import exported
-from tests.scripted import PREPROCESS, make_world, rows, save_model
+from tests.scripted import PREPROCESS, rows, save_model
 from tests.tasks.detection import scenes
-
-
-@pytest.fixture
-def world(tmp_path):
-    return make_world(tmp_path, both_right=18, lost=5)
-
-
-@pytest.fixture
-def kit(world):
-    export(world.candidate, data=world.data, out=world.root / "kit", preprocess=PREPROCESS)
-    return world.root / "kit"
 
 
 def test_models_that_took_turns_give_speedups_and_a_fastest(world, kit, run_kit):

@@ -160,6 +160,10 @@ OTHER_OUTPUT_BROKEN = Code(
 # Next steps
 MERGE_PARTS = Code("merge_parts", "advice", "The run is one part of several, which must be merged to get a verdict.")
 LABEL_CHANGED_IMAGES = Code("label_changed_images", "advice", "Some changed images still need a label.")
+ACCEPT_WIDER_LIMIT = Code(
+    "accept_wider_limit", "advice", "The images rule out a larger loss than the limit, which may be acceptable too."
+)
+PUBLISH_MODEL = Code("publish_model", "advice", "`report` publishes no model, and running the workflow again does.")
 USE_LABEL_CHANGES = Code(
     "use_label_changes", "advice", "Unlabelled images could settle the verdict, with `--label-changes`."
 )

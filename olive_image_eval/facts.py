@@ -290,6 +290,8 @@ class RunFacts(Facts):
     findings: list[Finding] = []
     """What was found out while the run was planned and scored. The gate adds its own in the report."""
     trials: list[TuneTrial] = []
+    workflow: str | None = None
+    """The path of the workflow file that made the run, as it was typed."""
     tuned: dict[str, Any] = {}
     """The options that `tune` was given, except the limits. Like `trials`, it is empty for other commands."""
     layers: list[Layer] = []

@@ -34,6 +34,11 @@ def repeating(run: RunFacts) -> str | None:
     )
 
 
+def rerunning(run: RunFacts) -> str | None:
+    """Return the command that makes the run again under its present limits. For a workflow that includes publishing."""
+    return pasteable(["run"], {"config": run.workflow, **run.limits}) if run.workflow else repeating(run)
+
+
 def judging_again(run: RunFacts, folder: Path, new_labels: Sequence[Path] = ()) -> str:
     """Return the command that finishes the run under its present limits. For `tune` that includes publishing."""
     if not run.tuned:

@@ -1,11 +1,12 @@
 """`gate`: from records and limits to the report. The verdict of every command is made here."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from olive_image_eval import codes
-from olive_image_eval.api.command_line import flags, repeating
+from olive_image_eval.api.command_line import flags, repeating, rerunning
 from olive_image_eval.api.doubts import doubt_candidate, doubt_reference, marked, require_known_codes, without_allowed
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import RunFacts
@@ -29,6 +30,9 @@ from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.base import Task
 from olive_image_eval.tasks.judge import Judge
+
+_WIDEST_LIMIT_OFFERED = 10
+"""In points. Images that cannot rule out a larger loss say too little to ship on."""
 
 
 def gate(records: Records, limits: Limits | None) -> Report:
@@ -200,6 +204,7 @@ def _conclude(report: Report, run: RunFacts, limits: Limits, of_reference: list[
         because = "" if of_run else f", because {run.models[0].name} does not work on this data"
         report.summary = f"No verdict{because}. {doubt.with_way_out()}"
     else:
+        report.findings += _say_what_is_ruled_out(report, run)
         report.findings += next_steps(report, run, flags({k: v for k, v in run.limits.items() if k != "pick"}))
         doubt = next((each for each in report.findings if each.blocks and report.verdict == "error"), None)
         report.summary = (
@@ -212,6 +217,26 @@ def _conclude(report: Report, run: RunFacts, limits: Limits, of_reference: list[
         report.findings.append(suggest_label_map(label_map))
     is_let_through = report.verdict == "inconclusive" and limits.on_inconclusive == "allow"
     report.exit_code = 0 if is_let_through else EXIT_CODES[report.verdict]
+
+
+def _say_what_is_ruled_out(report: Report, run: RunFacts) -> Iterator[Finding]:
+    """After an inconclusive drop, give the limit that these images do keep, and the command that accepts it.
+
+    An interval's upper end holds whatever the limit was, so choosing the limit afterwards adds no risk.
+    """
+    unsettled = [check for model in report.gated() for check in model.checks if check.verdict != "pass"]
+    is_only_the_drop = all(check.name == "max_drop" and check.high is not None for check in unsettled)
+    is_searched = run.trials or run.tuned or run.layers  # A search under another limit may find another model.
+    if report.verdict != "inconclusive" or not is_only_the_drop or is_searched or len(report.gated()) > 1:
+        return
+    if report.label_changes and report.label_changes.missing:  # Labelling those comes first.
+        return
+    points = math.floor(1000 * max(check.high or 0 for check in unsettled) + 1) / 10
+    if points <= _WIDEST_LIMIT_OFFERED:
+        command = rerunning(run.replace(limits={**run.limits, "max_drop": f"{points:g}%"}))
+        way = f" If that loss is acceptable, this {'publishes' if run.workflow else 'passes'} the model:"
+        message = f"These images do rule out a loss of more than {points:g} points.{way if command else ''}"
+        yield codes.ACCEPT_WIDER_LIMIT(message, command=command, max_drop=points / 100)
 
 
 def _say_what_groups_change(report: Report, records: Records, limits: Limits) -> Iterator[Finding]:

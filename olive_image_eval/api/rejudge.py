@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval import codes
-from olive_image_eval.api.command_line import judging_again
+from olive_image_eval.api.command_line import judging_again, rerunning
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import as_folder, fresh_output, store_records, write_reports, write_run
@@ -68,4 +68,7 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
         command = judging_again(report.run or stored, folders[0])
         message = f"{state}, since only this report has changed. To tune to match it:"
         report.findings.insert(0, codes.SEARCH_RESULT(message, command=command))
+    elif stored.workflow and report.run and report.run.limits != stored.limits:
+        message = "`report` neither publishes nor removes a model. Running the workflow under these limits does:"
+        report.findings.insert(0, codes.PUBLISH_MODEL(message, command=rerunning(report.run)))
     return report, records, parsed

@@ -15,6 +15,7 @@ from olive_image_eval.installs import needing
 from olive_image_eval.options.diagnose import ExplainOptions, RepairOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.kit import ExportOptions
+from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import CacheOptions, CompareOptions, ReportOptions
 from olive_image_eval.options.tune import TuneOptions
 from olive_image_eval.text import printable
@@ -53,7 +54,7 @@ def init(
     options: dict[str, Any],
 ) -> int:
     """Write a workflow that quantizes a model and gates on the result, or add the gate to an existing one."""
-    from olive_image_eval.workflow.draft import write_files
+    from olive_image_eval.workflow.draft import rewrite_files
     from olive_image_eval.workflow.file import WORKFLOW_FILE
     from olive_image_eval.workflow.recipe.convert import convert_recipe
     from olive_image_eval.workflow.template import draft_workflow
@@ -67,7 +68,7 @@ def init(
     else:
         draft = draft_workflow(model, data, target or "cpu", out, options)
     files: dict[str, str | bytes] = {**draft.files, **draft.arrays}
-    write_files(files, out)
+    rewrite_files(files, out)
     print(f"Wrote {', '.join(files)} in {printable(str(out.absolute()))}")
     for note in draft.notes:
         print(f"- {printable(note)}")
@@ -75,12 +76,18 @@ def init(
     return 0
 
 
-def run(config: Annotated[Path, Option(metavar="FILE", help="The workflow.")] = Path("workflow.json")) -> int:
-    """Run a workflow, and publish its model only if it passes. Plain `olive run` does the same."""
-    from olive_image_eval.workflow.file import read_workflow, withdrawing_on_error
+@with_flags(Limits)
+def run(
+    config: Annotated[Path, Option(metavar="FILE", help="The workflow.")] = Path("workflow.json"),
+    *,
+    options: dict[str, Any],
+) -> int:
+    """Run a workflow as `olive run` does, and publish its model only if it passes. Flags replace its limits."""
+    from olive_image_eval.workflow.file import read_workflow, set_gate_options, withdrawing_on_error
 
     with withdrawing_on_error(config):
         workflow = read_workflow(config)
+        set_gate_options(workflow, options)
         # Olive is imported only now, so that a mistyped file name does not wait for it to load.
         with needing("`run`"):
             from olive_image_eval.plugin.launcher import launch
@@ -143,7 +150,7 @@ def report(
     as_json: AsJson = False,
     options: dict[str, Any],
 ) -> int:
-    """Judge stored records again, with other limits and without inference."""
+    """Judge stored records again, with other limits and without inference. It publishes no model: `run` does."""
     return _announced(api.rejudge(folders, out=out, **options), out or folders[0], as_json)
 
 

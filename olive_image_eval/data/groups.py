@@ -8,10 +8,13 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.data import GroupOptions
 
 
-def group_names(ids: Sequence[str], column: Callable[[str], Sequence[str]], options: GroupOptions) -> list[str] | None:
+def group_names(
+    ids: Sequence[str], column: Callable[[str], Sequence[str]], options: GroupOptions, *, required: bool = True
+) -> list[str] | None:
     """Return the name of each image's group, or None if the options name no groups.
 
-    `column` gives the values that these images have in a column of the data.
+    `column` gives the values that these images have in a column of the data. Unless a group is `required`, an image
+    without one gets the empty name.
     """
     if options.group_pattern is not None:
         matches = (re.search(options.group_pattern, image) for image in ids)
@@ -22,6 +25,6 @@ def group_names(ids: Sequence[str], column: Callable[[str], Sequence[str]], opti
         problem = "--group-by: the image {!r} has no value in that column. Give every image its group."
     else:
         return [posixpath.dirname(image) for image in ids] if options.group_by == "folder" else None
-    if "" in names:
+    if required and "" in names:
         raise EvalError(problem.format(ids[names.index("")]))
     return names

@@ -58,7 +58,7 @@ def read_table(
             sample.extend(islice(rows(delimiter), SAMPLE_ROWS))
         data = list(filter(is_data, sample)) if is_data else []
         parted = sum(len(row.cells) > 1 for row in data or sample)
-        # Spaces also stand in titles and names, so they must do twice as well.
+        # Titles and names contain spaces too, so a space must split twice as many rows to be chosen.
         return len(data), parted / 2 if delimiter == " " else parted
 
     delimiter = max(delimiters, key=fit)
@@ -66,7 +66,7 @@ def read_table(
 
 
 def _rows(where: str, text: str, delimiter: str, split: Callable[[str], list[str]] | None) -> Iterator[Row]:
-    # Tabs stay, since they may close empty cells.
+    # Trailing tabs are kept, because they may delimit empty cells.
     lines = (line.rstrip("\n ") + "\n" for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 0

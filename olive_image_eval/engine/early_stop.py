@@ -1,6 +1,7 @@
 """Scores with `--early-stop`: in a seeded order, until every candidate's verdict is settled."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, islice, pairwise
@@ -17,6 +18,7 @@ from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.answers import LARGE_GAIN
 from olive_image_eval.gate.coverage import NOTHING, UNLABELLED, kind_of, more_to_see
 from olive_image_eval.gate.evidence import Evidence
+from olive_image_eval.gate.rates import Rate
 from olive_image_eval.gate.result import worst
 from olive_image_eval.gate.subgroups import Key, option_for
 from olive_image_eval.options.limits import Limits
@@ -26,6 +28,22 @@ from olive_image_eval.tasks.judge import Judge
 
 IMAGES_BETWEEN_LOOKS = 25
 """The verdict is looked at after fixed counts, so that neither batch size nor workers can change where a run stops."""
+
+
+_NEGLIGIBLE = 0.05
+"""The part of a limit that the very largest groups may make up without being allowed for."""
+
+
+def largest_stake(sizes: Sequence[int], limits: Mapping[Rate, float]) -> float:
+    """Return how many images count as one in the betting test, given the size of every group.
+
+    The test is valid only if no group counts for more than one, since the whole loss may lie in the largest groups,
+    which a short sample misses. Groups that are too rare to move the estimate noticeably are left aside, so that a few
+    near-identical pictures among thousands do not double the run.
+    """
+    ordered = np.sort(sizes)[::-1]
+    negligible = _NEGLIGIBLE * min(min(limit, 1 - limit) for limit in limits.values()) * ordered.sum()
+    return float(max(ordered[np.argmax(ordered.cumsum() > negligible)], ordered @ ordered / ordered.sum()))
 
 
 class EarlyStop:
@@ -47,8 +65,7 @@ class EarlyStop:
         """Score until the stop, and return the run's facts. What was read beyond the stop is left out."""
         groups = self._groups()
         pictures = [len({self.plan.images.hashes.get(at, at) for at in members}) for members in groups]
-        effect = sum(count**2 for count in pictures) / sum(pictures)
-        self._run = self._run.replace(data=self._run.data.replace(design_effect=effect))
+        self._run = self._run.replace(data=self._run.data.replace(design_effect=largest_stake(pictures, self._rates)))
         order = [position for members in groups for position in members]
         looks = set(islice(accumulate(map(len, groups)), IMAGES_BETWEEN_LOOKS - 1, None, IMAGES_BETWEEN_LOOKS))
         done = self._sample(order, looks)
@@ -112,7 +129,9 @@ class EarlyStop:
             return False
         self._next_full_look = done + done // 10
         checks = (judge.checks() for judge in self._judges().values())
-        verdicts = [worst([check.verdict for check in of_model]) for of_model in checks]
+        verdicts = [
+            worst(each.verdict for each in of_model if each.name not in self.limits.allow) for of_model in checks
+        ]
         self._passing = [model for model, verdict in zip(self._counts, verdicts, strict=True) if verdict == "pass"]
         unseen = self._members(order[done:]).keys() - self._members(order[:done]).keys() - {UNLABELLED}
         asked = self.limits.asked_for()

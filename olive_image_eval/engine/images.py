@@ -171,26 +171,31 @@ def find_groups(sets: Sequence[Images], options: MeasureOptions) -> list[dict[in
     hashes = np.array([digest for images in sets for digest in images.hashes.values()], "S32")
     names: list[str] = []
     for number, images in enumerate(sets):
-        try:
-            # Two sources have class folders of the same names, which are no shared groups.
-            apart = number * (options.group_by == "folder" and images.source.description != sets[0].source.description)
-            names += (f"{apart} {name}" for name in _group_names(images, options) or ())
-        except EvalError:
-            if not number:
-                raise
-            names += (f"{number} alone {at}" for at in images.hashes)  # Calibration images need not name their groups.
+        # Two sources have class folders of the same names, which are no shared groups.
+        apart = number * (options.group_by == "folder" and images.source.description != sets[0].source.description)
+        # Calibration images need not name their groups.
+        own = _group_names(images, options, required=not number) or ()
+        is_alone = options.group_by != "folder"
+        names += (
+            f"{number} alone {at}" if is_alone and not name else f"{apart} is {name}" for at, name in enumerate(own)
+        )
     named = names if len(names) == len(hashes) else None
     shared = group_near_copies(np.concatenate(found)) if options.groups_near_copies else named
     groups = iter(number_groups(np.unique(hashes, return_inverse=True)[1], shared).tolist())
     return [{at: next(groups) for at in images.hashes} for images in sets]
 
 
-def _group_names(images: Images, options: MeasureOptions) -> list[str] | None:
+def _group_names(images: Images, options: MeasureOptions, *, required: bool) -> list[str] | None:
     def column(name: str) -> list[str]:
-        values = images.source.column(name)
+        try:
+            values = images.source.column(name)
+        except EvalError:
+            if required:
+                raise
+            return [""] * len(images.hashes)
         return [values[at] for at in images.hashes]
 
-    return group_names([images.source.entries[at].id for at in images.hashes], column, options)
+    return group_names([images.source.entries[at].id for at in images.hashes], column, options, required=required)
 
 
 def _signatures(images: Images, options: MeasureOptions) -> NDArray[np.uint8]:

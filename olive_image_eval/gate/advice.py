@@ -47,10 +47,10 @@ def conclusion(report: Report, limits: Limits) -> str:
     allowed = " It is let through, as --on-inconclusive allows." if is_let_through else ""
     if len(gated) > 1:
         return _of_several(report, limits, images) + allowed
-    the = "candidate" if report.candidates else "model"
+    noun = "candidate" if report.candidates else "model"
     if report.verdict == "inconclusive":
-        return f"This run on {images} cannot tell whether the {the} kept every limit.{allowed}"
-    return f"The {the} {'kept every' if report.verdict == 'pass' else 'broke a'} limit on {images}."
+        return f"This run on {images} cannot tell whether the {noun} kept every limit.{allowed}"
+    return f"The {noun} {'kept every' if report.verdict == 'pass' else 'broke a'} limit on {images}."
 
 
 def _of_several(report: Report, limits: Limits, images: str) -> str:
@@ -70,7 +70,8 @@ def next_steps(report: Report, run: RunFacts, limit_flags: str) -> Iterator[Find
     gated = report.gated()
     if report.label_changes and report.label_changes.missing and any(each.verdict == "inconclusive" for each in gated):
         yield codes.LABEL_CHANGED_IMAGES(
-            f"Label the {report.label_changes.missing:,} changed images: with --out, a page asks for them."
+            f"Label the {report.label_changes.missing:,} changed images. With --out, the output folder gets a page "
+            "for that."
         )
     for model, facts in zip(gated, run.models[-len(gated) :], strict=True):
         for step in without_repeats(list(_steps_for(model, facts, report, limit_flags))):
@@ -83,7 +84,7 @@ def next_steps(report: Report, run: RunFacts, limit_flags: str) -> Iterator[Find
                 "which the models differ."
             )
         yield codes.USE_POINT_RULE(
-            "If these images are a fixed benchmark and no sample, --rule point judges the estimate alone."
+            "If these images are a fixed benchmark rather than a sample, --rule point judges the estimate alone."
         )
 
 
@@ -97,11 +98,14 @@ def _steps_for(model: ModelResult, facts: ModelFacts, report: Report, limit_flag
     about_answers = list(filter(is_about_answers, checks))
     if model.verdict == "fail":
         yield from (_CURES[check.name] for check in checks if check.name in _CURES)
-        own = report.reference.metrics.get("top1") if report.reference and report.candidates else None
-        if own and any(check.name == "min_accuracy" and own.interval.estimate < check.limit for check in checks):
+        reference_top1 = report.reference.metrics.get("top1") if report.reference and report.candidates else None
+        if reference_top1 and any(
+            check.name == "min_accuracy" and reference_top1.interval.estimate < check.limit for check in checks
+        ):
             about_answers = [check for check in about_answers if check.name != "min_accuracy"]
             yield codes.REFERENCE_MISSES_LIMIT(
-                f"The reference misses --min-accuracy too, with {own.value:.2%}, so quantizing is not the cause."
+                f"The reference misses --min-accuracy too, with {reference_top1.value:.2%}, so quantizing is not the "
+                "cause."
             )
         if about_answers and report.candidates and not report.layers:  # `explain` gives its own advice.
             if facts.explain_command:

@@ -95,6 +95,17 @@ class Evidence:
         squares = np.bincount(cells // len(among), np.bincount(in_cell, weights) ** 2, minlength=1)
         return np.maximum(1, (squares / np.maximum(np.bincount(members, weights, minlength=1), 1e-9)).round(9))
 
+    def votes(self, among: Mask, members: NDArray[np.intp] | None = None) -> Numbers:
+        """Return a weight for each of the images `among`, such that each group has one vote in each subgroup.
+
+        A guard must show a loss to fail, so the design effect, which lets one large group shrink the evidence of all
+        others, would make it lenient.
+        """
+        weights = self.guard_weights(among)[among]
+        cells = self.groups[among] + (0 if members is None else members * len(among))
+        in_cell = np.unique(cells, return_inverse=True)[1]
+        return np.asarray(weights / np.maximum(1, np.bincount(in_cell, weights).round(9))[in_cell])
+
     def weights(self, among: Mask | bool = True) -> Numbers:
         """Return how much each image counts towards a metric over the images `among`.
 

@@ -4,7 +4,7 @@ Each end is a one-sided 95% bound, because a gate asks a one-sided question.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import ceil, floor, isqrt, lgamma, log, log1p, sqrt
 from statistics import NormalDist
@@ -48,6 +48,8 @@ class Outcomes:
     both_wrong: float
     design_effect: float = 1
     """The number of images that together are as much evidence as one independent image."""
+    images: "Outcomes | None" = field(default=None, compare=False)
+    """The real numbers of images, where the counts are votes of groups and so no multiple of them."""
 
     @staticmethod
     def cells(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
@@ -67,7 +69,7 @@ class Outcomes:
 
     def in_images(self) -> "Outcomes":
         """Return the real numbers of images."""
-        return self.grouped(1 / self.design_effect)
+        return self.images or self.grouped(1 / self.design_effect)
 
     @property
     def counts(self) -> tuple[float, float, float, float]:

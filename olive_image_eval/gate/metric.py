@@ -46,7 +46,7 @@ class Metric(Facts):
     option: SkipJsonSchema[str | None] = Field(None, exclude=True)
     """The option that sets a limit on it."""
     subject: SkipJsonSchema[str | None] = Field(None, exclude=True)
-    """What tells its check from the others of the same option, such as the name of a class."""
+    """A name that distinguishes its check from others of the same option, such as the name of a class."""
     full_title: SkipJsonSchema[str | None] = Field(None, exclude=True)
     """What a sentence calls it, where `title` is too short for that."""
     images_needed: SkipJsonSchema[Callable[[float], int | None] | None] = Field(None, exclude=True)
@@ -114,7 +114,7 @@ def check(metric: Metric, limit: float, method: Method) -> Check:
 
 
 def guard(name: str, found: Interval, least: float, method: Method, summary: str) -> Check:
-    """Return the check of a default guard whose share is under its minimum, or not shown to be over it.
+    """Return the failed or inconclusive check of a default guard. Call it only when the guard has not been met.
 
     It fails if the whole interval is under the minimum, and is otherwise inconclusive.
     """

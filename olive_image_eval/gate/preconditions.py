@@ -1,5 +1,6 @@
 """What must hold before a verdict means anything. Most of it is known, and so refused, before any inference."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 
 from olive_image_eval import codes
@@ -19,6 +20,8 @@ TIME_TOGETHER = (
     "Give `compare` the models themselves, or the results of one command of a kit: "
     "python run.py float.onnx int8.onnx DIR"
 )
+_TYPICAL_CHANGES = (0.0225, 0.0175)
+"""The shares of the images that a well quantized ImageNet classifier loses and gains."""
 NO_REFERENCE = "there is no reference to compare with; use `compare`"
 
 
@@ -56,6 +59,16 @@ def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
     if len({model.timing.batch_size for model in models if model.timing}) > 1:
         cure = "export them with the same one, or with a free one"
         refuse(limits, ["min_speedup"], f"the models were timed at different batch sizes; {cure}")
+
+
+def limit_in_reach(rate: Rate, images: int) -> float | None:
+    """Return the tightest limit on a drop that a typical int8 model passes 9 times in 10 on this many images."""
+    lost, gained = _TYPICAL_CHANGES
+    typical = Outcomes(1 - lost - gained, lost, gained, 0)
+    limits = (half_points / 200 for half_points in range(1, 41))
+    return next(
+        (each for each in limits if (rate.images_needed(each, typical, "interval") or math.inf) <= images), None
+    )
 
 
 def too_few_images(rates: Mapping[Rate, float], method: Method, *, images: int, labelled: int) -> Iterator[Finding]:

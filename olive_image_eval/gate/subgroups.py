@@ -1,7 +1,7 @@
 """Losses that an average hides: those of one class, or of one slice of the data. Both are called subgroups here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,7 +38,7 @@ class Subgroup:
     counted: Outcomes
     """The outcomes that a limit is judged on."""
     seen: Outcomes
-    """The outcomes that the default guard looks at. They include the probes of an early stop, and count copies once."""
+    """The outcomes that the default guard looks at. They include an early stop's probes, and count a group once."""
 
     @property
     def drop(self) -> float:
@@ -64,9 +64,10 @@ class Correctness:
         return Outcomes.count(self.before, self.after, evidence.weights(self.among)).grouped(float(effect))
 
     def guard_outcomes(self) -> Outcomes:
-        """Return the outcomes for a test against chance, which counts probes too, and the copies of a picture once."""
-        outcomes = Outcomes.count(self.before, self.after, self.evidence.guard_weights(self.among))
-        return outcomes.grouped(float(self.evidence.design_effects(self.among)[0]))
+        """Return the outcomes for a test against chance, which counts probes too, and each group of images once."""
+        images = Outcomes.count(self.before, self.after, self.evidence.guard_weights(self.among))
+        votes = Outcomes.count(self.before[self.among], self.after[self.among], self.evidence.votes(self.among))
+        return replace(votes, images=images)
 
     def by_class(self, classes: NDArray[np.int32], names: Sequence[str]) -> list[Subgroup]:
         """Return a subgroup for each class. `classes` gives the class that each image counts under."""
@@ -83,13 +84,18 @@ class Correctness:
     def _split(self, values: NDArray[Any]) -> list[tuple[Any, Outcomes, Outcomes]]:
         present, members = np.unique(values[self.among], return_inverse=True)
         cells = Outcomes.cells(self.before, self.after)[:, self.among]
-        counted, seen = (
-            np.array([np.bincount(members, cell * weights[self.among]) for cell in cells]).T.round(6).tolist()
-            for weights in (self.evidence.weights(self.among), self.evidence.guard_weights(self.among))
+        evidence, among = self.evidence, self.among
+        weights = (evidence.weights(among)[among], evidence.guard_weights(among)[among], evidence.votes(among, members))
+        counted, seen, votes = (
+            np.array([np.bincount(members, cell * each) for cell in cells]).T.round(6).tolist() for each in weights
         )
-        effects = self.evidence.design_effects(self.among, members).tolist()
+        effects = np.maximum(evidence.design_effects(among, members), evidence.least_design_effect).tolist()
         return [
-            (value, Outcomes(*counted[at]).grouped(effects[at]), Outcomes(*seen[at]).grouped(effects[at]))
+            (
+                value,
+                Outcomes(*counted[at]).grouped(effects[at]),
+                replace(Outcomes(*votes[at]), images=Outcomes(*seen[at])),
+            )
             for at, value in enumerate(present.tolist())
         ]
 

@@ -19,13 +19,15 @@ from olive_image_eval.gate.metric import Check
 from olive_image_eval.gate.subgroups import Correctness
 
 SKETCH = 64
+_SCATTER = 40503
+"""An odd number, which keeps the keys of different class numbers at one place far apart."""
 LARGEST_ERROR = 0.5
 """The squared distance from the reference's output, as a share of how much that output varies between images.
 Noise, or one value for all images, has at least 1."""
 _MOST_STRAYS = 0.05
 """The share of the images whose output may be as far from the reference's as another image's would be."""
-_ROUNDING = 1e-3
-"""The share of an output's energy that is added to its variance, so that a constant output may be rounded."""
+_CONSTANT, _ROUNDING = 1e-5, 1e-3
+"""Shares of an output's energy. One whose variance is under the first is constant, and may be off by the second."""
 
 
 def field_of(name: str) -> str:
@@ -42,14 +44,18 @@ def watched_fields(run: RunFacts) -> list[tuple[str, str, tuple[int]]]:
 def sketch(output: NDArray[Any]) -> NDArray[np.float32]:
     """Return the sketch of each image's output, which is NaN where that is not finite.
 
-    Wide integers are class numbers, so their sketch says which values occur, and not how large they are.
+    Wide integers are class numbers, so their sketch says which values occur, and not how large they are. For a map
+    of such numbers it also says where, while a list of them may come in any order.
     """
     sketches = np.empty((len(output), SKETCH), np.float32)
-    for row, values in enumerate(np.ravel(each) for each in output):
+    for row, each in enumerate(output):
+        values = np.ravel(each)
         is_named = values.dtype.kind in "iu" and values.itemsize > 1
         places, signs = folds(2**16 if is_named else len(values), SKETCH)
         if is_named:
-            sketches[row] = np.bincount(places[values % 2**16], signs[values % 2**16], SKETCH)
+            where = np.arange(len(values)) * (np.squeeze(each).ndim > 1)
+            keys = (values.astype(np.int64) * _SCATTER + where) % 2**16
+            sketches[row] = np.bincount(places[keys], signs[keys], SKETCH)
         else:
             sketches[row] = np.bincount(places, values * signs, SKETCH) if np.isfinite(values).all() else np.nan
     return sketches
@@ -77,7 +83,8 @@ def check_watched(evidence: Evidence, run: RunFacts) -> Iterator[Check]:
         rows = np.asarray(np.isfinite(before).all(axis=1))
         if not (evidence.paired and name in reference.watched and len(np.unique(evidence.content[rows])) > 1):
             continue
-        spread = before[rows].var(axis=0).sum() + _ROUNDING * np.square(before[rows]).sum(axis=1).mean()
+        variance, energy = before[rows].var(axis=0).sum(), np.square(before[rows]).sum(axis=1).mean()
+        spread = variance if variance > _CONSTANT * energy else _ROUNDING * energy
         errors = np.square(after - before).sum(axis=1) / max(spread, np.finfo(np.float32).tiny)
         strays = exact_share_interval(Correctness(evidence, errors > 1, errors > 1, rows).guard_outcomes())
         # A class number either stays or is far off, and some images of a healthy model change their class.

@@ -1,6 +1,8 @@
 """Measures and judges the models of a workflow."""
 
+import os
 import re
+from dataclasses import replace
 from typing import Any
 
 from olive.data.config import DataConfig
@@ -18,7 +20,7 @@ from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import EvaluatorOptions
 from olive_image_eval.plugin.dataset import ImageDataset
 from olive_image_eval.plugin.metadata import add_metadata
-from olive_image_eval.plugin.olive_internals import OliveRun
+from olive_image_eval.plugin.olive_internals import LAUNCHED_WORKFLOW, OliveRun
 from olive_image_eval.plugin.pytorch_source import TorchModel
 from olive_image_eval.plugin.reference import find_reference
 from olive_image_eval.records import Records
@@ -39,6 +41,7 @@ def judge_and_report(run: OliveRun, model: Any, options: EvaluatorOptions, warni
     """Judge the model against the limits, write the run's report folder, and return the report."""
     with fresh_output(run.report_folder):
         records = measure_candidate(run, model, options, to_publish=True)
+        records = replace(records, facts=records.facts.replace(workflow=os.environ.get(LAUNCHED_WORKFLOW)))
         report = gate(records, options)
         report.findings += map(codes.SEARCH_NOTE, warnings)
         report.findings += map(codes.STALE_MODEL, run.stale_model_warning() if report.exit_code else [])

@@ -18,7 +18,7 @@ from olive_image_eval.gate.result import Report
 from olive_image_eval.options.run import is_on
 from olive_image_eval.plugin.olive_cache import configure_cache
 from olive_image_eval.plugin.olive_engine import explaining_olive_errors, run_olive
-from olive_image_eval.plugin.olive_internals import LAUNCHED_OUTPUT_DIR, OliveRun, environment
+from olive_image_eval.plugin.olive_internals import LAUNCHED_OUTPUT_DIR, LAUNCHED_WORKFLOW, OliveRun, environment
 from olive_image_eval.plugin.publishing import NO_WINNER, publish, publish_history, require_judged, staging_folder
 from olive_image_eval.plugin.validation import require_hub_access, require_preprocessing, validate_workflow
 from olive_image_eval.store.folder import LENT_LOCK
@@ -80,6 +80,7 @@ def launch(workflow: Workflow, file: Path, package_config: PackageConfig = None)
         folder = report_folder(output_dir)
         # The evaluator reads these, also in the subprocess of a PythonEnvironment target.
         variables = {LAUNCHED_OUTPUT_DIR: str(output_dir), LENT_LOCK: str(folder.resolve()), "OLIVE_CACHE_DIR": None}
+        variables[LAUNCHED_WORKFLOW] = str(file) if file.is_file() else None
         with chdir(working), fresh_output(folder, pictures), environment(variables):
             run = validate_workflow(workflow, file)
             try:

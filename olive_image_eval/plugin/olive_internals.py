@@ -20,6 +20,8 @@ from olive.model import ModelConfig
 
 from olive_image_eval.workflow.file import EVALUATOR, output_folder, report_folder, values_named
 
+LAUNCHED_WORKFLOW = "OLIVE_IMAGE_EVAL_WORKFLOW"
+"""The environment variable in which the launcher names the workflow's file, for the commands that a report offers."""
 LAUNCHED_OUTPUT_DIR = "OLIVE_IMAGE_EVAL_OUTPUT_DIR"
 """The environment variable in which the launcher keeps the user's `output_dir`, while Olive is given a staging one."""
 

@@ -14,12 +14,12 @@ Factory = Callable[..., Callable[..., Any]]
 F = TypeVar("F", bound=Factory)
 
 Takes = Literal["file", "picture", "image", "images", "sample"]
-"""What an op is applied to: an entry as it is; one image in any of its forms; one image as an array; an array of any
-number of images; or the whole sample."""
+"""What an op is applied to. `file` is the undecoded input, and `picture` is one image in any representation. `image` is
+one array, `images` is an array of any number of images, and `sample` is the whole dict."""
 
 
 Effect = Callable[[Geometry, Size, Mapping[str, Any]], Geometry]
-"""From the geometry before an op, the size of its result and its arguments, to the geometry after it."""
+"""An effect takes the geometry so far, the size of an op's result and its arguments, and returns the new geometry."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How well scores rank the images that have a label above the others: the ROC curve and average precision."""
+"""Measures how well scores rank positive images above negative ones, by the ROC curve and average precision."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +27,11 @@ class Curve:
 
     def average_precision(self) -> tuple[float, Numbers]:
         """Return the average precision as scikit-learn defines it, and each image's influence on it."""
-        given = np.maximum((self._yes + self._no).cumsum(), 1e-12)
-        precision = self._yes.cumsum() / given
+        predicted = np.maximum((self._yes + self._no).cumsum(), 1e-12)
+        precision = self._yes.cumsum() / predicted
         value = float(self._yes @ precision / self.positives)
         # An image changes the precision at its own level, and at every level below.
-        raises, lowers = ((self._yes * each / given)[::-1].cumsum()[::-1] for each in (1 - precision, precision))
+        raises, lowers = ((self._yes * each / predicted)[::-1].cumsum()[::-1] for each in (1 - precision, precision))
         slope = np.where(self._truth, (precision - value + raises)[self._level], -lowers[self._level])
         return value, self._weights * slope / self.positives
 

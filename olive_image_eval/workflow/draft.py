@@ -1,7 +1,7 @@
 """A workflow that is ready to be written, with its scripts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,12 @@ from rich.pretty import pretty_repr
 from olive_image_eval.atomic import replacing
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.errors import EvalError
+from olive_image_eval.store.migrations import file_sha256
 from olive_image_eval.workflow.file import WORKFLOW_FILE, Workflow
 
 USER_SCRIPT = "user_script.py"
+WRITTEN_FILE = ".olive-image-eval-init.json"
+"""The hashes of the files that `init` wrote into a folder."""
 REGISTRATION = "import olive_image_eval.plugin  # noqa: F401\n"
 
 
@@ -44,10 +47,25 @@ def _encoded(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
-def write_files(files: Mapping[str, str | bytes], folder: Path) -> None:
-    """Write the files, given by name, into the folder. If any exists with other content, write none and raise."""
+def rewrite_files(files: Mapping[str, str | bytes], folder: Path) -> None:
+    """Write the files of `init`, also over those that it wrote before and that nobody has edited since."""
+    try:
+        written = dict(json.loads((folder / WRITTEN_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        written = {}
+    write_files(files, folder, [name for name in files if written.get(name, "no hash") == file_sha256(folder / name)])
+    written |= {name: file_sha256(folder / name) for name in files}
+    with replacing(folder / WRITTEN_FILE) as scratch:
+        scratch.write_text(json.dumps(written, indent=1) + "\n")
+
+
+def write_files(files: Mapping[str, str | bytes], folder: Path, replaceable: Collection[str] = ()) -> None:
+    """Write the files, given by name, into the folder.
+
+    If one exists with other content, and is not among those that are `replaceable`, write none and raise an error.
+    """
     for name, content in files.items():
-        if is_taken(folder / name, content):
+        if name not in replaceable and is_taken(folder / name, content):
             raise EvalError(f"{folder / name} exists and differs. Choose another --out, or move that file away.")
     try:
         folder.mkdir(parents=True, exist_ok=True)

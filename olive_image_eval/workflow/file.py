@@ -83,6 +83,17 @@ def asks_for_gate(workflow: Workflow) -> bool:
     return EVALUATOR in values_named("type", [each for each in chosen if each] or defined)
 
 
+def set_gate_options(tree: object, options: dict[str, Any]) -> None:
+    """Set options of our evaluator wherever a workflow defines it, in the place of the values that it had."""
+    if isinstance(tree, dict) and tree.get("type") == EVALUATOR:
+        for name in options:
+            (tree.get("type_args") or {}).pop(name, None)
+        tree.update(options)
+    elif isinstance(tree, dict | list):
+        for value in tree.values() if isinstance(tree, dict) else tree:
+            set_gate_options(value, options)
+
+
 def output_folder(output_dir: str | Path | None) -> Path:
     """Return the folder that a workflow writes to. An `output_dir` that ends in .onnx names the model's file in it."""
     output = Path(output_dir or ".").absolute()

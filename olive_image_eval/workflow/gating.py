@@ -1,5 +1,6 @@
 """Plans the two parts that we add to any workflow: the evaluator, and the data config that calibrates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from olive_image_eval.data.open import open_source
 from olive_image_eval.data.readers.formats import by_suffix
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError
+from olive_image_eval.gate.preconditions import limit_in_reach
 from olive_image_eval.hub import as_hub_id
 from olive_image_eval.options.data import GroupOptions, SourceOptions
 from olive_image_eval.options.init import InitOptions
@@ -108,6 +110,8 @@ def plan_gating(
     if load and "reserve" in load:
         judged["reserve"] = load["reserve"]
         notes.append(f"No --calibration was given, so {load['reserve']} images are reserved for it and not judged.")
+    if source is not None:
+        notes += _limit_in_reach(source, parsed, judged.get("reserve", 0))
     if not calibrates and (parsed.calibration or parsed.calibration_split):
         notes.append("The passes for this model and target need no calibration images, so they are not used.")
     if is_backbone and not parsed.asked_for():
@@ -139,6 +143,25 @@ def _evaluator_options(options: InitOptions) -> dict[str, Any]:
     """Return the options that the evaluator takes. It learns of the calibration images from the passes instead."""
     names = EvaluatorOptions.model_fields.keys() - CalibrationOptions.model_fields.keys() - Limits.model_fields.keys()
     return options.model_dump(mode="json", include=names, exclude_defaults=True) | Limits.as_written(options)
+
+
+def _limit_in_reach(source: Source, options: InitOptions, reserved: int) -> Iterator[str]:
+    """Say what limit on the drop this many images can probably show, before any time is spent on quantizing."""
+    labelled = sum(bool(entry.labels) for entry in source.entries)
+    images = min(labelled - reserved, options.max_samples or labelled)
+    rates = task_type(options.task).judge.rate_limits(options, paired=True, labelled=True)
+    for rate, limit in rates.items():
+        if rate.metric.option == "max_drop" and images > 0 and options.rule == "interval":
+            reach = limit_in_reach(rate, images)
+            if reach is None:
+                yield f"{images:,} labelled images are too few to show any useful limit on the drop."
+            elif reach > limit:
+                yield (
+                    f"With {images:,} labelled images, a typical int8 model can show --max-drop {100 * reach:g}%, so "
+                    f"the limit of {100 * limit:g}% may be inconclusive. The run will say what loss they rule out."
+                )
+            else:
+                yield f"With {images:,} labelled images, a typical int8 model can show --max-drop {100 * reach:g}%."
 
 
 def _open_if_local(data: str, options: SourceOptions) -> Source | None:

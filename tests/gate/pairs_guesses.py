@@ -238,6 +238,12 @@ PAIRS = [
     ),
     healthy("an early stop without labels", RARE_ANSWER + images(12, None, 9, 9), min_agreement="95%", early_stop=True),
     broken("a second head is noise", heads({"colour": COLOURS}, {"colour": NOISE}), "fail", "other_output_broken"),
+    broken(
+        "a head with an offset is dead",
+        heads({"t": 200 + COLOURS}, {"t": 200 + 0 * COLOURS}),
+        "fail",
+        "other_output_broken",
+    ),
     broken("a renamed head is noise", heads({"colour": COLOURS}, {"out_1": NOISE}), "fail", "other_output_broken"),
     broken("a head is wrong on a tenth", heads({"c": COLOURS}, {"c": ON_A_TENTH}), "fail", "other_output_broken"),
     broken("a box head is NaN", heads({"box": COLOURS}, {"box": COLOURS * np.nan}), "fail", "other_output_broken"),

@@ -8,13 +8,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from olive_image_eval import rejudge
+from olive_image_eval.engine.early_stop import largest_stake
+from olive_image_eval.engine.images import choose_images
 from olive_image_eval.gate.estimates import Influences
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.rates import DROP
-from olive_image_eval.gate.subgroups import Correctness
+from olive_image_eval.gate.subgroups import Correctness, check_subgroups
+from olive_image_eval.options.run import CompareOptions
 from olive_image_eval.tasks.classification.judge import TOP1_DROP
 from tests.gate.pairs_groups import clips, filmed
+from tests.scripted import PREPROCESS, save_image
 
 SIZES = {
     "from 1 to 10": lambda random, count: random.integers(1, 11, count),
@@ -56,7 +60,7 @@ def test_an_early_stop_keeps_its_error_rate_with_groups(sizes):
     random, runs, passes, limit = np.random.default_rng(1), 200, 0, 0.05
     for _ in range(runs):
         size, lost = SIZES[sizes](random, 1000), random.random(1000) < limit
-        effect = float(size @ size / size.sum())
+        effect = largest_stake(size, {TOP1_DROP: limit})
         looks = zip((size * ~lost).cumsum()[24::25], (size * lost).cumsum()[24::25], strict=True)
         passes += any(
             TOP1_DROP.decide(limit, Outcomes(kept, gone, 0, 0).grouped(effect), "anytime") == "pass"
@@ -99,3 +103,26 @@ def test_the_records_say_which_pictures_are_alike_and_hold_nothing_of_their_look
     table = pq.read_table(bench.out / "predictions.parquet")
     assert len(set(table["near_copies"].to_pylist())) == 10
     assert not any(any(table[field.name].to_pylist()) for field in table.schema if field.type == pa.binary())
+
+
+def test_an_early_stop_allows_for_a_loss_that_lies_in_the_largest_group():
+    limits = {TOP1_DROP: 0.01}
+    stake = largest_stake([1] * 5000 + [100], limits)
+    assert TOP1_DROP.decide(0.01, Outcomes(5000, 0, 0, 0).grouped(stake), "anytime") == "inconclusive"
+    assert largest_stake([1] * 50_000 + [2] * 5, limits) < 1.01
+
+
+def test_one_large_group_does_not_turn_off_the_guard_of_its_class():
+    groups = np.concatenate([np.arange(20), np.full(200, 20), np.arange(21, 1021)])
+    is_lost = np.arange(len(groups)) < 220
+    marked = Correctness(evidence_of(groups), groups >= 0, ~is_lost, groups >= 0)
+    guard = check_subgroups("class", None, marked.by_class(1 * is_lost, "ab"), marked.evidence)
+    assert (guard.verdict, "220 of 220 images" in guard.summary) == ("fail", True)
+
+
+def test_a_calibration_image_without_a_group_does_not_free_the_others(tmp_path):
+    for serial, name in enumerate(["data/p1_a", "data/p1_b", "data/p2_a", "calibration/p1_c", "calibration/phantom"]):
+        save_image(tmp_path / f"{name}.png", (0, 0, 0), serial)
+    options = {"preprocess": PREPROCESS, "group_pattern": r"(p\d)_", "calibration": str(tmp_path / "calibration")}
+    images = choose_images(str(tmp_path / "data"), CompareOptions.parse(options))
+    assert [images.source.entries[at].id for at in images.selection] == ["p2_a.png"]

@@ -1,6 +1,7 @@
 """Real Olive runs in this process, on the demo's network. They are also the contract with Olive's internals."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import onnx
 import pytest
 from olive.workflows import run as run_olive
 from PIL import Image
+from typer.testing import CliRunner
 
+from olive_image_eval import rejudge
 from olive_image_eval.api.output import read_report
+from olive_image_eval.cli.main import app
 from olive_image_eval.data.digits import DigitsSource
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.targets import CALIBRATION
@@ -28,6 +32,7 @@ from tests.plugin.workflows import (
     olive_run,
     our_run,
 )
+from tests.report.runs import command_of
 from tests.scripted import rows
 
 
@@ -517,3 +522,14 @@ def test_olives_own_evaluators_work_and_never_count_padding(workflow, capsys):
     stock = json.loads(Path("output/metrics.json").read_text())
     assert stock["accuracy-accuracy_score"]["value"] == pytest.approx(ours)
     assert stock["latency-avg"]["value"] > 0
+
+
+def test_the_command_that_an_inconclusive_run_offers_publishes_the_model(workflow, gate):
+    gate["max_drop"] = "0.1%"
+    assert (olive_run(workflow), Path("output/model.onnx").exists()) == (4, False)
+    first, *_ = read_report(REPORT).advice()
+    assert first.code == "accept_wider_limit"
+    rejudged = rejudge(REPORT, max_drop=first.details["max_drop"])
+    assert (rejudged.verdict, command_of(rejudged, "publish_model")) == ("pass", first.command)
+    assert CliRunner().invoke(app, shlex.split(first.command)[1:]).exit_code == 0
+    assert Path("output/model.onnx").exists()

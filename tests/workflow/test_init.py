@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -246,3 +247,17 @@ def test_yaml_that_repeats_without_end_is_refused(tmp_path):
     (tmp_path / "w.yaml").write_text("input_model: &a [*a, *a]")
     with pytest.raises(EvalError, match="nests"):
         read_workflow(tmp_path / "w.yaml")
+
+
+def test_init_rewrites_its_own_files_until_somebody_edits_them(world):
+    words = ["float.onnx", "--data", "data", "--preprocess", PREPROCESS, "--max-drop"]
+    assert [init(*words, limit).exit_code for limit in ("1%", "3%")] == [0, 0]
+    assert written(".")["evaluators"]["gate"]["max_drop"] == "3%"
+    Path("workflow.json").write_text(edited := Path("workflow.json").read_text().replace("3%", "4%"))
+    assert (init(*words, "2%").exit_code, Path("workflow.json").read_text()) == (2, edited)
+
+
+def test_init_says_what_limit_the_images_can_show(world):
+    words = ["float.onnx", "--data", "data", "--preprocess", PREPROCESS, "--max-drop"]
+    assert re.search(r"With 32 labelled .* --max-drop 1\d(.5)?%, so the limit of 1% may be", init(*words, "1%").stdout)
+    assert "may be inconclusive" not in init(*words, "20%").stdout

@@ -1,4 +1,4 @@
-"""Resizing along one axis as a weighted sum of source pixels, for any stretch of the result."""
+"""Resizes one axis by weighted sums of source pixels, and can compute just a range of the output."""
 
 from collections.abc import Callable
 from typing import NamedTuple

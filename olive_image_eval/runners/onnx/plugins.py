@@ -16,7 +16,7 @@ WHEEL_LIBRARIES = Path(ort.__file__).parent / "capi"
 
 
 def available_providers() -> list[str]:
-    """Return the names of the wheel's providers and of the registered plugins, which 1.24 lists only by device."""
+    """Return the names of all providers. ONNX Runtime 1.24 lists those of plugins only in `get_ep_devices`."""
     return list(dict.fromkeys([*ort.get_available_providers(), *(each.ep_name for each in ort.get_ep_devices())]))
 
 
@@ -31,7 +31,7 @@ def preload_libraries(provider: str) -> None:
 
 
 def register_plugin(provider: str, module: str | None, library: str | None = None) -> None:
-    """Load the user's `library`, or else that of the package `module` if it is installed. Repeats do nothing."""
+    """Load the user's `library`, or else that of the package `module` if it is installed, unless it is loaded."""
     if not library and not (module and importlib.util.find_spec(module)):
         return
     if library and not Path(library).is_file():

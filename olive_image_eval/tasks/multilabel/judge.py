@@ -28,7 +28,7 @@ F1 = Metric(name="f1", title="F1", shown="headline")
 MAP_DROP = drop_metric("drop", "mAP drop", option="max_drop", subject="map")
 # The ranking survives a shift of the scores that leaves none above the threshold, so --max-drop holds for F1 too.
 F1_DROP = drop_metric("f1_drop", "F1 drop", full_title="Mean F1 drop", option="max_drop", subject="f1")
-# Both means leave out the labels without images, and with them their false alarms, which this one sees.
+# mAP and mean F1 skip the labels that no image has. F1 by image also counts false alarms on those labels.
 IMAGE_F1_DROP = drop_metric(
     "image_f1_drop", "Drop in F1 by image", option="max_drop", subject="image_f1", shown="never"
 )
@@ -87,7 +87,7 @@ class MultilabelJudge(Judge):
 
     @cached_property
     def subgroups(self) -> Subgroups:
-        # Each label makes two classes, since it can be lost by silence or by firing on everything.
+        # Each label gives two classes, present and absent, because a model can miss it or predict it everywhere.
         classes = []
         for label in range(self.truth.shape[1]):
             before, after = (each[:, label] == self.truth[:, label] for each in self._answers)
@@ -138,7 +138,7 @@ class MultilabelJudge(Judge):
         for label in range(before.shape[1]):
             changes = Correctness(evidence, ~gained[:, label], kept[:, label], evidence.reference["finite"])
             by_answer += self._yes_and_no(changes, label, before)
-        # Of a whole image, the part has changed by which its two sets of labels differ.
+        # An image counts as changed by 1 minus the F1 between the two models' sets of labels.
         alike, better = label_sets.image_f1(after, before), self.correctness.after > self.correctness.before
         return replace(changes, before=np.where(better, alike, 1), after=np.where(better, 1, alike)), by_answer
 

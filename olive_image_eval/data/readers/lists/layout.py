@@ -93,13 +93,14 @@ def _find_ids(where: str, rows: Sequence[Row], is_image: Callable[[str], bool]) 
         )
     column = candidates[0]
     first = next(at for at, row in enumerate(rows) if row.cell(column) and is_image(_slashed(row.cell(column))))
-    # A row whose file is missing is still a row, and no header: ids hold digits, where column names do not.
+    # Earlier rows whose id contains a digit are data with a missing file, and not a header.
     while first and re.search(r"[0-9]", rows[first - 1].cell(column)) and _as_wide(rows[first - 1], rows[first]):
         first -= 1
     return first, candidates
 
 
 def _as_wide(row: Row, other: Row) -> bool:
+    # pandas names its index column `Unnamed: 0`, which is a header despite the digit.
     return len(row.cells) >= min(2, len(other.cells)) and plain_name(row.cells[0]) != "unnamed:_0"
 
 

@@ -1,5 +1,6 @@
 """The stream of shards: read the images, look them up in the cache, score the rest, and keep them in order."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
@@ -18,6 +19,8 @@ from olive_image_eval.errors import InvalidImageError
 
 _FEWEST_IMAGES = 4
 """A shard has enough images to hide the cost of a hand-over, and so few that no thread idles long at the end."""
+_LARGE_OUTPUT = 2**21
+"""With more values than this in an image's outputs, as in a segmenter's, a shard is one batch, to bound the memory."""
 _SMALL_FILE_BYTES = 8192
 """Smaller files are hashed by the reading thread, since waiting for Python's lock would cost another thread more."""
 
@@ -54,7 +57,9 @@ class ShardStream:
     def _read(self, order: Sequence[int]) -> Iterator[Shard]:
         source, models = self._plan.images.source, self._plan.run.models
         batch_size = max(model.batch_size for model in models)
-        size = batch_size * -(-_FEWEST_IMAGES // batch_size)
+        outputs = (each for model in models for each in (model.output, *model.further_outputs, *model.watched.values()))
+        is_large = sum(math.prod(each.shape or ()) for each in outputs if each) > _LARGE_OUTPUT
+        size = batch_size * (1 if is_large else -(-_FEWEST_IMAGES // batch_size))
         start = time.perf_counter()
         for positions, contents in zip(batches(order, size), batches(source.read(order), size), strict=True):
             shape = (len(models), len(contents))

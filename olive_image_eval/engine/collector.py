@@ -62,7 +62,7 @@ class Collector:
         if self._signatures is not None and shard.signatures is not None:
             self._signatures[rows] = shard.signatures[valid]
         if self._targets is not None and valid:
-            self._targets[rows] = self._plan.read_targets(self._positions[rows].tolist())
+            self._targets[rows] = self._plan.read_targets(self._positions[rows].tolist(), self._predictions[0, rows])
         if self._thumbnails and valid:
             self._thumbnails.offer(self.records(self._plan.run, rows.start), [shard.images[place] for place in valid])
         if time.monotonic() - self._told_at > _SECONDS_BETWEEN_PROGRESS:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.data.groups import group_names
+from olive_image_eval.data.labels import LabelSpace
 from olive_image_eval.data.labels.imagenet import name_key
 from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.scorer import Backend, Decoding
@@ -29,7 +30,7 @@ from olive_image_eval.runners.ranges import require_one_range
 from olive_image_eval.tasks import TASKS, task_type
 from olive_image_eval.tasks.base import Task
 from olive_image_eval.tasks.choice import choose_task
-from olive_image_eval.tasks.setup import Context, ModelSummary
+from olive_image_eval.tasks.setup import Context, ModelSummary, Setup
 
 MOST_SLICES = 1000
 
@@ -47,8 +48,9 @@ class Plan:
     labels: Labels
     columns: dict[str, NDArray[np.object_]]
     """The columns of the data that `--slice-by` names. Like `labels`, they have a row for each entry of the source."""
-    read_targets: Callable[[Sequence[int]], Targets | None]
-    """Reads the truth for the images at some positions, for a task whose truth is more than classes."""
+    read_targets: Callable[[Sequence[int], Predictions], Targets | None]
+    """Reads the truth for the images at some positions, for a task whose truth is more than classes, and checks it
+    against the reference's records for them."""
     makes_signatures: bool
     """Whether near-identical pictures are found among those that are scored. A part has to look at all images."""
 
@@ -158,9 +160,17 @@ def plan_run(
             decode = WatchingDecoder(setup.decoder(read, run), own, task.stored_record, setup.takes_varying_shapes)
             needed = [each.name for each in (*read, *own.watched.values())]
             decodings.append(Decoding(needed, decode, setup.needs_geometry, setup.is_cacheable(read)))
-    read_targets = partial(setup.targets, space)
+    read_targets = partial(_read_targets, setup, space)
     makes_signatures = options.groups_near_copies and options.num_parts == 1
     return Plan(run, task, images, decodings, setup.labels(space), columns, read_targets, makes_signatures)
+
+
+def _read_targets(
+    setup: Setup, space: LabelSpace, positions: Sequence[int], predictions: Predictions
+) -> Targets | None:
+    if (targets := setup.targets(space, positions)) is not None:
+        setup.require_fitting(positions, predictions, targets)
+    return targets
 
 
 def _context(models: dict[str, Model], images: Images, options: MeasureOptions) -> Context:

@@ -150,6 +150,9 @@ class Setup(ABC):
         """Read the truth for some images, for a task whose `Task.target` is set. It is called as they are scored."""
         return None
 
+    def require_fitting(self, positions: Sequence[int], predictions: Predictions, targets: Targets) -> None:  # noqa: B027
+        """Raise an error if the truth for some images does not fit their pictures, as one model's records show them."""
+
     def _require_same_class_names(self) -> None:
         """Answers are compared by their place, which must mean the same class in every model that names its own."""
         named = [(model.name, model.class_names) for model in self.context.models if model.class_names]

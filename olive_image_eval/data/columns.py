@@ -49,10 +49,10 @@ def require_one_column(where: str, candidates: Sequence[str], option: str) -> st
     """Return the only candidate, or raise an error that asks the user to choose one with `option`."""
     if len(candidates) > 1:
         what = option.removesuffix("_column")
-        unlabelled = ", or 'none' for no labels" if what == "label" else ""
+        otherwise = ", or 'none' for no labels" if what == "label" else ", and any column of masks to --mask-column"
         raise EvalError(
             f"Several columns of {where} could hold the {what}s: {column_list(candidates)}. "
-            f"Give one to {flag(option)}{unlabelled}."
+            f"Give one to {flag(option)}{otherwise}."
         )
     return candidates[0]
 

@@ -3,12 +3,14 @@
 import glob
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from olive_image_eval.data import codes
 from olive_image_eval.data.columns import is_label_name, require_one_column, splits_in_columns
 from olive_image_eval.data.digits import DIGITS, DigitsSource
 from olive_image_eval.data.files import is_litter, user_path
+from olive_image_eval.data.masks import find_masks
 from olive_image_eval.data.readers import formats
 from olive_image_eval.data.readers.base import TABLE_OPTIONS, DataPath, refuse_other_options
 from olive_image_eval.data.readers.boxes.column import object_columns, with_boxes
@@ -27,6 +29,18 @@ def open_source(data: object, options: SourceOptions) -> Source:
     """Open one split of the data, with an entry for each image. No image is decoded."""
     if isinstance(data, Source):
         return data
+    has_masks = options.masks is not None or options.mask_column is not None
+    if has_masks:  # They are the labels, so no column or folder is searched for others.
+        options = options.model_copy(update={"label_column": "none"})
+    source = _with_objects(_open_whole(data, options), options)
+    if options.without_labels:
+        source.forget_labels()
+    if has_masks:
+        source.masks = find_masks(source, options, partial(_open_again, data))
+    return _one_split(source, options.split) if options.split is None or source.split is None else source
+
+
+def _open_whole(data: object, options: SourceOptions) -> Source:
     if isinstance(data, str | os.PathLike):
         source = _open_named(os.fspath(data), options, may_be_hub_id=isinstance(data, str))
     else:
@@ -37,12 +51,14 @@ def open_source(data: object, options: SourceOptions) -> Source:
         source = open_live(data, options)
     if not source.entries:
         raise EvalError(f"{source.description} holds no images. Check --data and --split.")
-    source = _with_objects(source, options)
-    if options.split is None or source.split is None:
-        source = _one_split(source, options.split)
-    if options.without_labels:
-        source.forget_labels()
     return source
+
+
+def _open_again(data: object, options: SourceOptions) -> Source:
+    """Open another column of the same rows. A stream need not give them in the same order twice."""
+    if options.streaming or type(data).__name__.startswith("IterableDataset"):
+        raise EvalError("--mask-column cannot be read from a stream. Give the downloaded dataset, without --streaming.")
+    return _open_whole(data, options)
 
 
 def _with_objects(source: Source, options: SourceOptions) -> Source:

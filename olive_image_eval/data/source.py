@@ -72,6 +72,8 @@ class Source(ABC):
         """The labels are those of objects, which `boxes` gives. An entry then lists the classes of its objects."""
         self.object_classes: Mapping[str, Sequence[str]] = {}
         """The names of the classes in each of a table's columns of objects, where its format stores them."""
+        self.masks: Source | None = None
+        """A source whose picture at each position is that image's mask. Its id is empty if the image has none."""
         self.temporary: object = None
         """The temporary folder that holds the images, if there is one. It lasts as long as this reference."""
 
@@ -92,7 +94,7 @@ class Source(ABC):
     def forget_labels(self) -> None:
         """Make every image an unlabelled one."""
         self.entries = [Entry(entry.id, ()) for entry in self.entries]
-        self.class_names = self.class_ids = self.picked_class_column = None
+        self.class_names = self.class_ids = self.picked_class_column = self.masks = None
         self.lists_all_labels = self.has_boxes = False
 
     def boxes(self, position: int) -> Boxes | None:

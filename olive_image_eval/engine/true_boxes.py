@@ -2,7 +2,6 @@
 
 from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.preprocess.resolve import Preprocessing
 
 
 def check_true_boxes(images: Images, of_reference: Images, task: str, *, reads_boxes: bool) -> None:
@@ -16,14 +15,8 @@ def check_true_boxes(images: Images, of_reference: Images, task: str, *, reads_b
             "give --task detection. To judge other models on these images without labels, give --label-column none."
         )
     turned = [at for at in images.selection if (boxes := source.boxes(at)) and boxes.is_turned]
-    if turned and not all(_turns_upright(each.preprocessing) for each in (images, of_reference)):
+    if turned and not all(each.preprocessing.turns_upright for each in (images, of_reference)):
         raise EvalError(
             f"EXIF turns the picture {source.entries[turned[0]].id}, and its boxes lie on the upright picture, but the "
             "preprocessing does not turn it. Leave --ignore-exif out, and start an op string with decode(exif=True)."
         )
-
-
-def _turns_upright(preprocessing: Preprocessing) -> bool:
-    settings = next((call.kwargs for call in preprocessing.calls if call.name == "decode"), {})
-    exif = settings.get("exif")
-    return settings.get("backend", "tensorflow") != "tensorflow" if exif is None else bool(exif)

@@ -24,6 +24,8 @@ class SourceOptions(Options):
     image_column: str | None = Field(None, description="The column of images, where several could be.")
     label_column: str | None = Field(None, description="The column of labels, where several could be, or 'none'.")
     box_format: BoxFormat | None = Field(None, description="What the four numbers mean in a table's column of boxes.")
+    masks: PathText | None = Field(None, description="Segmentation: the folder of masks, paired by file name.")
+    mask_column: str | None = Field(None, description="Segmentation: the column of masks, or of their paths.")
     path_imglist: PathText | None = Field(None, description="MXNet .lst file whose labels replace those of a .rec.")
     path_imgidx: PathText | None = Field(None, description="MXNet .idx file that lists the records of a .rec.")
     label_width: int | None = Field(None, ge=1, description="Labels per MXNet record.")

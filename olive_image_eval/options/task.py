@@ -10,6 +10,7 @@ from olive_image_eval.tasks import TASKS
 from olive_image_eval.tasks.binary.options import BinaryLimits
 from olive_image_eval.tasks.detection.options import DetectionOptions
 from olive_image_eval.tasks.embedding.options import EmbeddingLimits
+from olive_image_eval.tasks.segmentation.options import SegmentationOptions
 from olive_image_eval.tasks.zero_shot.options import ZeroShotOptions
 
 
@@ -22,7 +23,7 @@ def _as_task_name(value: object) -> str:
     raise ValueError(f"there is no task {value!r}, only {', '.join(sorted(TASKS))}")
 
 
-class TaskOptions(DetectionOptions, ZeroShotOptions):
+class TaskOptions(SegmentationOptions, DetectionOptions, ZeroShotOptions):
     """The options of the tasks that decide the records."""
 
     task: Annotated[str, BeforeValidator(_as_task_name)] | None = Field(

@@ -35,6 +35,13 @@ class Preprocessing:
     findings: tuple[Finding, ...]
     """Warnings about options that were given but have no effect."""
 
+    @property
+    def turns_upright(self) -> bool:
+        """Whether it turns a photo by its EXIF orientation."""
+        settings = next((call.kwargs for call in self.calls if call.name == "decode"), {})
+        exif = settings.get("exif")
+        return settings.get("backend", "tensorflow") != "tensorflow" if exif is None else bool(exif)
+
 
 def resolve_preprocessing(spec: str, *, ignore_exif: bool = False) -> Preprocessing:
     """Expand a preset, an op string, a Hub model id or a model folder into ops."""

@@ -16,6 +16,7 @@ DEFAULT_TASK = "classification"
 TASKS = {
     "detection": f"{__name__}.detection.task:Detection",
     "zero-shot": f"{__name__}.zero_shot.task:ZeroShot",
+    "segmentation": f"{__name__}.segmentation.task:Segmentation",
     "binary": f"{__name__}.binary.task:Binary",
     "embedding": f"{__name__}.embedding.task:Embedding",
     "multilabel": f"{__name__}.multilabel.task:Multilabel",

@@ -8,14 +8,14 @@ from olive_image_eval.preprocess.model_config.ultralytics import ultralytics_tas
 
 _MASKS, _POSES, _DEPTH = "masks of instances", "poses", "depth"
 _BY_ULTRALYTICS_TASK = {"segment": _MASKS, "pose": _POSES, "obb": "oriented boxes", "depth": _DEPTH}
-_BY_OUTPUTS = {
+_BY_OUTPUTS: dict[tuple[str, ...], str] = {
     ("boxes", "masks"): _MASKS,
     ("pred_boxes", "pred_masks"): _MASKS,
     ("detection_boxes", "detection_masks"): _MASKS,
     ("class_queries_logits", "masks_queries_logits"): _MASKS,
     ("boxes", "keypoints"): _POSES,
     ("detection_boxes", "detection_keypoints"): _POSES,
-    ("predicted_depth",): _DEPTH,
+    **{(name,): _DEPTH for name in ("predicted_depth", "depth", "depth_map", "depth_estimates", "disparity")},
 }
 _BY_HEAD = {
     **dict.fromkeys(("DetrForSegmentation", "ForInstanceSegmentation", "ForUniversalSegmentation"), _MASKS),

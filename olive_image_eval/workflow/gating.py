@@ -100,7 +100,7 @@ def plan_gating(
     source = _open_if_local(data, parsed)
     if parsed.preprocess is None:
         parsed = parsed.replace(preprocess=_preprocessing_in_metadata(start, source, parsed))
-    labelled = source is None or any(entry.labels for entry in source.entries)
+    labelled = source is None or source.masks is not None or any(entry.labels for entry in source.entries)
     is_backbone = task_type(parsed.task).is_backbone
     if "max_drop" not in options and labelled and not is_backbone:
         # The gate's default, written out so that it is there to edit.

@@ -21,6 +21,7 @@ NEXT_STEPS = {
     "01_first_verdict": [("explain", 3)],
     "02_slices": [("explain", 3)],
     "04_label_changes": [("report", 4)],
+    "07_segmentation": [("explain", 3)],
 }
 """For each page, the commands that its own commands print, in order, with the exit code that each must give."""
 pytestmark = pytest.mark.heavy

@@ -39,13 +39,14 @@ class ArrowColumns:
         """Find the image column and the columns that are worth loading, from the table's schema."""
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         paths = [field.name for field in schema if _is_text(field.type) and is_path_name(field.name)]
-        image = _find_image_column(where, schema, options.image_column, paths)
+        image = _find_image_column(where, schema, options, paths)
         wanted = plain_name(options.label_column or "")
         objects = [field.name for field in schema if are_object_keys(_fields(_item(field.type)))]
         others = [
             field.name
             for field in schema
             if field.name != image
+            and not (options.without_labels and _is_image(field.type))
             and (
                 _is_small(field.type)
                 or field.name in objects
@@ -114,14 +115,16 @@ def image_location(value: Any) -> bytes | str | None:
     return value if isinstance(value, bytes) else (value or "").replace("\\", "/") or None
 
 
-def _find_image_column(where: str, schema: Any, wanted: str | None, paths: Sequence[str]) -> str:
-    if wanted is not None:
+def _find_image_column(where: str, schema: Any, options: SourceOptions, paths: Sequence[str]) -> str:
+    if (wanted := options.image_column) is not None:
         column = find_column(where, schema.names, wanted, "--image-column")
         kind = schema.field(column).type
         if not (_is_image(kind) or _is_text(kind)):
             raise EvalError(f"--image-column: {column!r} of {where} holds {kind}, not image files or their paths.")
         return column
-    candidates = [field.name for field in schema if _is_image(field.type)] or paths
+    masks = options.mask_column and find_column(where, schema.names, options.mask_column, "--mask-column")
+    candidates = [field.name for field in schema if _is_image(field.type) and field.name != masks]
+    candidates = candidates or [name for name in paths if name != masks]
     if not candidates:
         raise EvalError(f"{where} has no column of images among: {column_list(schema.names)}. Give --image-column.")
     return require_one_column(where, candidates, "image_column")

@@ -9,7 +9,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.data import SourceOptions
 
-TABLE_OPTIONS = ("split", "image_column", "label_column")
+TABLE_OPTIONS = ("split", "image_column", "label_column", "mask_column")
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class DataPath:
 
 
 def refuse_other_options(options: SourceOptions, what: str, *honoured: str) -> None:
-    """Refuse any option but the `honoured` ones, `--label-column none`, `--streaming` and `--box-format`.
+    """Refuse any option but the `honoured` ones, `--label-column none`, `--streaming`, `--masks` and `--box-format`.
 
     Whether `--box-format` applies shows only once the data is open.
     """
-    everywhere = ("streaming", "box_format", *(["label_column"] if options.without_labels else []))
+    everywhere = ("streaming", "box_format", "masks", *(["label_column"] if options.without_labels else []))
     for name, field in SourceOptions.model_fields.items():
         if name not in (*honoured, *everywhere) and getattr(options, name) != field.default:
             raise EvalError(f"{flag(name)} does not apply to {what}. Leave it out.")

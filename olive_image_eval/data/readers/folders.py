@@ -109,7 +109,9 @@ def _from_list(
     """Return the source that a list in the folder gives. If no list can be used, return findings that say why."""
     folder = root / split if split else root
     classes = len(holders) > 1 and not any(map(is_generic_folder, holders))
-    asked = options.image_column is not None or not (options.label_column is None or options.without_labels)
+    asked = bool(options.image_column or options.mask_column) or not (
+        options.label_column is None or options.without_labels
+    )
     paths = in_folder.candidates(root, split, images, options.split)
     metadata = any(map(in_folder.is_metadata, paths))
     if not paths or not (metadata or asked or not (classes or options.without_labels)):
@@ -215,7 +217,7 @@ def _refuse_masks(folder: Folder, holders: Sequence[str]) -> None:
     if photos and (masks := [name for name in holders if is_masks_folder(name) and name not in photos]):
         raise EvalError(
             f"{folder} holds images in {photos[0]} and in {masks[0]}, which are no classes. Give --data the folder of "
-            "the photos, or their list with that folder as --image-root."
+            "the photos, or their list with that folder as --image-root. For a segmenter, give the other to --masks."
         )
 
 

@@ -91,7 +91,6 @@ class _Settings(BaseModel):
     max_size: Side | None = 1333
     do_pad: Literal[False] | None = None
     pad_size: None = None
-    do_reduce_labels: Literal[False] | None = None
     use_square_size: Literal[False] | None = None
 
 

@@ -37,10 +37,12 @@ class Layout(NamedTuple):
         return {name: [row.cell(at) for row in self.rows] for name, at in wanted.items()}
 
 
-def find_layout(where: str, rows: list[Row], is_image: Callable[[str], bool], wanted: str | None) -> Layout:
+def find_layout(
+    where: str, rows: list[Row], is_image: Callable[[str], bool], wanted: str | None, masks: str | None = None
+) -> Layout:
     """Find the header, the rows of images and the image column. `wanted` is the value of `--image-column`.
 
-    `is_image` tells whether an id without an extension belongs to an image.
+    `is_image` tells whether an id without an extension belongs to an image. `masks` is the value of `--mask-column`.
     """
     first = next((at for at, row in enumerate(rows) if names_image(row)), None)
     if first is None:
@@ -61,9 +63,11 @@ def find_layout(where: str, rows: list[Row], is_image: Callable[[str], bool], wa
     body = [row for row in body if header is None or row.cells != header.cells]
     columns = header.cells if header else [str(number + 1) for number in range(width)]
 
+    if masks is not None:
+        masks = find_column(where, columns, masks, "--mask-column")
     if wanted is not None:
         image = columns.index(find_column(where, columns, wanted, "--image-column"))
-    elif found := {columns[at]: at for at in candidates if at < len(columns)}:
+    elif found := {columns[at]: at for at in candidates if at < len(columns) and columns[at] != masks}:
         ids = [] if names_image(body[0]) else [n for n in found if is_path_name(n) or _ID.fullmatch(plain_name(n))]
         image = found[
             require_one_column(where, ids or [n for n in found if not is_label_name(n)] or [*found], "image_column")

@@ -148,7 +148,7 @@ def read_listing(folder: Folder, name: str, options: SourceOptions) -> Listing:
     where, file = str(folder.path / name), read_list_file(folder, name)
     rows, split = _sheet(where, file.sheets, options.split)
     finder = ImageFinder(folder, name, options.image_root)
-    layout = find_layout(where, rows, finder.knows, options.image_column)
+    layout = find_layout(where, rows, finder.knows, options.image_column, options.mask_column)
     findings: list[Finding] = []
     if splits := splits_in_columns(layout.cells()):
         layout, of_rows, findings = _rows_of_split(where, layout, splits, None if split else options.split)

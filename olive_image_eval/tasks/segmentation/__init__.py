@@ -1,0 +1,1 @@
+"""The task segmentation: a model that gives each pixel a class."""

@@ -1,0 +1,67 @@
+"""Masks as runs of equal pixels, row by row. Records keep them compressed, and they are compared without unpacking."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olive_image_eval.preprocess.geometry import Size
+from olive_image_eval.records import varying
+
+VOID = 2**16 - 1
+"""The class of a pixel that has none: the labels ignore it, or the model never saw it."""
+TARGET = np.dtype([("size", "<u4", (2,)), ("mask", varying("u1"))])
+"""The height and width of a picture, and its mask. The size is zero for an image without a mask."""
+RECORD = np.dtype([("size", TARGET["size"]), ("mask", TARGET["mask"]), ("finite", "?")])
+_RUN = np.dtype([("length", "<u4"), ("value", "<u2")])
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A mask, as the pixel after the end of each run and the value of that run."""
+
+    size: Size
+    ends: NDArray[np.int64]
+    values: NDArray[Any]
+
+    @classmethod
+    def of(cls, mask: NDArray[Any]) -> "Runs":
+        """Return the runs of an array of height x width."""
+        flat = mask.ravel()
+        ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]) + 1, len(flat))
+        return cls((mask.shape[0], mask.shape[1]), ends, flat[ends - 1])
+
+    @classmethod
+    def void(cls, size: Size) -> "Runs":
+        """Return a mask in which no pixel has a class."""
+        return cls(size, np.array([size[0] * size[1]]), np.array([VOID]))
+
+    @classmethod
+    def stored(cls, record: np.void) -> "Runs":
+        """Return the mask of a record or of a target."""
+        planes = np.frombuffer(zlib.decompress(record["mask"]), np.uint8).reshape(_RUN.itemsize, -1)
+        runs = np.stack(list(planes), axis=1).view(_RUN)[:, 0]
+        return cls(tuple(record["size"].tolist()), runs["length"].cumsum(dtype=np.int64), runs["value"].copy())
+
+    def packed(self) -> NDArray[np.uint8]:
+        """Return the bytes of the field `mask`. Like bytes of all runs stand together, which compresses far better."""
+        runs = np.empty(len(self.ends), _RUN)
+        runs["length"], runs["value"] = np.diff(self.ends, prepend=0), self.values
+        return np.frombuffer(zlib.compress(runs.view(np.uint8).reshape(len(runs), -1).T.tobytes(), 1), np.uint8)
+
+    def pixels(self, size: Size | None = None) -> NDArray[Any]:
+        """Return the mask as an array or, given a size, the nearest pixels for a picture of that size."""
+        pairs = zip(size or self.size, self.size, strict=True)
+        rows, columns = (((np.arange(new) + 0.5) * old / new).astype(np.int64) for new, old in pairs)
+        return self.values[np.searchsorted(self.ends, rows[:, None] * self.size[1] + columns, "right")]
+
+
+def overlaid(masks: Sequence[Runs]) -> tuple[NDArray[np.int64], list[NDArray[Any]]]:
+    """Cut masks of one size into common runs, and return their lengths and each mask's values on them."""
+    ends = np.sort(np.concatenate([mask.ends for mask in masks]), kind="stable")
+    lengths = np.diff(ends, prepend=0)
+    ends, lengths = ends[lengths > 0], lengths[lengths > 0]
+    return lengths, [mask.values[np.searchsorted(mask.ends, ends)] for mask in masks]

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import NodeProto
 
+from olive_image_eval.diagnose.box_decoding import computed_by
 from olive_image_eval.diagnose.graph import IndexedGraph
 from olive_image_eval.diagnose.layers import Weight, grid
 from olive_image_eval.diagnose.ranges import RangeUse
+from olive_image_eval.facts import ModelFacts
 
 _UNEQUAL = 3
 """The ratio of the largest channel to the median one from which a single scale is blamed. At a ratio of 4, half of the
@@ -17,6 +19,7 @@ _FEWEST_STEPS = 16
 """A scale is too coarse if it leaves fewer steps than this from zero to the largest weight. 4-bit weights have 8 such
 steps, and 7-bit weights 64."""
 _OUTLYING = 20
+_COARSEST_SCORE_STEP = 0.02
 
 
 def saturation_cause(share: float) -> str:
@@ -78,6 +81,29 @@ def activation_causes(uses: list[RangeUse]) -> Iterator[str]:
         yield (
             f"The calibrated range is far wider than the data: {_spans(wide[0])}. Check the calibration's "
             "preprocessing, or set `calibrate_method` to Percentile to ignore outliers."
+        )
+
+
+def shared_scale_causes(uses: list[RangeUse], original: IndexedGraph, reference: ModelFacts) -> Iterator[str]:
+    """Yield a cause for a detector's layer that rounds boxes and scores with one scale, too coarse for the scores."""
+    main = reference.output
+    if not (main and main.decoder):
+        return
+
+    def holds_both(tensor: str) -> bool:
+        node = original.producer.get(tensor)
+        parts = (
+            {computed_by(name, original.producer) for name in node.input}
+            if node and node.op_type == "Concat"
+            else set()
+        )
+        return {"Sigmoid"} < parts or (tensor == main.name and not reference.further_outputs)
+
+    if use := next((each for each in uses if each.step > _COARSEST_SCORE_STEP and holds_both(each.tensor)), None):
+        yield (
+            f"Boxes and scores share one scale: coordinates up to {use.high:.0f} make its step {use.step:.2g}, so "
+            f"every score under {use.step / 2:.2g} becomes 0. Leave the nodes after the last convolutions in float "
+            "with `nodes_to_exclude`, as the workflow that `init` writes does."
         )
 
 

@@ -9,13 +9,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from olive_image_eval.data.selection import seeded_order
-from olive_image_eval.diagnose.causes import activation_causes, dynamic_causes, saturation_cause, weight_causes
+from olive_image_eval.diagnose.causes import (
+    activation_causes,
+    dynamic_causes,
+    saturation_cause,
+    shared_scale_causes,
+    weight_causes,
+)
 from olive_image_eval.diagnose.feeding import feeds_of, with_constant_inputs
 from olive_image_eval.diagnose.graph import Arrays
 from olive_image_eval.diagnose.kernels import Kernels
@@ -26,16 +31,20 @@ from olive_image_eval.engine.images import Images
 from olive_image_eval.engine.run import Progress
 from olive_image_eval.facts import Layer, RunFacts, is_heavy
 from olive_image_eval.options.diagnose import ExplainOptions
+from olive_image_eval.preprocess.geometry import Geometry
+from olive_image_eval.records import Predictions
 from olive_image_eval.runners.onnx.machine import usable_cpus
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.saturation import saturation_warning
 from olive_image_eval.tasks import task_of
+from olive_image_eval.tasks.setup import Decoder
 
 Part = Literal["weights", "activations", "saturation"]
 Probe = tuple[QuantizedLayer, Part]
 """One measurement: a layer, and the part of its quantization that is switched on."""
-Distance = Callable[[NDArray[Any], NDArray[Any]], float]
+Distance = Callable[[Arrays], float]
+"""Says how far a model's outputs for one image are from those of the float model."""
 
 # A few images tell the large errors from the small. Only the large ones are then measured on the rest.
 _SCREENING_IMAGES = 4
@@ -62,12 +71,11 @@ def rank_layers(
     feeds = list(feeds_of(with_constant_inputs(reference, options), sample))
     kernels = Kernels(layered, saturates=saturation_warning(candidate, candidate_target(options)) is not None)
     switchable = SwitchableModel(layered, kernels.tensors.values())
-    output, distance = run.models[0].output.name if run.models[0].output else "", _distance_for(run)
     uses = _range_uses(layered, switchable, feeds)
     errors = _mean_errors(
         _probes(layered, kernels),
-        feeds,
-        lambda feed, probes: _measure(feed, probes, switchable, kernels, output, distance),
+        len(feeds),
+        lambda at, probes: _measure(feeds[at], probes, switchable, kernels, run, sample[at][0].shape),
         uses,
         options.threads or usable_cpus(),
         progress,
@@ -75,7 +83,7 @@ def rank_layers(
     total = sum(errors.values()) or 1
     shares = {probe: error / total for probe, error in errors.items()}
     example = switchable.activations(feeds[0])
-    described = [(layer, _describe(layer, shares, uses[layer], example, layered)) for layer in layered.layers]
+    described = [(layer, _describe(layer, shares, uses[layer], example, layered, run)) for layer in layered.layers]
     return sorted(described, key=lambda each: -each[1].damage)
 
 
@@ -109,8 +117,8 @@ def _range_uses(
 
 def _mean_errors(
     probes: list[Probe],
-    feeds: list[Arrays],
-    measure: Callable[[Arrays, Sequence[Probe]], list[float]],
+    images: int,
+    measure: Callable[[int, Sequence[Probe]], list[float]],
     uses: dict[QuantizedLayer, list[RangeUse]],
     threads: int,
     progress: Progress,
@@ -121,14 +129,14 @@ def _mean_errors(
     def measure_all(chosen: list[Probe], places: range) -> None:
         pool = ThreadPoolExecutor(threads)
         try:
-            for place, row in zip(places, pool.map(lambda at: measure(feeds[at], chosen), places), strict=True):
+            for place, row in zip(places, pool.map(lambda at: measure(at, chosen), places), strict=True):
                 for probe, error in zip(chosen, row, strict=True):
                     errors[probe].append(error)
-                progress(place + 1, len(feeds))
+                progress(place + 1, images)
         finally:
             pool.shutdown(cancel_futures=True)
 
-    measure_all(probes, range(len(feeds))[:_SCREENING_IMAGES])
+    measure_all(probes, range(images)[:_SCREENING_IMAGES])
     finalists = sorted(probes, key=lambda probe: -sum(errors[probe]))[:_FINALISTS]
     # Clipping strikes few images, which the screening may have missed.
     clipping = [
@@ -136,7 +144,7 @@ def _mean_errors(
     ]
     for _, layer in sorted(clipping, key=lambda each: -each[0])[:_CLIPPING_FINALISTS]:
         finalists.append((layer, "activations"))
-    measure_all(list(dict.fromkeys(finalists)), range(len(feeds))[_SCREENING_IMAGES:])
+    measure_all(list(dict.fromkeys(finalists)), range(images)[_SCREENING_IMAGES:])
     return {probe: float(np.mean(each)) for probe, each in errors.items()}
 
 
@@ -145,11 +153,11 @@ def _measure(
     probes: Sequence[Probe],
     switchable: SwitchableModel,
     kernels: Kernels,
-    output: str,
-    distance: Distance,
+    run: RunFacts,
+    shape: tuple[int, ...],
 ) -> list[float]:
-    """Return the error that each probe causes on one image."""
-    exact = switchable.outputs(feed)[output]
+    """Return the error that each probe causes on one image, which has this shape after preprocessing."""
+    distance = _distance_from(switchable.outputs(feed), run, shape)
     overflows = kernels.errors(switchable.activations(feed)) if any(part == "saturation" for _, part in probes) else {}
 
     def error(layer: QuantizedLayer, part: Part) -> float:
@@ -159,22 +167,28 @@ def _measure(
             change = disturb(kernels.tensors[layer], overflow)
         else:
             return 0
-        return distance(switchable.outputs(feed | change)[output], exact)
+        return distance(switchable.outputs(feed | change))
 
     return [error(*probe) for probe in probes]
 
 
-def _distance_for(run: RunFacts) -> Distance:
-    """Return the function that says how far an output is from the float model's.
+def _distance_from(outputs: Arrays, run: RunFacts, shape: tuple[int, ...]) -> Distance:
+    """Return the function that gives the squared distance from these outputs of the float model.
 
     Where the scores compete, as in a softmax, shifting them all alike changes no answer, so that does not count.
     """
-    output = run.models[0].output
-    compete = task_of(run).scores_compete and output is not None and math.prod(output.shape or ()) > 1
+    task, output = task_of(run), run.models[0].output
+    if decode := task.probing_decoder():
+        before = _record_of(outputs, decode, run, shape)
+        return lambda moved: float(
+            np.nan_to_num(task.distances(before, _record_of(moved, decode, run, shape))[0], nan=1) ** 2
+        )
+    name = output.name if output else ""
+    compete, exact = task.scores_compete and output is not None and math.prod(output.shape or ()) > 1, outputs[name]
 
-    def distance(scores: NDArray[Any], exact: NDArray[Any]) -> float:
+    def distance(moved: Arrays) -> float:
         with np.errstate(invalid="ignore"):
-            moves = (scores.astype(np.float64) - exact)[np.isfinite(exact)]
+            moves = (moved[name].astype(np.float64) - exact)[np.isfinite(exact)]
         if not np.isfinite(moves).all():
             return _LARGEST_MOVE
         return float(moves.var() if compete else np.square(moves).mean()) if moves.size else 0
@@ -182,8 +196,20 @@ def _distance_for(run: RunFacts) -> Distance:
     return distance
 
 
+def _record_of(outputs: Arrays, decode: Decoder, run: RunFacts, shape: tuple[int, ...]) -> Predictions:
+    """Decode the outputs for one image, in the pixels of the model's input. A fixed batch holds copies of the image."""
+    read = filter(None, (run.models[0].output, *run.models[0].further_outputs))
+    rows = {each.name: np.array(outputs[each.name], ndmin=len(each.shape or ()) + 1) for each in read}
+    return decode(rows, [Geometry((shape[0], shape[1]), (shape[0], shape[1]))])
+
+
 def _describe(
-    layer: QuantizedLayer, shares: dict[Probe, float], uses: list[RangeUse], example: Arrays, layered: LayeredModel
+    layer: QuantizedLayer,
+    shares: dict[Probe, float],
+    uses: list[RangeUse],
+    example: Arrays,
+    layered: LayeredModel,
+    run: RunFacts,
 ) -> Layer:
     weights, activations = shares.get((layer, "weights"), 0), shares.get((layer, "activations"), 0)
     saturation = shares.get((layer, "saturation"), 0)
@@ -198,6 +224,7 @@ def _describe(
         activation_damage=activations if layer.activations else None,
         clipped=max((use.clipped for use in uses), default=None),
         causes=[
+            *shared_scale_causes(uses, layered.matching.original, run.models[0]),
             *([saturation_cause(saturation)] if saturation >= noticeable else []),
             *(weight_causes(layer.weights, layered.matching.quantized) if weights >= noticeable else []),
             *(activation_causes(uses) if activations >= noticeable else []),

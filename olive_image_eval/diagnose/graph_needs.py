@@ -12,7 +12,9 @@ from typing import Any
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, version_converter
 
+from olive_image_eval.diagnose.box_decoding import DENSE_OPS, decoding_nodes, narrowing_layers
 from olive_image_eval.runners.onnx.session import ort_errors
+from olive_image_eval.tasks.detection.decoders.choice import sign_of_detector
 
 Passes = dict[str, dict[str, Any]]
 """Olive passes by name, as in a workflow."""
@@ -20,6 +22,7 @@ Passes = dict[str, dict[str, Any]]
 SURGERY_PASS, OPSET_PASS, FOLDING_PASS = "GraphSurgeries", "OnnxOpVersionConversion", "OnnxQuantizationPreprocess"
 STATIC_PASS, DYNAMIC_PASS, FLOAT16_PASS = "OnnxStaticQuantization", "OnnxDynamicQuantization", "OnnxFloatToFloat16"
 
+_QUARK_PASS = "QuarkQuantization"
 _PER_CHANNEL_OPSET = 13
 _FLOAT16_SCALES_OPSET = 19
 WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -46,16 +49,21 @@ class GraphNeeds:
     """A dense layer's bias is not a vector with one number for each output."""
     multiplies_activations: bool = False
     """Two activations are multiplied as matrices, which happens in attention."""
+    dense_share: float = 0
+    """The share of the layers' weights that is in dense layers, which are all that dynamic quantization rounds."""
+    is_detector: bool = False
+    float_nodes: tuple[tuple[str, str], ...] = ()
+    """The name and the operator of each node of a detector that is to stay in float."""
 
     @classmethod
-    def read(cls, path: Path) -> "GraphNeeds":
+    def read(cls, path: Path, *, is_detector: bool = False) -> "GraphNeeds":
         """Return the needs of the model in this file, without reading its external weights."""
         with ort_errors(f"Cannot read {path} as an .onnx file", "Give the model that it was converted from."):
-            return cls.of(onnx.load(path, format="protobuf", load_external_data=False))
+            return cls.of(onnx.load(path, format="protobuf", load_external_data=False), is_detector=is_detector)
 
     @classmethod
-    def of(cls, model: ModelProto) -> "GraphNeeds":
-        """Return the needs of this model."""
+    def of(cls, model: ModelProto, *, is_detector: bool = False) -> "GraphNeeds":
+        """Return the needs of this model. `is_detector` is for a detector whose graph does not show that it is one."""
         graph = model.graph
         initializers, shapes = {tensor.name for tensor in graph.initializer}, _constant_shapes(graph)
         is_weight = [value.name in initializers for value in graph.input]
@@ -64,7 +72,13 @@ class GraphNeeds:
         opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
         wanted = _FLOAT16_SCALES_OPSET if float16_share else _PER_CHANNEL_OPSET
         is_converted = opset < wanted and _can_convert(model, wanted)
+        metadata, outputs = {each.key: each.value for each in model.metadata_props}, [out.name for out in graph.output]
+        is_detector = is_detector or sign_of_detector(metadata, outputs, "") is not None
+        in_float = [*decoding_nodes(graph, shapes), *narrowing_layers(graph, shapes)] if is_detector else []
         return cls(
+            dense_share=_dense_share(graph, shapes),
+            is_detector=is_detector,
+            float_nodes=tuple(dict.fromkeys((node.name, node.op_type) for node in in_float)),
             input_order=tuple(sorted(range(len(is_weight)), key=is_weight.__getitem__)) if any(is_weight) else (),
             opset=wanted if is_converted else None,
             is_stuck_below_opset_13=opset < _PER_CHANNEL_OPSET and not is_converted,
@@ -88,6 +102,12 @@ class GraphNeeds:
 
     def adjusted(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Return a quantization pass with the options that this graph needs."""
+        if kept := self._kept_in_float(settings.get("type")):
+            option = "exclude" if settings["type"] == _QUARK_PASS else "nodes_to_exclude"
+            # Olive's preprocessing may fuse a MatMul with its Add, under a new name.
+            is_fusable = settings["type"] != _QUARK_PASS and any(kind == "MatMul" for _, kind in self.float_nodes)
+            settings = {**settings, **({"quant_preprocess": False} if is_fusable else {})}
+            settings[option] = list(dict.fromkeys([*(settings.get(option) or ()), *kept]))
         if settings.get("type") != STATIC_PASS:
             return settings
         if self.is_stuck_below_opset_13:
@@ -116,7 +136,21 @@ class GraphNeeds:
             )
         if pass_type == STATIC_PASS and self.has_row_bias:
             notes.append("The biases stay in float, because the quantizer fails on a bias that is not a vector.")
+        if kept := self._kept_in_float(pass_type):
+            notes.append(
+                f"{len(kept)} nodes stay in float, because int8 would ruin the boxes: those that compute boxes and "
+                "scores, and any dense layer that narrows its input."
+            )
+        if pass_type != FLOAT16_PASS and not all(name for name, _ in self.float_nodes):
+            notes.append("Nodes that compute the boxes have no names, and cannot be kept in float. Export with names.")
         return notes
+
+    def _kept_in_float(self, pass_type: str | None) -> list[str]:
+        """Return the names by which a pass of this type knows the nodes that are to stay in float."""
+        named = [(name, kind) for name, kind in self.float_nodes if name]
+        if pass_type == DYNAMIC_PASS:  # It rounds only dense layers, after it has turned each Gemm into a MatMul.
+            return [name + "_MatMul" * (kind == "Gemm") for name, kind in named if kind in DENSE_OPS]
+        return [name for name, _ in named] if pass_type in (STATIC_PASS, _QUARK_PASS) else []
 
     def _steps(self, pass_type: str) -> list[tuple[str, dict[str, Any], str]]:
         steps = []
@@ -148,6 +182,13 @@ def _can_convert(model: ModelProto, opset: int) -> bool:
     except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
         return False
     return True
+
+
+def _dense_share(graph: GraphProto, shapes: dict[str, tuple[int, ...] | None]) -> float:
+    layers = [node for node in graph.node if node.op_type in WEIGHTED_OPS]
+    sizes = [(math.prod(shapes.get(node.input[1]) or (0,)), node.op_type) for node in layers]
+    dense = sum(size for size, kind in sizes if kind in DENSE_OPS)
+    return float(dense and dense / sum(size for size, _ in sizes))
 
 
 def _float16_share(graph: GraphProto) -> float:

@@ -72,17 +72,22 @@ def resolve_preprocessing(spec: str, *, ignore_exif: bool = False) -> Preprocess
     return Preprocessing(facts, is_random, class_names, calls, configured_by, tuple(expansion.findings))
 
 
-def input_shape(preprocessing: Preprocessing) -> tuple[int, int, int]:
-    """Return the height, width and channels of the model's first input, by preprocessing two blank pictures."""
+def input_shapes(preprocessing: Preprocessing) -> list[tuple[int, ...]]:
+    """Return the different shapes that the model's first input has for a blank landscape and a blank portrait."""
     chain = without_labels(preprocessing.calls, seed=0)
     # `decode` may ask for alpha. A string without it can only be meant for stored RGB pixels.
     channels = 4 if any(call.name.startswith("decode") for call in preprocessing.calls) else 3
     try:
-        shapes = {chain.inputs_for(np.zeros((*size, channels), np.uint8))[0].shape for size in _PROBE_SIZES}
+        shapes = [chain.inputs_for(np.zeros((*size, channels), np.uint8))[0].shape for size in _PROBE_SIZES]
     except InvalidImageError as error:
         raise EvalError(f"--preprocess fails on an ordinary picture: {error}.") from None
-    shape, *others = shapes
-    if others or len(shape) != 3:
+    return list(dict.fromkeys(shapes))
+
+
+def input_shape(preprocessing: Preprocessing, *, may_vary: bool = False) -> tuple[int, int, int]:
+    """Return the height, width and channels of the model's first input. With `may_vary` they are only an example."""
+    shape, *others = shapes = input_shapes(preprocessing)
+    if (others and not may_vary) or len(shape) != 3:
         raise EvalError(
             f"--preprocess must give every image one height, width and number of channels, but gave "
             f"{' and '.join(map(str, sorted(shapes)))}. Add resize(size) or central_crop(size)."

@@ -5,16 +5,17 @@ gives a `Stopwatch`. None of them knows anything of tasks or verdicts.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from olive_image_eval.data.batching import batches
 from olive_image_eval.data.source import Source, content_hash
 from olive_image_eval.errors import InvalidImageError
 from olive_image_eval.facts import ModelFacts, Output, Placement, PreprocessFacts, RunFacts, Timing
@@ -63,6 +64,11 @@ class ImageBatch:
     tensors: Sequence[Tensors]
     preprocess: Callable[[NDArray[Any]], Tensors] | None = None
     """The function that made the tensors. It is set in the batch that opens a model, whose runner may probe it."""
+
+    def cut(self, size: int) -> Iterator[list[Tensors]]:
+        """Yield the images in order, in lists of at most `size`, within which all have the same height and width."""
+        for _, alike in groupby(self.tensors, lambda image: [array.shape for array in image]):
+            yield from batches(alike, size)
 
 
 @dataclass(frozen=True)

@@ -79,8 +79,7 @@ class PythonRunner:
     def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Return the named outputs, with a row for each image."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
-        for start in range(0, len(batch.tensors), self._batch_size):
-            images = batch.tensors[start : start + self._batch_size]
+        for images in batch.cut(self._batch_size):
             outputs = self._call(images)
             for name in names:
                 value, shape = outputs.get(name, np.empty(0)), self._shapes[name]

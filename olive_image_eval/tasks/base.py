@@ -17,7 +17,7 @@ from olive_image_eval.gate.evidence import Mask, Numbers
 from olive_image_eval.gate.watched import watched_fields
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, Targets
 from olive_image_eval.tasks.judge import Judge
-from olive_image_eval.tasks.setup import Context, Setup
+from olive_image_eval.tasks.setup import Context, Decoder, Setup
 from olive_image_eval.tasks.view import View
 
 
@@ -36,8 +36,8 @@ class Task(ABC):
     """The model's output is scores for classes. Without a head it is features, and `init` exports it so."""
     is_backbone: ClassVar[bool] = False
     """`init` takes a classifier's head off to get the features that this task judges."""
-    exported_output: ClassVar[str] = "logits"
-    """The name that `init` gives the output when it exports a PyTorch model."""
+    exported_outputs: ClassVar[tuple[str, ...]] = ("logits",)
+    """The names that `init` gives the outputs when it exports a PyTorch model."""
     scores_compete: ClassVar[bool] = False
     """Only the differences between an image's scores matter, so a shift of all of them changes no answer."""
 
@@ -93,6 +93,10 @@ class Task(ABC):
         with np.errstate(invalid="ignore"):
             distance = float(self.distances(records.predictions[0], records.predictions[model]).mean())
         return distance if np.isfinite(distance) else float(np.finfo(np.float64).max)
+
+    def probing_decoder(self) -> Decoder | None:
+        """Return the reference's decoder if `explain` measures damage by `distances`, and not on the raw output."""
+        return None
 
     def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
         """Return the records of a model whose class `n` has the number `numbers[n]` in this run."""

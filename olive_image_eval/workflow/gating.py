@@ -1,9 +1,12 @@
 """Plans the two parts that we add to any workflow: the evaluator, and the data config that calibrates."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from olive_image_eval.api.preprocessing import with_preprocessing_of_files
 from olive_image_eval.api.preset_trial import missing_preprocessing
@@ -19,6 +22,8 @@ from olive_image_eval.options.limits import DEFAULT_MAX_DROP, Limits
 from olive_image_eval.options.run import CalibrationOptions, EvaluatorOptions, ImageOptions, MeasureOptions
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.npz import read_npz
+from olive_image_eval.runners.onnx.model_file import ModelInput
+from olive_image_eval.runners.onnx.tensors import PIXEL_MASK
 from olive_image_eval.runners.python import PythonModel
 from olive_image_eval.tasks import task_type
 from olive_image_eval.workflow.draft import USER_SCRIPT
@@ -56,7 +61,8 @@ class Gating:
             "ignore_labels": True,
         }
         batching = {"batch_size": fed.fixed_batch, "round_batch": True} if (fed.fixed_batch or 1) > 1 else {}
-        constants = {"constant_inputs": self.evaluator.get("constant_inputs", TEXTS_FILE)} if self.constants else {}
+        file = self.evaluator.get("constant_inputs") or next(iter(self.arrays), None)
+        constants = {"constant_inputs": file} if self.constants else {}
         return {
             "name": name,
             "user_script": self.evaluator["user_script"],
@@ -123,11 +129,21 @@ def plan_gating(
     evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
     if parsed.constant_inputs:
         return Gating(evaluator, load, notes, tuple(read_npz(parsed.constant_inputs)))
+    if calibrates and start.file and (masks := [each for each in start.file.inputs if each.name == PIXEL_MASK]):
+        return Gating(evaluator, load, notes, (PIXEL_MASK,), {f"{PIXEL_MASK}.npz": _mask_of_ones(masks[0])})
     if not (calibrates and start.text_shape):
         return Gating(evaluator, load, notes)
     texts = tokenized_texts(parsed.text_model or parsed.preprocess, start.text_shape)
     notes.append(f"The text side is calibrated on {TEXTS_FILE}, prompts for ImageNet. --constant-inputs gives others.")
     return Gating(evaluator, load, notes, TEXT_INPUTS, {TEXTS_FILE: texts})
+
+
+def _mask_of_ones(mask: ModelInput) -> bytes:
+    """Return an .npz file with a `pixel_mask` that hides nothing. DETR resizes it, so any free size will do."""
+    with io.BytesIO() as file:
+        ones = np.ones([size if isinstance(size, int) else 1 for size in mask.shape or (1, 1, 1)], mask.dtype)
+        np.savez_compressed(file, pixel_mask=ones)
+        return file.getvalue()
 
 
 def _preprocessing_in_metadata(start: InputModel, source: Source | None, given: InitOptions) -> str | None:

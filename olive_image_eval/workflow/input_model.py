@@ -9,6 +9,7 @@ from olive_image_eval.tasks import task_type
 
 Shape = tuple[int | str | None, ...]
 LOADER_SCRIPT = "load_model.py"
+_LEAST_DENSE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,14 @@ class InputModel:
     usual_preprocessing: str = ""
     """What the library uses for its own weights of a state dict's architecture. It is offered, and never assumed."""
     needs: GraphNeeds = field(default_factory=GraphNeeds)
-    """What an ONNX model needs before it can be quantized. A fresh export needs nothing."""
+    """What an ONNX model needs before it can be quantized. A fresh export of a classifier needs nothing."""
     output_count: int | None = None
     """The number of scores that a model gives which is not exported yet, if its configuration or weights tell."""
+    output_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The shape of each output for one image, if a detector or segmenter was exported on trial."""
     has_attention: bool = False
+    has_free_size: bool = False
+    """It is exported with a free height and width, because its preprocessing gives pictures of several sizes."""
     layout: str = "CHW"
     fixed_batch: int | None = None
     shape: Shape | None = None
@@ -46,19 +51,24 @@ class InputModel:
     """What was decided or assumed, for the user to check."""
 
 
+def is_mostly_a_transformer(needs: GraphNeeds) -> bool:
+    """Return whether dense layers hold enough of a detector's weights for dynamic quantization. YOLO11's hold none."""
+    return needs.multiplies_activations and needs.dense_share > _LEAST_DENSE_SHARE
+
+
 def layout_of(shape: Shape | None) -> str:
     """Return the layout of a batch of this shape: HWC if the channels clearly come last, and otherwise CHW."""
     return "HWC" if shape and len(shape) == 4 and shape[3] in (1, 3) and shape[1] not in (1, 3) else "CHW"
 
 
 def io_config(input_name: str, shape: list[int], task: str | None = None) -> dict[str, Any]:
-    """Return Olive's `io_config` for exporting a model with one input, one output and a free batch size."""
-    output = task_type(task).exported_output
+    """Return Olive's `io_config` for exporting a model with one input, the task's outputs and a free batch size."""
+    outputs = list(task_type(task).exported_outputs)
     return {
         "input_names": [input_name],
         "input_shapes": [shape],
-        "output_names": [output],
-        "dynamic_axes": {input_name: {"0": "batch"}, output: {"0": "batch"}},
+        "output_names": outputs,
+        "dynamic_axes": {name: {"0": "batch"} for name in (input_name, *outputs)},
     }
 
 

@@ -10,8 +10,16 @@ from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessi
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.tasks import task_type
 from olive_image_eval.tasks.choice import task_of_checkpoint
+from olive_image_eval.tasks.unsupported import refuse_unsupported_graph
 from olive_image_eval.workflow.configured import configured_input
-from olive_image_eval.workflow.input_model import LOADER_SCRIPT, InputModel, io_config, layout_of, loaded_by
+from olive_image_eval.workflow.input_model import (
+    LOADER_SCRIPT,
+    InputModel,
+    io_config,
+    is_mostly_a_transformer,
+    layout_of,
+    loaded_by,
+)
 from olive_image_eval.workflow.paths import seen_from
 
 DEMO = "demo"
@@ -33,9 +41,9 @@ def describe_input(
     if model == DEMO:
         return _demo_input()
     if model.lower().endswith(".onnx"):
-        return onnx_input(model, folder)
+        return onnx_input(model, folder, task)
     if path.is_file():
-        return _input_of_any_name(model, folder)
+        return _input_of_any_name(model, folder, task)
     if not path.is_dir() and (split_revision(model)[0].count("/") != 1 or path.suffix in _FILE_SUFFIXES):
         raise EvalError(
             f"{model} is no model. Give an .onnx file, a state dict, a model folder, a Hub id (owner/name) or `demo`."
@@ -54,7 +62,7 @@ def _demo_input() -> InputModel:
     return InputModel(config, ["x"], DEMO_PREPROCESSING, files={_DEMO_SCRIPT: script})
 
 
-def _input_of_any_name(model: str, folder: Path) -> InputModel:
+def _input_of_any_name(model: str, folder: Path, task: str | None) -> InputModel:
     try:
         inspect_model(model)
     except EvalError:
@@ -62,26 +70,30 @@ def _input_of_any_name(model: str, folder: Path) -> InputModel:
         raise EvalError(
             f"{model} is no ONNX model. If it is a state dict, name its network, as in --architecture resnet50{cure}."
         ) from None
-    return onnx_input(model, folder)
+    return onnx_input(model, folder, task)
 
 
-def onnx_input(model: str, folder: Path) -> InputModel:
+def onnx_input(model: str, folder: Path, task: str | None) -> InputModel:
     """Describe a float ONNX model from its graph. A quantized one is refused."""
     file = inspect_model(model)
     if file.quantized:
         raise EvalError(f"{model} is already quantized. Give its float model, or judge it with `compare`.")
     image = next((each for each in file.inputs if len(each.shape or ()) == 4), file.inputs[0])
     batch = image.shape[0] if image.shape else None
-    needs = GraphNeeds.read(file.path)
+    if task is None:
+        refuse_unsupported_graph(model, file.metadata, file.outputs)
+    needs = GraphNeeds.read(file.path, is_detector=task == "detection")
     # A classifier may end in a Softmax, so attention takes a second one.
     softmaxes = file.operators.get("Softmax", 0) + file.operators.get("Attention", 0)
+    has_attention = softmaxes > 1 and needs.multiplies_activations
     return InputModel(
         {"type": "ONNXModel", "model_path": seen_from(folder, model)},
         [each.name for each in file.inputs],
         own_preprocessing=None,
         file=file,
         needs=needs,
-        has_attention=softmaxes > 1 and needs.multiplies_activations,
+        has_attention=is_mostly_a_transformer(needs) if needs.is_detector else has_attention,
+        implied={"task": "detection"} if needs.is_detector else {},
         layout=layout_of(image.shape),
         shape=image.shape,
         text_shape=next((each.shape for each in file.inputs if each.name == "input_ids"), None),

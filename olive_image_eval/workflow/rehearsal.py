@@ -1,6 +1,7 @@
 """A short trial of a workflow's gate, by which `init` finds what `run` would refuse only after quantizing."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +28,10 @@ def rehearse(start: InputModel, data: str, settings: dict[str, Any]) -> None:
     """Raise EvalError if the model, the images, the labels and the limits do not fit together.
 
     `settings` are the evaluator's. An ONNX model is compared with itself on the CPU, so the target's hardware is not
-    needed. Any other model has not been exported yet, but its number of outputs is enough to check labels and limits.
+    needed. Any other model has not been exported yet, but the shapes of its outputs suffice to check labels and limits.
     """
-    model = start.file or (_constant_model(start.output_count) if start.output_count else None)
+    shapes = {"logits": (start.output_count,)} if start.output_count else start.output_shapes
+    model = start.file or (_constant_model(shapes) if shapes else None)
     if model is None:
         return
     models: dict[str, Given] = {"the float model": model, "its copy": model}
@@ -61,8 +63,8 @@ def _for_the_float_model(settings: dict[str, Any], *, has_file: bool) -> Compare
     return CompareOptions.parse(own | {"no_latency": True, "no_thumbnails": True})
 
 
-def _constant_model(outputs: int) -> Given:
+def _constant_model(shapes: Mapping[str, tuple[int, ...]]) -> Given:
     def scores(images: NDArray[Any], *_: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
-        return {"logits": np.zeros((len(images), outputs), np.float32)}
+        return {name: np.zeros((len(images), *shape), np.float32) for name, shape in shapes.items()}
 
     return scores

@@ -7,6 +7,8 @@ from typing import Any
 from olive_image_eval.data.digits import DIGITS
 from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS
 from olive_image_eval.errors import EvalError
+from olive_image_eval.preprocess.resolve import resolve_preprocessing
+from olive_image_eval.runners.onnx.providers import find_provider
 from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, Draft
 from olive_image_eval.workflow.file import OUTPUT_DIR
 from olive_image_eval.workflow.gating import parse_init_options, plan_gating
@@ -36,7 +38,14 @@ def draft_workflow(
         raise EvalError("--data is needed: the labelled images to judge on. `init demo` needs none.")
     parsed = parse_init_options(options)
     hardware = find_target(target, parsed)
-    start = describe_input(model, parsed.preprocess, folder, task=parsed.task, architecture=parsed.architecture)
+    task = parsed.task or ("detection" if parsed.decoder else None)
+    start = describe_input(model, parsed.preprocess, folder, task=task, architecture=parsed.architecture)
+    if start.has_free_size and find_provider(hardware.provider).compiles:
+        ops = resolve_preprocessing(parsed.preprocess or model).facts.ops
+        raise EvalError(
+            f'--target {target} compiles a model for one size, but the preprocessing "{ops}" gives pictures of '
+            "several. Give --preprocess that string with one size, as resize(800, backend='pillow') gives."
+        )
     if start.has_attention and hardware.transformer_passes:
         hardware = replace(hardware, passes=hardware.transformer_passes)
     pass_type = [*hardware.passes.values()][-1]["type"]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olive_image_eval.data.batching import batches
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import ONNX_RUNTIME, Output
 from olive_image_eval.options.runtime import RuntimeOptions
@@ -135,8 +134,7 @@ class OnnxRunner:
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         # Where batch-mates change the answer, a fixed batch is filled with copies of one image.
         step = 1 if self._one_at_a_time else self._batch_size
-        alike = itertools.groupby(batch.tensors, lambda image: [array.shape for array in image])
-        for images in (each for _, of_one_size in alike for each in batches(of_one_size, step)):
+        for images in batch.cut(step):
             padded = self._padded(images)
             for name, value in zip(names, self._infer(names, padded), strict=True):
                 parts[name].append(self._rows(name, value, len(padded))[: len(images)])

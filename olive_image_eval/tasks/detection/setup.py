@@ -17,13 +17,12 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output, RunFacts
 from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.records import NO_CLASS, NONE_APPLIES, Labels, Predictions, Targets, label_table
+from olive_image_eval.tasks.detection.decoders import decoder_of
 from olive_image_eval.tasks.detection.decoders.base import BoxDecoder
-from olive_image_eval.tasks.detection.decoders.choice import choose_decoders, recognise_detector
+from olive_image_eval.tasks.detection.decoders.choice import choose_decoders
 from olive_image_eval.tasks.detection.detections import Detections, as_records, as_targets
 from olive_image_eval.tasks.setup import Decoder, ModelSummary, Setup
 from olive_image_eval.tasks.unsupported import refuse_unsupported_graph
-
-__all__ = ["DetectionSetup", "recognise_detector"]
 
 _BACKGROUND = re.compile(r"_*background_*|bg|n/a|\?+|unlabell?ed", re.IGNORECASE)
 _HIGHEST_ROUNDED_SCORE = 2
@@ -57,10 +56,10 @@ class DetectionSetup(Setup):
         return resolve_labels(source, self.context.options, num_outputs=count, model_class_names=self.class_names())
 
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:
-        return _RecordDecoder(self._decoder_of(outputs[0]), [each.name for each in outputs], run.labels.num_outputs)
+        return record_decoder(outputs, run)
 
     def is_cacheable(self, outputs: Sequence[Output]) -> bool:
-        return not self._decoder_of(outputs[0]).is_custom
+        return not decoder_of(outputs[0]).is_custom
 
     def labels(self, space: LabelSpace) -> Labels:
         source = self.context.source
@@ -97,14 +96,16 @@ class DetectionSetup(Setup):
             return {name: replace(decoder, first_class=0) for name, decoder in chosen.items()}
         return chosen
 
-    def _decoder_of(self, main: Output) -> BoxDecoder:
-        return next(each for each in self._decoders.values() if each.signature == main.decoder)
-
     def _count_classes(self, model: ModelSummary, main: Output) -> int | None:
         if model.earlier_run:
             return model.earlier_run.labels.num_outputs
         count = self._decoders[model.name].count_classes
         return count(main.shape or ()) if count else None
+
+
+def record_decoder(outputs: Sequence[Output], run: RunFacts) -> Decoder:
+    """Return the function that makes records of the outputs that were chosen for a model."""
+    return _RecordDecoder(decoder_of(outputs[0]), [each.name for each in outputs], run.labels.num_outputs)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """The records of the task detection, and how two of them are compared."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,11 +10,13 @@ from olive_image_eval.gate.evidence import Mask, Numbers
 from olive_image_eval.records import Labels, Predictions, Targets
 from olive_image_eval.tasks.base import Task
 from olive_image_eval.tasks.detection.changes import Changes, distances
+from olive_image_eval.tasks.detection.decoders import detr
+from olive_image_eval.tasks.detection.decoders.choice import recognise_detector
 from olive_image_eval.tasks.detection.detections import RECORD, TARGET
 from olive_image_eval.tasks.detection.judge import DetectionJudge
-from olive_image_eval.tasks.detection.setup import DetectionSetup, recognise_detector
+from olive_image_eval.tasks.detection.setup import DetectionSetup, record_decoder
 from olive_image_eval.tasks.detection.view import DetectionView
-from olive_image_eval.tasks.setup import Context
+from olive_image_eval.tasks.setup import Context, Decoder
 
 
 class Detection(Task):
@@ -19,10 +24,16 @@ class Detection(Task):
 
     setup, judge, view = DetectionSetup, DetectionJudge, DetectionView
     record, target = RECORD, TARGET
+    exported_outputs = detr.OUTPUTS
 
     @classmethod
     def recognise(cls, context: Context) -> str | None:
         return recognise_detector(context)
+
+    @classmethod
+    def recognise_checkpoint(cls, config: Mapping[str, Any]) -> str | None:
+        saved_as = str((config.get("architectures") or [""])[0])
+        return f"it is a {saved_as}" if saved_as.endswith("ForObjectDetection") else None
 
     def is_answered(self, predictions: Predictions) -> Mask:
         return np.asarray(predictions["finite"])
@@ -34,6 +45,11 @@ class Detection(Task):
 
     def distances(self, reference: Predictions, candidate: Predictions) -> Numbers:
         return distances(reference, candidate)
+
+    def probing_decoder(self) -> Decoder:
+        # Raw outputs would weigh boxes that nobody sees, and coordinates far more than scores.
+        reference = self.run.models[0]
+        return record_decoder(list(filter(None, (reference.output, *reference.further_outputs))), self.run)
 
     def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
         result = predictions.copy()

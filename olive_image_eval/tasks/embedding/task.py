@@ -53,7 +53,7 @@ class Embedding(Task):
     """A record holds the image's features as one vector."""
 
     setup, judge, view = EmbeddingSetup, EmbeddingJudge, EmbeddingView
-    has_head, is_backbone, exported_output = False, True, "embedding"
+    has_head, is_backbone, exported_outputs = False, True, ("embedding",)
 
     def __init__(self, run: RunFacts) -> None:
         super().__init__(run)

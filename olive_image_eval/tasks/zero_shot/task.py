@@ -92,7 +92,7 @@ class ZeroShot(Classification):
     """Once its records are made, a zero-shot model is judged and shown as any classifier is."""
 
     setup = ZeroShotSetup
-    has_head, exported_output, scores_compete = False, "image_embeds", False
+    has_head, exported_outputs, scores_compete = False, ("image_embeds",), False
 
     @classmethod
     def recognise(cls, context: Context) -> str | None:

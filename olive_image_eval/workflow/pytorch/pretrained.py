@@ -110,4 +110,6 @@ class _WithHead(torch.nn.Module):  # type: ignore[misc]
     def forward(self, pixel_values: Any) -> Any:
         """Return the outputs that the task reads, without the hidden states that transformers adds to them."""
         output = self.network(pixel_values=pixel_values)
+        if lacking := [name for name in self._outputs if name not in output]:
+            raise EvalError(f"A {type(self.network).__name__} gives no {lacking[0]}. Give init an .onnx file of it.")
         return tuple(output[name] for name in self._outputs)

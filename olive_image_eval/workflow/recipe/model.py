@@ -27,7 +27,7 @@ def recipe_input(section: Settings, task: str | None, preprocess: str | None, fo
         path = str((folder / path).resolve())
     if kind == "onnxmodel":
         file = str(Path(path, settings.get("onnx_file_name") or ""))
-        start = onnx_input(file, folder)
+        start = onnx_input(file, folder, task)
         return replace(
             start, config=settings, has_metadata=bool(onnx.load(file, load_external_data=False).metadata_props)
         )

@@ -1,6 +1,8 @@
 """The decoders by name: the built-in ones, and those that users add."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -23,6 +25,12 @@ DECODERS: dict[str, BoxDecoder] = {
         *(plain.BOXES, plain.AI_HUB, plain.TORCHVISION, plain.TENSORFLOW),
     )
 }
+
+
+def decoder_of(main: Output) -> BoxDecoder:
+    """Return the decoder that this process chose for a model, given that model's main output."""
+    named = DECODERS[str(main.decoder).partition("(")[0]]
+    return named if named.signature == main.decoder else replace(named, first_class=0)
 
 
 @overload
@@ -48,8 +56,8 @@ def register_decoder(name: Any = None, *, nms_iou: float | None = None) -> Any:
     def register(function: F) -> F:
         chosen = name or function.__name__
         # A user's decoder may be replaced, because Olive can run a user_script twice.
-        if chosen in DECODERS and not DECODERS[chosen].is_custom:
-            raise EvalError(f"register_decoder: {chosen!r} is built in. Choose another name.")
+        if not re.fullmatch(r"[\w-]+", chosen) or (chosen in DECODERS and not DECODERS[chosen].is_custom):
+            raise EvalError(f"register_decoder: {chosen!r} is built in or no plain name. Choose another.")
         read = partial(_read_with, chosen, function)
         DECODERS[chosen] = BoxDecoder(chosen, "your own", _all_outputs, read, nms_iou=nms_iou, is_custom=True)
         return function

@@ -1,7 +1,7 @@
 """Chooses each model's decoder. Several families share a shape of outputs, which decides only if one fits."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.preprocess.model_config.ultralytics import is_rt_detr, ultralytics_task
@@ -26,7 +26,7 @@ def recognise_detector(context: Context) -> str | None:
     if context.options.decoder:
         return "--decoder is given"
     for model in context.models:
-        if reason := sign_of_detector(model.metadata, set(map(plain.plain_name, model.outputs)), model.name):
+        if reason := sign_of_detector(model.metadata, [each.name for each in model.outputs], model.name):
             return reason
     configured = detr.decoder_in_config(context.model_config())
     if configured and configured.find(context.models[0].offered, None):
@@ -34,11 +34,13 @@ def recognise_detector(context: Context) -> str | None:
     return None
 
 
-def sign_of_detector(metadata: Mapping[str, str], outputs: set[str], model: str) -> str | None:
+def sign_of_detector(metadata: Mapping[str, str], outputs: Iterable[str], model: str) -> str | None:
     """Return why a model with this metadata and these names of outputs is certainly a detector, or None."""
     if DECODER_KEY in metadata or ultralytics_task(metadata) == "detect":
         return f"the metadata of {model} says so"
-    names = next(filter(outputs.issuperset, (*_BY_OUTPUT_NAMES, *_OF_SEVERAL_FAMILIES)), None)
+    names = next(
+        filter(set(map(plain.plain_name, outputs)).issuperset, (*_BY_OUTPUT_NAMES, *_OF_SEVERAL_FAMILIES)), None
+    )
     return f"{model} gives {', '.join(names[:-1])} and {names[-1]}" if names else None
 
 
@@ -77,7 +79,7 @@ def _claims(model: ModelSummary, context: Context, asked: BoxDecoder | None) -> 
         yield asked
     if own := decoder_in_metadata(model.metadata):
         yield _named(own, f"The metadata of {model.name} names the decoder")
-    names = set(map(plain.plain_name, model.offered))
+    names = {plain.plain_name(each.name) for each in model.offered}
     yield from (decoder for outputs, decoder in _BY_OUTPUT_NAMES.items() if names.issuperset(outputs))
     if configured := detr.decoder_in_config(context.model_config()):
         yield configured

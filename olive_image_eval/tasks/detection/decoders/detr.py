@@ -1,5 +1,6 @@
 """Decoders for transformers' DETR family, whose members have the same outputs and read their logits in three ways."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,13 +17,19 @@ OUTPUTS = ("logits", "pred_boxes")
 
 def _find(outputs: Sequence[Output], classes: int | None) -> list[Output]:
     """Find the logits and the boxes, each with a row for each query: by their names, or else by their shapes."""
-    found = tables(outputs)
-    if len(named := [each for name in OUTPUTS for each, _, _ in found if each.name == name]) == len(OUTPUTS):
+    named = [each for name in OUTPUTS for each in outputs if each.name == name and each.shape]
+    if len(named) == len(OUTPUTS) and named[1].shape == (*(named[0].shape or ())[:1], 4):
         return named
+    found = tables(outputs)
     boxes = only([each for each, _, columns in found if columns == 4])
     queries = [rows for each, rows, _ in found if each in boxes]
     logits = only([each for each, rows, _ in found if rows in queries and each not in boxes and not each.activation])
     return logits and logits + boxes
+
+
+def _width(shape: tuple[int, ...]) -> int:
+    """Return the number of logits for each query. A Python model's outputs have lost their axes of size one."""
+    return math.prod(shape[1:])
 
 
 def _read_softmax(arrays: Arrays, size: Size) -> Detections:
@@ -35,23 +42,21 @@ def _read_softmax(arrays: Arrays, size: Size) -> Detections:
 
 def _read_sigmoid(arrays: Arrays, size: Size, most: int | None = None) -> Detections:
     """Take the best pairs of a query and a class: `most` of them, or as many as there are queries."""
-    logits, boxes = (each.astype(np.float32) for each in arrays.values())
+    logits, boxes = (each.astype(np.float32).reshape(len(each), -1) for each in arrays.values())
     best = np.argsort(-logits, axis=None, kind="stable")[: most or len(logits)]
     queries, classes = np.divmod(best, logits.shape[1])
     return Detections(corners_of(boxes[queries], size), 1 / (1 + np.exp(-logits[queries, classes])), classes)
 
 
-DETR = BoxDecoder("detr", "DETR, YOLOS and Table Transformer", _find, _read_softmax, lambda shape: shape[1] - 1)
+DETR = BoxDecoder("detr", "DETR, YOLOS and Table Transformer", _find, _read_softmax, lambda shape: _width(shape) - 1)
 DEFORMABLE = BoxDecoder(
     "deformable-detr",
     "Conditional and Deformable DETR",
     _find,
     partial(_read_sigmoid, most=100),
-    lambda shape: shape[1],
+    _width,
 )
-RT_DETR = BoxDecoder(
-    "rt-detr", "transformers' RT-DETR, D-FINE and RF-DETR", _find, _read_sigmoid, lambda shape: shape[1]
-)
+RT_DETR = BoxDecoder("rt-detr", "transformers' RT-DETR, D-FINE and RF-DETR", _find, _read_sigmoid, _width)
 
 _BY_MODEL_TYPE = {
     **dict.fromkeys(("detr", "table-transformer", "yolos"), DETR),

@@ -14,14 +14,14 @@ TENSORFLOW_OUTPUTS = ("detection_boxes", "detection_scores", "detection_classes"
 _COUNT = "num_detections"
 
 
-def plain_name(output: Output) -> str:
+def plain_name(name: str) -> str:
     """Return an output's name without the `:0` that TensorFlow's converter appends."""
-    return output.name.removesuffix(":0")
+    return name.removesuffix(":0")
 
 
 def _find(outputs: Sequence[Output], classes: int | None) -> list[Output]:
     """Find the three outputs by their names or, where a converter has renamed them, by their shapes and types."""
-    by_name = {plain_name(each): each for each in outputs if each.shape is not None}
+    by_name = {plain_name(each.name): each for each in outputs if each.shape is not None}
     named = [by_name[name] for name in ("boxes", "scores", *_CLASS_OUTPUTS) if name in by_name]
     if len(named) == 3 and {"boxes", "scores"} <= by_name.keys():
         boxes, *lists = (each.shape or () for each in named)
@@ -33,7 +33,7 @@ def _find(outputs: Sequence[Output], classes: int | None) -> list[Output]:
 
 
 def _find_tensorflow(outputs: Sequence[Output], classes: int | None) -> list[Output]:
-    by_name = {plain_name(each): each for each in outputs}
+    by_name = {plain_name(each.name): each for each in outputs}
     if not by_name.keys() >= set(TENSORFLOW_OUTPUTS):
         return []
     # These follow the order of the detections, which any rounding changes, so they cannot be watched.

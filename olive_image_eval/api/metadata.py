@@ -1,15 +1,20 @@
 """Decides what a model that we publish says of itself, so that later commands need no `--preprocess` or `--labels`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from olive_image_eval.data.labels.files import read_class_names
 from olive_image_eval.engine.images import Images
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.preprocess.carried import to_carry
+from olive_image_eval.preprocess.model_config.files import read_json
 from olive_image_eval.runners.onnx.metadata import NAMES, PREPROCESS, REFERENCE_PREPROCESS
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks.choice import TASK_KEY
+from olive_image_eval.tasks.detection.decoders.choice import DECODER_KEY, decoder_in_metadata
+from olive_image_eval.tasks.detection.decoders.detr import decoder_in_config
 
 
 def metadata_to_publish(images: Images, options: MeasureOptions, *sources: ModelFile) -> dict[str, str | None]:
@@ -19,17 +24,36 @@ def metadata_to_publish(images: Images, options: MeasureOptions, *sources: Model
     """
     own, of_reference = to_carry(images.preprocessing), to_carry(images.for_reference(options).preprocessing)
     entries = {PREPROCESS: own, REFERENCE_PREPROCESS: None if of_reference == own else of_reference}
-    names = _class_names(images, options, sources) if task_type(options.task).has_head else None
+    configured_by = images.preprocessing.configured_by
+    located = _task_and_decoder(options, (configured_by and read_json(configured_by, "config.json")) or {}, sources)
+    entries |= located
+    names = _class_names(images, options, sources, locates=bool(located)) if task_type(options.task).has_head else None
     return entries | ({NAMES: json.dumps(list(names))} if names else {})
 
 
-def _class_names(images: Images, options: MeasureOptions, sources: Sequence[ModelFile]) -> Sequence[str] | None:
+def _task_and_decoder(
+    options: MeasureOptions, config: Mapping[str, Any], sources: Sequence[ModelFile]
+) -> dict[str, str]:
+    """Return the entries that say how to read a detector or a segmenter, whose outputs seldom show that."""
+    carried = (decoder_in_metadata(each.metadata) for each in sources)
+    configured = decoder_in_config(config)
+    decoder = options.decoder or next(filter(None, carried), configured and configured.name)
+    task = options.task or next(filter(None, (each.metadata.get(TASK_KEY) for each in sources)), None)
+    if decoder and task in (None, "detection"):
+        return {TASK_KEY: "detection", DECODER_KEY: decoder}
+    return {TASK_KEY: task} if task and task_type(task).setup.needs_geometry else {}
+
+
+def _class_names(
+    images: Images, options: MeasureOptions, sources: Sequence[ModelFile], *, locates: bool
+) -> Sequence[str] | None:
     """Return the names that are known. The order of the data's classes is only an assumption, and is not published."""
     if options.labels is not None:
         return read_class_names(options.labels)
     if carried := next(filter(None, (each.class_names for each in sources)), None):
         return carried
     # A configuration may be borrowed for its preprocessing alone, so its names count only where an output fits them.
+    # The graph of a detector or segmenter does not show that, and there the run checks their number.
     names = images.preprocessing.class_names or []
     fitting = {len(names), {2: 1, 1000: 1001}.get(len(names))}
-    return names if any(size in fitting for each in sources for size in each.output_sizes) else None
+    return names if locates or any(size in fitting for each in sources for size in each.output_sizes) else None

@@ -1,6 +1,7 @@
 """Runs the PyTorch model that a workflow starts from, and checks its ONNX export against it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import Output
 from olive_image_eval.options.runtime import RuntimeOptions
-from olive_image_eval.runners.base import Identity, ImageBatch, Model, Opened
+from olive_image_eval.runners.base import Identity, ImageBatch, Model, Opened, Tensors, join_batches
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.providers import reference_target
@@ -45,27 +46,31 @@ class TorchModel(Model):
 
     def open(self, example: ImageBatch) -> "TorchModel":
         """Run an example batch to learn the model's outputs, and return the runner."""
-        outputs = (Output(name, value.shape[1:], str(value.dtype)) for name, value in self.outputs(example).items())
+        first = self.outputs(example.tensors[:1])
+        outputs = (Output(name, value.shape[1:], str(value.dtype)) for name, value in first.items())
         self.opened = Opened(tuple(outputs), batch_size=8)
         return self
 
     def run(self, batch: ImageBatch, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Return the named outputs for a batch."""
-        return {name: value for name, value in self.outputs(batch).items() if name in names}
+        parts, shapes = list(map(self.outputs, batch.cut(len(batch.tensors)))), self.opened.outputs
+        return {
+            each.name: join_batches([part[each.name] for part in parts], each.shape) for each in shapes if each.name in names
+        }
 
-    def other_inputs(self, batch: ImageBatch) -> dict[str, NDArray[Any]]:
+    def other_inputs(self, image: Tensors) -> dict[str, NDArray[Any]]:
         """Return arrays for the inputs that take no image, such as CLIP's texts: the user's, or else the export's."""
-        if len(self._input_names) <= len(batch.tensors[0]):
+        if len(self._input_names) <= len(image):
             return {}
         examples = self._handler.get_dummy_inputs()
         others = {name: each.numpy() for name, each in examples.items() if each.ndim != 4 or name in self._given}
         return {name: self._given.get(name, each).astype(each.dtype) for name, each in others.items()}
 
-    def outputs(self, batch: ImageBatch) -> dict[str, NDArray[Any]]:
-        """Return all outputs for a batch, by name."""
-        inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*batch.tensors, strict=True)]
+    def outputs(self, images: Sequence[Tensors]) -> dict[str, NDArray[Any]]:
+        """Return all outputs for some images of one size, by name."""
+        inputs = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*images, strict=True)]
         inputs = [(each.permute(0, 3, 1, 2) if each.ndim == 4 else each).float() for each in inputs]
-        named = {name: torch.from_numpy(array) for name, array in self.other_inputs(batch).items()}
+        named = {name: torch.from_numpy(array) for name, array in self.other_inputs(images[0]).items()}
         if named:
             named |= dict(zip((name for name in self._input_names if name not in named), inputs, strict=False))
         try:
@@ -100,10 +105,16 @@ def require_faithful_export(
     """
     batch = images.first(_IMAGES_CHECKED)
     original = TorchModel(source, constant_inputs)
-    runner = OnnxModel(exported.with_constants(original.other_inputs(batch)), reference_target(options), 1).open(batch)
-    pairs = zip(runner.opened.outputs, original.outputs(batch).values(), strict=False)
-    wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}
-    if not all(_is_close(got, wanted[name]) for name, got in runner.run(batch, list(wanted)).items()):
+    constants = original.other_inputs(batch.tensors[0])
+    runner = OnnxModel(exported.with_constants(constants), reference_target(options), 1).open(batch)
+
+    def agrees(images: list[Tensors]) -> bool:
+        pairs = zip(runner.opened.outputs, original.outputs(images).values(), strict=False)
+        wanted = {output.name: value for output, value in pairs if output.shape is not None and value.dtype.kind == "f"}
+        found = runner.run(replace(batch, tensors=images), list(wanted))
+        return all(_is_close(np.stack(list(got)), wanted[name]) for name, got in found.items())
+
+    if not all(map(agrees, batch.cut(_IMAGES_CHECKED))):
         raise EvalError(
             f"The reference {exported.path} disagrees with the PyTorch model that it was exported from. If its "
             "checkpoint lacks a layer, such as the head, every load invents another: `init` exports what is there. "
@@ -115,6 +126,8 @@ def require_faithful_export(
 def _is_close(got: NDArray[Any], wanted: NDArray[Any]) -> bool:
     if got.size != wanted.size:
         return False
+    if got.ndim == wanted.ndim == 3:  # Some detectors rank their queries, and rounding may swap two of them.
+        got, wanted = np.sort(got, axis=1), np.sort(wanted, axis=1)
     got, wanted = got.reshape(len(got), -1), wanted.reshape(len(got), -1)
     ranges, largest = np.ptp(wanted, axis=1), np.abs(wanted).max()
     # A single score has no range. Neither do CLIP's scores for the identical texts that it was exported with.

@@ -135,11 +135,11 @@ class Stopwatch(Protocol):
         """Load and warm up the model anew, since speed varies between loads. Do nothing if that is too slow."""
 
 
-def join_batches(batches: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
+def join_batches(parts: list[NDArray[Any]], shape: tuple[int, ...] | None) -> NDArray[Any]:
     """Return the rows of all batches, as an array of arrays if some do not have the `shape` that the example had."""
-    if all(each.shape[1:] == shape for each in batches):
-        return np.concatenate(batches)
-    return np.fromiter((row for each in batches for row in each), object)
+    if all(each.shape[1:] == shape for each in parts):
+        return np.concatenate(parts)
+    return np.fromiter((row for each in parts for row in each), object)
 
 
 def batches_to_time(images: Sequence[Tensors], batch_size: int) -> list[list[Tensors]]:

@@ -11,6 +11,9 @@ from olive_image_eval.tasks import DEFAULT_TASK, TASKS, task_type
 from olive_image_eval.tasks.setup import Context
 from olive_image_eval.tasks.unsupported import refuse_unsupported_graph
 
+TASK_KEY = "olive_image_eval.task"
+"""The key under which a published detector or segmenter has its task in its metadata."""
+
 
 def choose_task(context: Context) -> tuple[str, list[Finding]]:
     """Return the name of the run's task, and a finding if it was recognised and not asked for."""
@@ -20,6 +23,8 @@ def choose_task(context: Context) -> tuple[str, list[Finding]]:
         task = context.options.task
     elif stored:
         task, why = stored[0][1], f"it is that of the stored run of {stored[0][0].name}"
+    elif carried := [model for model in context.models if model.metadata.get(TASK_KEY) in TASKS]:
+        task, why = carried[0].metadata[TASK_KEY], f"the metadata of {carried[0].name} says so"
     else:
         for model in context.models:
             refuse_unsupported_graph(model.path, model.metadata, [each.name for each in model.outputs])

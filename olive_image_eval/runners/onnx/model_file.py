@@ -17,6 +17,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from onnx.inliner import inline_local_functions
 
 from olive_image_eval.errors import EvalError
+from olive_image_eval.preprocess.model_config.ultralytics import ultralytics_preprocessing
 from olive_image_eval.runners.base import Identity
 from olive_image_eval.runners.onnx.class_names import class_names
 from olive_image_eval.runners.onnx.graph import GraphOutput, GraphTracer
@@ -204,13 +205,13 @@ def _graph_facts(model: ModelProto, nodes: list[NodeProto], tensors: dict[str, T
         scheme=scheme_of(nodes, tensors),
         quantized_share=quantized_share(inlined_nodes, inlined_tensors),
         per_channel=has_scales_per_channel(nodes, tensors),
-        metadata={each.key: each.value for each in model.metadata_props},
+        metadata=metadata,
         compiled_for=next((_text_attribute(node, "source") for node in nodes if node.op_type == "EPContext"), None),
         full_range_products=has_full_range_products(nodes, tensors, path.parent),
         outputs=outputs,
         output_sizes=tuple(math.prod(shape[1:] or shape) for shape in shapes if shape),
         class_names=class_names(metadata, outputs.values()),
-        preprocess=metadata.get(PREPROCESS),
+        preprocess=metadata.get(PREPROCESS) or ultralytics_preprocessing(metadata),
         reference_preprocess=metadata.get(REFERENCE_PREPROCESS),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.preprocess.model_config.ultralytics import is_rt_detr, ultralytics_task
+from olive_image_eval.tasks.choice import TASK_KEY
 from olive_image_eval.tasks.detection.decoders import DECODERS, detr, plain, yolo
 from olive_image_eval.tasks.detection.decoders.base import BoxDecoder
 from olive_image_eval.tasks.outputs import asked_for, listed
@@ -36,7 +37,7 @@ def recognise_detector(context: Context) -> str | None:
 
 def sign_of_detector(metadata: Mapping[str, str], outputs: Iterable[str], model: str) -> str | None:
     """Return why a model with this metadata and these names of outputs is certainly a detector, or None."""
-    if DECODER_KEY in metadata or ultralytics_task(metadata) == "detect":
+    if metadata.get(TASK_KEY) == "detection" or ultralytics_task(metadata) == "detect":
         return f"the metadata of {model} says so"
     names = next(
         filter(set(map(plain.plain_name, outputs)).issuperset, (*_BY_OUTPUT_NAMES, *_OF_SEVERAL_FAMILIES)), None

@@ -33,7 +33,8 @@ def init(*words):
     return CliRunner().invoke(app, ["init", *words], catch_exceptions=False)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+# For a detector, `init` fetches the weights and exports them.
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "detr")) for name in SHIPPED])
 def test_shipped_workflows_are_what_init_writes(name):
     for file, content in files_of(name).items():
         assert (FOLDER / name / file).read_text() == content, "run `make workflows`"

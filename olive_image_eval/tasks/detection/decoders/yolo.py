@@ -1,6 +1,7 @@
 """Decoders for Ultralytics' exports, YOLOv5 and YOLOX."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from olive_image_eval.tasks.detection.decoders.base import (
 )
 from olive_image_eval.tasks.detection.detections import Detections
 
+_MOST_NORMALISED = 2
 _YOLOX_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 
 
@@ -48,30 +50,40 @@ def _find_picked(outputs: Sequence[Output], classes: int | None) -> list[Output]
     return only([each for each, _, columns in tables(outputs) if columns == 6])
 
 
-def _every_class(centred: NDArray[Any], scores: NDArray[Any]) -> Detections:
+def _unit(boxes: NDArray[Any], size: Size) -> Size:
+    """Return what a coordinate of 1 stands for. Exports for LiteRT count from 0 to 1, and all others in pixels."""
+    return size if boxes.max(initial=0) < _MOST_NORMALISED else (1, 1)
+
+
+def _every_class(centred: NDArray[Any], scores: NDArray[Any], unit: Size) -> Detections:
     """Return a detection for each class and anchor whose score counts. Both arrays have a column for each anchor."""
     classes, anchors = np.divmod(np.flatnonzero(scores > MIN_SCORE), scores.shape[1])
-    return Detections(corners_of(centred.T)[anchors], scores[classes, anchors], classes)
+    return Detections(corners_of(centred.T, unit)[anchors], scores[classes, anchors], classes)
 
 
 def _read_columns(arrays: Arrays, size: Size) -> Detections:
     (output,) = arrays.values()
-    return _every_class(output[:4], output[4:])
+    return _every_class(output[:4], output[4:], _unit(output[:2], size))
 
 
 def _read_split(arrays: Arrays, size: Size) -> Detections:
     scores, boxes = arrays.values()
-    return _every_class(boxes, scores)
+    return _every_class(boxes, scores, _unit(boxes[:2], size))
 
 
-def _read_end_to_end(arrays: Arrays, size: Size) -> Detections:
+def _picked(arrays: Arrays) -> Detections:
     (rows,) = (each.reshape(-1, 6) for each in arrays.values())
     return chosen(Detections(rows[:, :4], rows[:, 4], rows[:, 5]), rows[:, 4] > MIN_SCORE)
 
 
+def _read_end_to_end(arrays: Arrays, size: Size) -> Detections:
+    found = _picked(arrays)
+    return replace(found, corners=found.corners * (_unit(found.corners, size)[::-1] * 2))
+
+
 def _read_rt_detr(arrays: Arrays, size: Size) -> Detections:
-    found = _read_end_to_end(arrays, size)
-    return Detections(corners_of(found.corners, size), found.scores, found.classes)
+    found = _picked(arrays)
+    return replace(found, corners=corners_of(found.corners, size))
 
 
 def _likely(rows: NDArray[Any]) -> NDArray[np.intp]:
@@ -80,8 +92,9 @@ def _likely(rows: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def _read_yolov5(arrays: Arrays, size: Size) -> Detections:
-    (rows,) = (each[_likely(each)] for each in arrays.values())
-    return _every_class(rows[:, :4].T, (rows[:, 5:] * rows[:, 4:5]).T)
+    (output,) = arrays.values()
+    rows = output[_likely(output)]
+    return _every_class(rows[:, :4].T, (rows[:, 5:] * rows[:, 4:5]).T, _unit(output[:, :2], size))
 
 
 def _read_yolox(arrays: Arrays, size: Size) -> Detections:

@@ -8,7 +8,7 @@ from olive_image_eval.preprocess.geometry import Geometry
 from olive_image_eval.tasks.detection.decoders import DECODERS
 from olive_image_eval.tasks.detection.decoders.nms import suppress_overlaps
 from olive_image_eval.tasks.detection.detections import Detections
-from tests.tasks.detector_outputs import BOXES, CLASSES, SCORES, SIZE, outputs_of
+from tests.tasks.detection.families import BOXES, CLASSES, SCORES, SIZE, outputs_of
 
 # A picture of 192x96 in a letterbox of 96x64.
 GEOMETRY = Geometry((96, 192), SIZE, (0.5, 0.5), (8, 0))
@@ -33,6 +33,13 @@ def test_a_nan_is_no_answer_even_where_a_threshold_would_hide_it(name):
     arrays = outputs_of(name)
     next(iter(arrays.values()))[-1, -2] = np.nan
     assert decoded(name, arrays) is None
+
+
+def test_coordinates_from_0_to_1_are_scaled_to_the_input():
+    (output,) = outputs_of("yolo").values()
+    output[:4] /= [[96], [64], [96], [64]]
+    found = decoded("yolo", {"Identity": output}, Geometry(SIZE, SIZE))
+    np.testing.assert_allclose(found.corners, BOXES, atol=1e-3)
 
 
 def test_only_families_that_clip_do():

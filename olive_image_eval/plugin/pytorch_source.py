@@ -55,7 +55,9 @@ class TorchModel(Model):
         """Return the named outputs for a batch."""
         parts, shapes = list(map(self.outputs, batch.cut(len(batch.tensors)))), self.opened.outputs
         return {
-            each.name: join_batches([part[each.name] for part in parts], each.shape) for each in shapes if each.name in names
+            each.name: join_batches([part[each.name] for part in parts], each.shape)
+            for each in shapes
+            if each.name in names
         }
 
     def other_inputs(self, image: Tensors) -> dict[str, NDArray[Any]]:

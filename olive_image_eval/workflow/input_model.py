@@ -1,5 +1,6 @@
 """The model that a workflow starts from, as `init` needs to know it."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,7 +79,8 @@ def loaded_by(loader: str, path: str, io: dict[str, Any], **arguments: object) -
     `loader` names the function as `module.function` in `workflow.pytorch`, and `arguments` are passed to it.
     """
     module, function = loader.split(".")
-    given = "".join(f", {name}={value!a}" for name, value in arguments.items() if value)
+    spelled = {name: json.dumps(each) if isinstance(each, list) else ascii(each) for name, each in arguments.items()}
+    given = "".join(f", {name}={spelled[name]}" for name, each in arguments.items() if each)
     script = (
         f"from olive_image_eval.workflow.pytorch.{module} import {function}\n\n\n"
         f"def load_model(path):\n    return {function}(path{given})\n"

@@ -98,7 +98,9 @@ def test_a_detr_is_exported_for_any_size():
 
     torch.manual_seed(0)
     backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
-    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in (("layers", 1), ("ffn_dim", 64))}
+    sizes = {
+        f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in (("layers", 1), ("ffn_dim", 64))
+    }
     config = transformers.DetrConfig(
         backbone_config=backbone, d_model=32, num_queries=5, id2label=dict(enumerate(NAMES)), **sizes
     )
@@ -106,7 +108,9 @@ def test_a_detr_is_exported_for_any_size():
     transformers.DetrImageProcessor(size={"shortest_edge": 48, "longest_edge": 64}).save_pretrained("detr")
     Path("photos").mkdir()
     for number, size in enumerate([(40, 60), (60, 40), (50, 50)]):
-        Image.fromarray(np.random.default_rng(number).integers(256, size=(*size, 3), dtype="u1")).save(f"photos/{number}.png")
+        Image.fromarray(np.random.default_rng(number).integers(256, size=(*size, 3), dtype="u1")).save(
+            f"photos/{number}.png"
+        )
     with pytest.raises(EvalError, match="compiles a model for one size"):
         draft_workflow("detr", "photos", "qnn", Path(), {})
     options = {"min_agreement": "50%", "threshold": "1%", "rule": "point"}

@@ -1,6 +1,5 @@
 """An ONNX model on its target, as a runner."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -45,7 +45,7 @@ def model(tmp_path):
 def scored(path, data, **options):
     """Return the model's mAP and the name of its decoder."""
     report = evaluate(path, data=data, **QUICK | options)
-    return round(report["models"][0]["map"], 3), report.run.models[0].output.decoder.partition("(")[0]
+    return round(report["reference"]["map"], 3), report.run.models[0].output.decoder.partition("(")[0]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_the_cache_tells_decoders_apart_and_never_holds_a_users(tmp_path, model,
 
     path = model("ai-hub")
     assert [run(name).run.models[0].cached for name in ("ai-hub", "boxes", "ai-hub", "mine", "mine")] == [0, 0, 3, 0, 0]
-    assert run("mine")["models"][0]["precision"] == 1
+    assert run("mine")["reference"]["precision"] == 1
     register_decoder("mine")(lambda outputs, size: (outputs["boxes"].T, outputs["scores"], outputs["class_idx"]))
     with pytest.raises(EvalError, match=r"\(N, 4\)"):
         run("mine")

@@ -1,0 +1,1 @@
+import olive_image_eval.plugin  # noqa: F401

@@ -12,8 +12,9 @@ from olive_image_eval.api.doubts import require_known_codes
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import load_models
 from olive_image_eval.api.preprocessing import images_for, with_preprocessing
+from olive_image_eval.data.selection import select
 from olive_image_eval.diagnose.opaque import can_explain
-from olive_image_eval.engine.images import Images
+from olive_image_eval.engine.images import Images, content_hashes
 from olive_image_eval.engine.plan import with_constant_inputs
 from olive_image_eval.engine.run import Progress, run_models
 from olive_image_eval.errors import EvalError
@@ -52,7 +53,8 @@ def measure(
         if any("\ud800" <= character <= "\udfff" for character in name):
             raise EvalError(f"The path {name!a} is not UTF-8, so no report could name it. Rename it.")
     for model in listed:
-        shared, notes = model.shared_images(images, limits.slice_by if limits else [])
+        known = _with_reserved_left_out(images, options) if model.earlier_run and options.reserve else images
+        shared, notes = model.shared_images(known, limits.slice_by if limits else [])
         images, findings = replace(images, selection=shared) if notes else images, [*findings, *notes]
     with progress_bar("Scoring") as progress:
         records = run_models(models, images, options, limits, progress)
@@ -67,6 +69,13 @@ def measure(
     records = replace(records, facts=run)
     add_new_labels(records, options.new_labels, same_models=False)
     return records
+
+
+def _with_reserved_left_out(images: Images, options: MeasureOptions) -> Images:
+    """Name the images of `--reserve` as left out, since changed data may reserve some that a baseline judged."""
+    source = images.source
+    reserved = set(range(len(source.entries))) - set(select(source, options.replace(max_samples=None)))
+    return replace(images, left_out=(*images.left_out, *content_hashes(source, sorted(reserved))))
 
 
 def _cost_of_other_preprocessing(

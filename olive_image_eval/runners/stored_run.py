@@ -1,24 +1,35 @@
 """A model of an earlier run, such as a baseline. Its records are found by image content, so the data may have moved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from olive_image_eval import codes
+from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import ModelFacts, Output, Placement, PreprocessFacts, RunFacts
-from olive_image_eval.findings import Finding
+from olive_image_eval.findings import Code, Finding
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.records import NO_CLASS, Records
 from olive_image_eval.runners.base import Identity, ImageBatch, ImageSet, Model, Opened
 from olive_image_eval.runners.conditions import difference, task_conditions
 
+BASELINE_LACKS_CLASSES = Code(
+    "baseline_lacks_classes", "error", "Some classes occur only in images that are new since the baseline's run."
+)
+BASELINE_LACKS_SLICES = Code(
+    "baseline_lacks_slices", "error", "Some slices occur only in images that are new since the baseline's run."
+)
+
 LEAST_SHARED = 0.95
-"""The share of the images that the two runs must have in common."""
+"""The share of a stored run's images that today's data must still have. Any number of images may be new."""
 _DIFFERS = "The data differs from the baseline's"
-_CURE = "Give the same --data, --split, --max-samples, --seed and calibration images as then, or score its model again."
+_CURE = (
+    "Give the same --data and --split as then, and leave out --max-samples, which draws other images once the data has "
+    "changed. Or score the baseline's model again on today's data."
+)
 
 
 class StoredRun(Model):
@@ -72,7 +83,7 @@ class StoredRun(Model):
         return {name: then[name] for name in ("preprocess", "ignore_exif") if then.get(name)}
 
     def shared_images(self, images: ImageSet, slice_by: Sequence[str]) -> tuple[Sequence[int], list[Finding]]:
-        """Return the images that both runs have. They must be nearly all, and include every class and slice."""
+        """Return the images that both runs have, with a doubt for the classes and slices that only new images have."""
         entries, skipped = images.source.entries, {image.id for image in self.earlier_run.data.skipped}
         today = {
             at: digest for at, digest in images.hashes.items() if entries[at].id not in skipped or digest in self._rows
@@ -80,23 +91,49 @@ class StoredRun(Model):
         # An image that is kept from today's verdict because it served for calibration is no difference in the data.
         own, distinct = self._rows.keys() - set(images.left_out), set(today.values())
         shared, new = own & distinct, {at for at in today if today[at] not in own}
-        counts = f"{len(shared):,} of today's {len(distinct):,} images, and of its own {len(own):,}"
+        self._require_nearly_all(own, shared)
+        if not new and shared == own:
+            return images.selection, []
+        note = codes.BASELINE_SHARES_IMAGES(
+            f"Only the {len(shared):,} images that {self._folder} shares with today's data were judged. That run had "
+            f"{len(own):,} images, and today's data has {len(distinct):,}."
+        )
+        doubts = self._doubt_new_images(images.source, today.keys() - new, new, slice_by)
+        return [at for at in images.selection if at not in new], [note, *doubts]
+
+    def _require_nearly_all(self, own: set[bytes], shared: set[bytes]) -> None:
+        """Refuse data that has lost many of the stored run's images, or all those of one class."""
         differs = f"{_DIFFERS}: {self._folder} shares"
-        if len(shared) < LEAST_SHARED * max(len(own), len(distinct)):
-            raise EvalError(f"{differs} only {counts}. {_CURE}")
-        kept = [at for at in images.selection if at not in new]
-        names, old_names = images.source.class_names, self.earlier_run.labels.class_names
-        unseen = {label for at in new for label in entries[at].labels}
-        unseen -= {label for at in kept for label in entries[at].labels}
+        if len(shared) < LEAST_SHARED * max(1, len(own)):
+            raise EvalError(
+                f"{differs} only {len(shared):,} of its {len(own):,} images with today's data, and "
+                f"{LEAST_SHARED:.0%} are needed. {_CURE}"
+            )
         gone = {label for digest, labels in self._labelled if digest in own for label in labels}
         gone -= {label for digest, labels in self._labelled if digest in shared for label in labels}
-        if lacking := [names[at] if names else at for at in sorted(unseen)] + [old_names[at] for at in sorted(gone)]:
-            raise EvalError(f"{differs} no image of the class {some(lacking)}. {_CURE}")
-        for column, values in ((name, images.source.column(name)) for name in slice_by):
-            if absent := sorted({values[at] for at in new} - {values[at] for at in kept}):
-                raise EvalError(f"{differs} no image with the {column} {some(absent)}. {_CURE}")
-        note = codes.BASELINE_SHARES_IMAGES(f"Judged on the images that {self._folder} shares: {counts}.")
-        return kept, [note] if new or shared != own else []
+        if names := [self.earlier_run.labels.class_names[label] for label in sorted(gone) if label >= 0]:
+            raise EvalError(f"{differs} no image of the class {some(names)}. {_CURE}")
+
+    def _doubt_new_images(
+        self, source: Source, judged: set[int], new: set[int], slice_by: Sequence[str]
+    ) -> Iterator[Finding]:
+        """Yield the doubts for what only the new images have, since the candidate could be broken there unseen."""
+        why = (
+            f"cannot be judged, because {self._folder} has no answers for the new images. To judge them, score the "
+            "baseline's model on today's data with `olive-image-eval evaluate`, and make that run the baseline."
+        )
+        unseen = _classes_in(source, new)
+        if unseen := unseen and unseen - _classes_in(source, judged):
+            names = [source.class_names[label] if source.class_names else label for label in sorted(unseen)]
+            yield BASELINE_LACKS_CLASSES(f"Only new images have the classes {some(names)}. Those {why}")
+        slices = []
+        for column in slice_by:
+            values = source.column(column)
+            slices += [
+                f"{column}={each}" for each in sorted({values[at] for at in new} - {values[at] for at in judged})
+            ]
+        if slices:
+            yield BASELINE_LACKS_SLICES(f"Only new images have the slices {some(slices)}. Those {why}")
 
     def verify(self, run: RunFacts, place: int, *, is_gated: bool) -> RunFacts:
         """Refuse a run with another task or other classes. If the preprocessing differs, enter it in the facts."""
@@ -120,6 +157,10 @@ class StoredRun(Model):
         count = sum(bool(labels) for _, labels in _labelled(records) - self._labelled)
         message = f"{count:,} of the images have another label than in {self._folder}. Today's labels count."
         return [codes.BASELINE_RELABELLED(message)] if count else []
+
+
+def _classes_in(source: Source, positions: set[int]) -> set[int]:
+    return {label for at in positions for label in source.entries[at].labels}
 
 
 def _labelled(records: Records) -> set[tuple[bytes, frozenset[int]]]:

@@ -43,12 +43,6 @@ def listed(serials):
     return [(serial, LABELS[serial]) for serial in serials]
 
 
-def new_class(bench):
-    model, stored = bench.classifier("float", LABELS), bench.folder / "then"
-    evaluate(model, data=bench.listing(LABELS[:360]), preprocess=PREPROCESS, out=stored, no_latency=True)
-    return bench.compare(stored, bench.classifier("int8", LABELS[:360] + [0] * 10), bench.listing(LABELS[:370]))
-
-
 def fed_apart(bench, **options):
     """The reference takes pixels that are twice as large."""
     reference = bench.classifier("float", [LABELS[n // 2] if n % 2 == 0 else 0 for n in range(800)])
@@ -120,7 +114,6 @@ PAIRS = [
         reference_preprocess=PREPROCESS,
     ),
     broken("a baseline of other images", against_baseline, "error", "shares only", today=listed(range(40, 440))),
-    broken("a baseline that lacks a class", new_class, "error", "no image of the class"),
     broken("a reference that is fed as the candidate", fed_apart, "error", "does not work"),
     healthy("one class is always taken for another", right(40, range(9)) + images(40, 9, 8)),
     healthy(

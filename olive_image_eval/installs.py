@@ -12,6 +12,7 @@ EXTRAS = {
     "datasets": ("datasets", "sklearn"),
     "heic": ("pillow_heif",),
     "litert": ("ai_edge_litert",),
+    "mlflow": ("mlflow",),
     "opencv": ("cv2",),
     "ray": ("ray",),
 }

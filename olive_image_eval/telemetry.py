@@ -1,4 +1,4 @@
-"""Turns off the usage data that Olive, ONNX Runtime, the Hugging Face libraries and Ray would send to their makers.
+"""Turns off the usage data that Olive, ONNX Runtime, the Hugging Face libraries, Ray and MLflow would send home.
 
 A user who wants to send it sets the library's variable to the opposite value. docs/ci.md says what each one sends.
 """
@@ -13,6 +13,7 @@ VARIABLES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "1",
 }
 """The value of each variable that stops its library from sending. Child processes inherit them."""
 

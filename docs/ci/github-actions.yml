@@ -9,6 +9,11 @@ on:
 permissions:
   contents: read
 
+# A push to a pull request cancels its earlier run, whose result could otherwise replace the newer one.
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+
 env:
   HF_HOME: ${{ github.workspace }}/.cache/huggingface
   OLIVE_IMAGE_EVAL_CACHE: ${{ github.workspace }}/.cache/predictions
@@ -54,3 +59,40 @@ jobs:
         with:
           name: report
           path: output/report/
+
+  # This job alone may write, and it runs none of the repository's code. A fork's token cannot write, so it is skipped.
+  comment:
+    needs: gate
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v7
+        continue-on-error: true # If there is no report, the comment must say so, and not keep an earlier pass.
+        with:
+          name: report
+          path: report
+      - name: Post the report, or update the earlier comment
+        shell: bash
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PULL_REQUEST: ${{ github.event.pull_request.number }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+          RESULT: ${{ needs.gate.result }}
+          MARKER: "<!-- olive-image-eval: model-gate -->" # Give each gate of a repository its own.
+        run: |
+          {
+            printf '%s\n\n' "$MARKER"
+            cat report/report.md || echo "## Image evaluation: no report"
+            printf '\nThe [job](%s) for commit %s ended in **%s**.\n' \
+              "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" "$COMMIT" "$RESULT"
+          } > comment.md
+          issues="repos/$GITHUB_REPOSITORY/issues"
+          ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARKER))) | .id'
+          earlier=$(gh api --paginate "$issues/$PULL_REQUEST/comments" --jq "$ours" | tail -n 1)
+          if [ -n "$earlier" ]; then
+            gh api --silent --method PATCH "$issues/comments/$earlier" --field body=@comment.md
+          else
+            gh api --silent --method POST "$issues/$PULL_REQUEST/comments" --field body=@comment.md
+          fi

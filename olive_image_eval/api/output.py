@@ -10,6 +10,7 @@ from typing import Any
 
 from olive_image_eval.api.command_line import invocation, judging_again
 from olive_image_eval.api.gate import as_judged
+from olive_image_eval.api.tracking import log_to_mlflow, require_mlflow
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.advice import LABEL_MAP_FILE
 from olive_image_eval.gate.result import Report, error_report
@@ -36,21 +37,33 @@ def as_folder(out: str | os.PathLike[str] | None) -> Path | None:
 def fresh_output(folder: Path | None, options: Mapping[str, Any] = {}, *, keep_records: bool = False) -> Iterator[None]:
     """Lock the folder and withdraw its verdict for a run. If the run raises an `EvalError`, the folder shows that.
 
-    The arguments are those of `withdraw_verdict`.
+    The arguments are those of `withdraw_verdict`. Under the option `mlflow`, the report that the folder ends up with is
+    logged, whatever its verdict.
     """
+    is_tracked = is_on(options.get("mlflow"))
     if folder is None:
+        if is_tracked:
+            raise EvalError("--mlflow needs --out, so that the report is kept even if MLflow cannot be reached.")
         yield
         return
     with OutputFolder(folder).locked():
         withdraw_verdict(folder, None, options, keep_records=keep_records)
+        can_log = False
         try:
+            if is_tracked:
+                require_mlflow()
+                can_log = True
             yield
         except EvalError as error:
             with suppress(EvalError):  # On a full disk, the first error says more than the second.
                 _write_error(OutputFolder(folder), error)
+                if can_log:
+                    log_to_mlflow(folder, read_report(folder))
             raise
         if not keep_records:
             OutputFolder(folder).forget_previous_records()
+        if can_log:
+            log_to_mlflow(folder, read_report(folder))
 
 
 def withdraw_verdict(

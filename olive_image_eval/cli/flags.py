@@ -19,6 +19,7 @@ _PANELS = {
     "Label": "Labels",
     "Runtime": "Provider",
     "Picture": "Output",
+    "Tracking": "Output",
     "Labelling": "Gate",
     "Evidence": "Gate",
     "Group": "Data",

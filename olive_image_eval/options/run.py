@@ -124,7 +124,16 @@ class PictureOptions(Options):
         return not self.no_thumbnails and (is_asked_for or not is_ci())
 
 
-class OutputOptions(PictureOptions):
+class TrackingOptions(Options):
+    """Where else the report goes."""
+
+    # It is no fact of the run, so it is not stored, and the commands that a report offers do not repeat it.
+    mlflow: bool = Field(
+        False, exclude=True, description="Log the figures, the limits and the report to MLflow's tracking URI."
+    )
+
+
+class OutputOptions(TrackingOptions, PictureOptions):
     """What the output folder holds besides the records and the reports."""
 
     csv: bool = Field(False, description="Also write predictions.csv, with a row per model and image.")

@@ -67,21 +67,21 @@ def run_workflow(workflow: str | Path | Workflow, *, package_config: PackageConf
 def launch(workflow: Workflow, file: Path, package_config: PackageConfig = None) -> Report:
     """Run the workflow that was read from `file`, print the verdict, and return the report. It changes `workflow`."""
     written = engine_setting(workflow, "output_dir") or "."
-    pictures = {"no_thumbnails": any(map(is_on, values_named("no_thumbnails", workflow)))}
+    switches = {name: any(map(is_on, values_named(name, workflow))) for name in ("no_thumbnails", "mlflow")}
     if isinstance(package_config, str | Path):
         package_config = Path(package_config).absolute()
     with _ONE_RUN_AT_A_TIME:
         try:
             working = working_folder(workflow, file)
         except EvalError:
-            with fresh_output(report_folder(file.parent / written), pictures):
+            with fresh_output(report_folder(file.parent / written), switches):
                 raise
         output_dir = (working / written).absolute()
         folder = report_folder(output_dir)
         # The evaluator reads these, also in the subprocess of a PythonEnvironment target.
         variables = {LAUNCHED_OUTPUT_DIR: str(output_dir), LENT_LOCK: str(folder.resolve()), "OLIVE_CACHE_DIR": None}
         variables[LAUNCHED_WORKFLOW] = str(file) if file.is_file() else None
-        with chdir(working), fresh_output(folder, pictures), environment(variables):
+        with chdir(working), fresh_output(folder, switches), environment(variables):
             run = validate_workflow(workflow, file)
             try:
                 report = _run_and_publish(workflow, run, package_config)

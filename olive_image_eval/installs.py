@@ -16,7 +16,7 @@ EXTRAS = {
     "opencv": ("cv2",),
     "ray": ("ray",),
 }
-"""The extras of the slim distribution, with their modules. The main one lacks only `heic`, `litert` and `ray`."""
+"""The extras of the slim distribution, with the modules that they bring. The main one has only some of them."""
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def gate(records: Records, limits: Limits | None) -> Report:
     run = run.replace(command=repeating(run))
     records, task = as_judged(records, run), task_of(run)
     report = _report_without_figures(records, given)
-    judges = _judges(task, records, given) if records.ids else []
+    judges = judges_of(task, records, given) if records.ids else []
     if judges:
         report.alpha, report.samples.groups = judges[0].evidence.alpha, len(set(judges[0].evidence.groups.tolist()))
         report.findings += marked(judges[0].cautions(), given)
@@ -105,7 +105,8 @@ def _report_without_figures(records: Records, limits: Limits) -> Report:
     )
 
 
-def _judges(task: Task, records: Records, limits: Limits) -> list[Judge]:
+def judges_of(task: Task, records: Records, limits: Limits) -> list[Judge]:
+    """Return a judge for each model of the records, the reference's first."""
     groups = groups_of(records, limits)
     evidence = [Evidence.of(records, model, limits, groups) for model in range(len(records.predictions))]
     reference = task.judge(task.run, evidence[0], limits)

@@ -15,8 +15,7 @@ from olive_image_eval.installs import needing
 from olive_image_eval.options.diagnose import ExplainOptions, RepairOptions
 from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.kit import ExportOptions
-from olive_image_eval.options.limits import Limits
-from olive_image_eval.options.run import CacheOptions, CompareOptions, ReportOptions
+from olive_image_eval.options.run import CacheOptions, CompareOptions, ReportOptions, WorkflowFlags
 from olive_image_eval.options.tune import TuneOptions
 from olive_image_eval.text import printable
 from olive_image_eval.workflow.targets import TARGETS
@@ -76,7 +75,7 @@ def init(
     return 0
 
 
-@with_flags(Limits)
+@with_flags(WorkflowFlags)
 def run(
     config: Annotated[Path, Option(metavar="FILE", help="The workflow.")] = Path("workflow.json"),
     *,
@@ -152,6 +151,19 @@ def report(
 ) -> int:
     """Judge stored records again, with other limits and without inference. It publishes no model: `run` does."""
     return _announced(api.rejudge(folders, out=out, **options), out or folders[0], as_json)
+
+
+def history(
+    folders: Annotated[list[Path], Argument(help="The output folders of the runs, or their predictions.parquet.")],
+    *,
+    out: Annotated[Path, Option(metavar="PAGE.html", help="The page to write.")],
+) -> int:
+    """Show the figures and verdicts of many runs on one page, and how far small drops have added up."""
+    from olive_image_eval.history.page import write_history
+
+    summary = write_history(folders, out)
+    print(printable(summary), f"History: {printable(str(out))}", sep="\n\n")
+    return 0
 
 
 @with_flags(ExportOptions)
@@ -250,5 +262,5 @@ def cache(
     return 0
 
 
-COMMANDS = (init, run, tune, compare, evaluate, report, export, explain, repair, doctor, cache)
+COMMANDS = (init, run, tune, compare, evaluate, report, history, export, explain, repair, doctor, cache)
 """All commands, in the order in which `--help` lists them."""

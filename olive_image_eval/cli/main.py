@@ -37,7 +37,8 @@ class _Command(TyperCommand):
         try:
             return super().parse_args(ctx, args)
         except Exception as error:
-            if getattr(error, "exit_code", None) == 2:
+            # The --out of `history` is a page, and the folders that it is given are only read.
+            if getattr(error, "exit_code", None) == 2 and self.name != "history":
                 _withdraw(self.name, words, f"The command was mistyped: {error}")
             raise
 

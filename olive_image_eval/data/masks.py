@@ -3,19 +3,20 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from olive_image_eval.data.entries import portable_name
 from olive_image_eval.data.files import images_at, is_image_name, user_path, walk
+from olive_image_eval.data.pictures import open_picture
 from olive_image_eval.data.source import Entry, Index, IndexedSource, Source, find_column, plain_name
 from olive_image_eval.data.splits import is_split_name, same_split
-from olive_image_eval.errors import EvalError
+from olive_image_eval.errors import EvalError, InvalidImageError
 from olive_image_eval.options.data import SourceOptions
 
 _ENDING = re.compile(
@@ -122,3 +123,17 @@ def mask_values(picture: Any, *, turns_upright: Callable[[], bool]) -> NDArray[A
         return values[..., 0]
     # Pillow gives a picture of one bit as booleans whose bytes are 255.
     return np.where(values, 1, 0).astype(np.uint8) if values.dtype == bool else values
+
+
+def values_in(masks: Source, positions: Iterable[int]) -> set[int]:
+    """Return the numbers that occur in the masks of these images, except 255, which usually marks no class."""
+    present, found = sorted(at for at in positions if masks.entries[at].id), set[int]()
+    for at, content in zip(present, masks.read(present), strict=True):
+        try:
+            if isinstance(content, InvalidImageError):
+                raise content
+            picture = open_picture(content) if isinstance(content, bytes) else Image.fromarray(content)
+            found.update(np.unique(mask_values(picture, turns_upright=lambda: False)).tolist())
+        except (InvalidImageError, OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            raise EvalError(f"The mask {masks.entries[at].id} cannot be read: {error}.") from None
+    return found - {255}

@@ -47,6 +47,25 @@ class Subgroup:
 
 
 @dataclass(frozen=True)
+class ClassLoss:
+    """One class under the reference and under a candidate, by the figure that the task judges classes on."""
+
+    name: str
+    figure: str
+    """The title of that figure, such as Recall."""
+    before: float
+    after: float
+    examples: int
+    """The number of images or objects that the figure rests on."""
+    beyond_chance: bool
+
+    @property
+    def drop(self) -> float:
+        """The reference's figure minus the candidate's."""
+        return self.before - self.after
+
+
+@dataclass(frozen=True)
 class Correctness:
     """How right each model is on each image, from 0 to 1. Totals, classes and slices all follow from it."""
 

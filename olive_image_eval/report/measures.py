@@ -49,7 +49,7 @@ def side_by_side(report: Report, *, detailed: bool = False) -> Comparison:
     groups = [[_of_answers(model, view_of(report), ranges=ranges) for model in models]]
     for name in _COSTS:
         metrics = (model.metrics.get(name) for model in models)
-        groups.append([{each.title: _cell(each, ranges=False)} if each else {} for each in metrics])
+        groups.append([{each.title: cell_of(each, ranges=False)} if each else {} for each in metrics])
     rows = [
         MeasureRow(title, [column.get(title) for column in columns])
         for columns in groups
@@ -69,7 +69,7 @@ def _of_answers(model: ModelResult, view: View, *, ranges: bool) -> dict[str, Ce
     """Return the cells that are about a model's answers, by their titles."""
     cells: dict[str, Cell] = {}
     for metric in (each for each in model.metrics.values() if each.name not in _COSTS):
-        cells[metric.title + ", points" * (metric.unit == "points")] = _cell(metric, ranges=ranges)
+        cells[metric.title + ", points" * (metric.unit == "points")] = cell_of(metric, ranges=ranges)
         if metric.name == "drop" and isinstance(model, CandidateResult) and model.lost is not None:
             # While labels are missing, the estimate is no single figure.
             is_open = len(set(bounds := model.drop_bounds or [])) > 1
@@ -83,7 +83,8 @@ def _of_answers(model: ModelResult, view: View, *, ranges: bool) -> dict[str, Ce
     return cells
 
 
-def _cell(metric: Metric, *, ranges: bool) -> Cell:
+def cell_of(metric: Metric, *, ranges: bool) -> Cell:
+    """Return a metric as tables show it. `ranges` asks for the interval of a share or a number too."""
     found, has_range = metric.interval, metric.low is not None
     match metric.unit:
         case "share":

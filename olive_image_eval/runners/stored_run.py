@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from olive_image_eval import codes
+from olive_image_eval.data.masks import values_in
 from olive_image_eval.data.source import Source
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import ModelFacts, Output, Placement, PreprocessFacts, RunFacts
@@ -124,7 +125,8 @@ class StoredRun(Model):
         )
         unseen = _classes_in(source, new)
         if unseen := unseen and unseen - _classes_in(source, judged):
-            names = [source.class_names[label] if source.class_names else label for label in sorted(unseen)]
+            known = None if source.masks else source.class_names
+            names = [known[label] if known else label for label in sorted(unseen)]
             yield BASELINE_LACKS_CLASSES(f"Only new images have the classes {some(names)}. Those {why}")
         slices = []
         for column in slice_by:
@@ -160,6 +162,8 @@ class StoredRun(Model):
 
 
 def _classes_in(source: Source, positions: set[int]) -> set[int]:
+    if source.masks:
+        return values_in(source.masks, positions)
     return {label for at in positions for label in source.entries[at].labels}
 
 

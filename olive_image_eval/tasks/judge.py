@@ -16,7 +16,16 @@ from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric, check
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
 from olive_image_eval.gate.rates import SHARE, Rate
-from olive_image_eval.gate.subgroups import Correctness, Kind, Subgroup, check_subgroups, option_for, slice_figures
+from olive_image_eval.gate.subgroups import (
+    ClassLoss,
+    Correctness,
+    Kind,
+    Subgroup,
+    beyond_chance,
+    check_subgroups,
+    option_for,
+    slice_figures,
+)
 from olive_image_eval.options.base import flag
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import is_labelled
@@ -155,6 +164,15 @@ class Judge(ABC):
         yield from check_unlabelled(
             *(replace(changes, among=changes.among & each).guard_outcomes() for each in (labelled, ~labelled))
         )
+
+    def class_losses(self) -> Iterator[ClassLoss]:
+        """On a candidate's judge, with labels: yield each class's figure beside the reference's, for `history`."""
+        groups = self.subgroups.get("class", ())
+        losing = {group.key for group in beyond_chance(groups)}
+        for group in (each for each in groups if each.counted.total):
+            counts = group.counted.in_images()
+            before, after = counts.right_before / counts.total, counts.right_after / counts.total
+            yield ClassLoss(group.name, "Recall", before, after, round(counts.total), group.key in losing)
 
     def doubt_reference(self) -> Iterator[Finding]:
         """On the reference's judge: yield the signs that the reference does not work on this data, with their cures."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from olive_image_eval import evaluate, rejudge
 from tests.gate.suite import PREPROCESS, broken, healthy
+from tests.tasks import scenes
 
 OLD = [n % 9 for n in range(450)]
 """The baseline's images. The models know a tenth class, which none of these has."""
@@ -39,6 +40,17 @@ def embeddings(bench, labels, **options):
     return bench.compare(stored, bench.model("int8", vectors), bench.listing(labels), task="embedding", **options)
 
 
+def masks(bench, value):
+    """The masks of the 4 new images have a corner with this value, and the old ones have the classes 0 to 2."""
+    truth = scenes.scenes(24) % 3
+    truth[20:, :2, :2] = value
+    outputs, stored = scenes.logits(truth), bench.folder / "then"
+    scenes.judge(bench, truth[:20], outputs, outputs, out=stored, rule="point")
+    scenes.write(bench.folder, truth)
+    given = {"masks": bench.folder / "masks", "preprocess": scenes.PREPROCESS, "rule": "point"}
+    return bench.compare(stored, bench.folder / "int8.onnx", bench.folder / "images", **given)
+
+
 SMALL = GROWN[:500]
 NIGHT_IS_NEW = {"labels": SMALL, "cameras": ["day"] * 450 + ["night"] * 50, "slice_by": ["camera"]}
 NEW_CLASS_BROKEN = {"labels": WITH_A_CLASS, "wrong": range(450, 470)}
@@ -69,4 +81,6 @@ PAIRS = [
     healthy("a new slice is allowed", grown, allow=["baseline_lacks_slices"], **NIGHT_IS_NEW),
     healthy("new images in the old slices", grown, labels=SMALL, cameras=["day", "night"] * 250, slice_by=["camera"]),
     broken("embedding: a new class", embeddings, "error", "baseline_lacks_classes", labels=WITH_A_CLASS),
+    healthy("segmentation: a grown dataset", masks, value=1),
+    broken("segmentation: a new class", masks, "error", "baseline_lacks_classes", value=3),
 ]

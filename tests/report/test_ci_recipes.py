@@ -1,4 +1,4 @@
-"""The commands and the pytest example of docs/ci.md, run on a model that tells red, green and blue apart."""
+"""The commands and the pytest example of docs/ci.md and docs/history.md, run on a model that tells red, green and blue apart."""
 
 import json
 import re
@@ -18,6 +18,7 @@ from olive_image_eval.cli.main import app
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "ci.md").read_text(encoding="utf-8")
+HISTORY = (DOCS / "history.md").read_text(encoding="utf-8")
 COLORS = """
 <ir_version: 8, opset_import: ["": 17]>
 colors (float[N, 3, 224, 224] x) => (float[N, 3] y) { y = ReduceMean<axes = [2, 3], keepdims = 0>(x) }
@@ -37,16 +38,29 @@ def repository(tmp_path, monkeypatch):
             Image.fromarray(pixels).save(folder / f"{serial}.png")
 
 
-@pytest.mark.usefixtures("repository")
-@pytest.mark.parametrize(
-    "block", re.findall(r"```sh\n(olive-image-eval .*?)```", PAGE, re.DOTALL), ids=["parts", "baseline"]
-)
-def test_the_commands_end_in_a_verdict(block):
+def run(block):
+    """Run a block of commands, and return what the last one printed."""
     for line in block.splitlines():
         arguments = shlex.split(line)[1:]
-        brief = [] if arguments[0] == "report" else ["--latency-seconds", "0.05"]
+        brief = [] if arguments[0] in ("report", "history") else ["--latency-seconds", "0.05"]
         result = CliRunner().invoke(app, [*arguments, *brief], catch_exceptions=False)
         assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.mark.usefixtures("repository")
+def test_the_history_of_two_runs_is_written():
+    printed = run(re.search(r"```sh\n(.*?)```", HISTORY, re.DOTALL)[1])
+    assert " ".join(printed.split()) in " ".join(HISTORY.split())
+    assert Path("history.html").exists()
+
+
+@pytest.mark.usefixtures("repository")
+@pytest.mark.parametrize(
+    "block", re.findall(r"```sh\n(olive-image-eval .*?)```", PAGE, re.DOTALL), ids=["gate", "baseline", "parts"]
+)
+def test_the_commands_end_in_a_verdict(block):
+    assert run(block).splitlines()[0] in PAGE
     report = json.loads(Path("output/report/report.json").read_bytes())
     assert (report["verdict"], report["samples"]["evaluated"]) == ("pass", 300)
 

@@ -14,7 +14,14 @@ from olive_image_eval.gate.coverage import Subgroups
 from olive_image_eval.gate.evidence import Mask, Numbers
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.result import SliceFigures
-from olive_image_eval.gate.subgroups import Correctness, Subgroup, check_subgroups, drop_metric, slice_figures
+from olive_image_eval.gate.subgroups import (
+    ClassLoss,
+    Correctness,
+    Subgroup,
+    check_subgroups,
+    drop_metric,
+    slice_figures,
+)
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import is_labelled
 from olive_image_eval.tasks.detection import doubts
@@ -166,6 +173,11 @@ class DetectionJudge(Judge):
             check_subgroups("slice", limits.max_slice_drop, without_objects, self.evidence),
         ]
         yield from filter(None, found if self.evidence.paired else ())
+
+    def class_losses(self) -> Iterator[ClassLoss]:
+        for each in part_figures(self.parts["class"], self.losses["class"]):
+            before = each.ap + (each.drop.estimate if each.drop else 0)
+            yield ClassLoss(each.name, "AP", before, each.ap, each.objects, each.beyond_chance)
 
     def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
         evidence, changes, names = self.evidence, self.changes, dict(enumerate(self.run.labels.class_names))

@@ -16,6 +16,7 @@ from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.result import SliceFigures
 from olive_image_eval.gate.subgroups import (
+    ClassLoss,
     Correctness,
     Kind,
     Subgroup,
@@ -127,6 +128,13 @@ class SegmentationJudge(Judge):
 
     def details(self) -> dict[str, Any]:
         return {"iou_by_class": list(self._class_figures()), "slices": self._slice_figures()}
+
+    def class_losses(self) -> Iterator[ClassLoss]:
+        before = {part.images.key[1]: part.before.value for part in self.parts["class"]}
+        for each in self._class_figures():
+            if each.iou is not None:
+                name = self.run.labels.class_names[each.label]
+                yield ClassLoss(name, "IoU", before[each.label], each.iou, each.images, each.beyond_chance)
 
     def _class_figures(self) -> Iterator[ClassIoU]:
         evidence, agreed, weights = self.evidence, self.overlaps.agreed, self.evidence.weights()

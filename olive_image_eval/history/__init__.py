@@ -1,0 +1,1 @@
+"""`history`: one page that shows the runs of many releases side by side."""

@@ -65,7 +65,7 @@ def trends(releases: Sequence[Release]) -> Iterator[Trend]:
     """Yield the charts. Runs that have different figures, as those of two tasks do, get a chart for each."""
     of_answers = {"task", "data", "preprocessing", "threshold", "device"}
     yield from _charts(releases, lambda each: each.main, of_answers, "The bars are confidence intervals.")
-    yield from _charts(releases, lambda each: each.drift and each.drift.metric, of_answers, "", is_drift=True)
+    yield from _charts(releases, lambda each: each.drift.metric if each.drift else None, of_answers, "", is_drift=True)
     timed = {"device", "timing set-up"}
     yield from _charts(releases, lambda each: each.metrics.get(LATENCY.name), timed, "Each run was timed on its own.")
     yield from _charts(releases, lambda each: each.metrics.get(SIZE.name), set(), "It includes external weights.")

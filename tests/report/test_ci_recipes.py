@@ -1,4 +1,4 @@
-"""The commands and the pytest example of docs/ci.md and docs/history.md, run on a model that tells red, green and blue apart."""
+"""The commands of docs/ci.md and docs/history.md, run on a model that tells red, green and blue apart."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The README's commands, but for those that install, or that need a Hub dataset."""
+"""The README's commands, but for those that install, or that need a Hub model and photos."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ README = (ROOT / "README.md").read_text()
 LINES = [line for block in re.findall(r"```\w+\n(.*?)```", README, re.DOTALL) for line in block.splitlines()]
 
 
-def save_for_the_default_preprocessing(model_path, target):
+def save_for_imagenet_preprocessing(model_path, target):
     """The demo's network behind two nodes that undo `imagenet`: average down to 8x8, and restore the range 0 to 1."""
     model = onnx.load(model_path)
     mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -29,17 +29,18 @@ def save_for_the_default_preprocessing(model_path, target):
     del model.graph.node[:]
     model.graph.node.extend(nodes)
     model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("photo", 1, ["batch", 3, 224, 224]))
+    del model.metadata_props[:]
     onnx.save(model, target)
 
 
 def test_the_commands_run(command, tmp_path):
-    ours = [line for line in LINES if line.startswith("olive") and "mini-imagenet" not in line]
-    demo, rest = ours[:2], [line for line in ours[2:] if line not in ours[:2]]
+    ours = [line for line in LINES if line.startswith("olive")][2:]
+    demo, rest = ours[:2], ours[2:]
     assert len(rest) == 4
     assert [command(line, cwd=tmp_path).returncode for line in demo] == [0, 0]
 
     for model, name in zip(read_report(tmp_path / "output/report").run.models, ("float", "int8"), strict=True):
-        save_for_the_default_preprocessing(model.path, tmp_path / f"{name}.onnx")
+        save_for_imagenet_preprocessing(model.path, tmp_path / f"{name}.onnx")
     digits = DigitsSource("train")
     for entry, pixels in zip(digits.entries, digits.read(range(400)), strict=False):
         (tmp_path / "images" / str(entry.labels[0])).mkdir(parents=True, exist_ok=True)

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from olive_image_eval.api.explain import explain
     from olive_image_eval.api.export import export
     from olive_image_eval.api.rejudge import rejudge
-    from olive_image_eval.api.repair import repair
     from olive_image_eval.preprocess.pipeline import pipeline
     from olive_image_eval.preprocess.registry import register_op
+    from olive_image_eval.search.repair import repair
+    from olive_image_eval.search.tune import tune
     from olive_image_eval.tasks.detection.decoders import register_decoder
-    from olive_image_eval.tuning.command import tune
 
 # This must come before any of our modules loads a library, because most read their switch only once.
 turn_off_telemetry()
@@ -44,8 +44,8 @@ _MODULES = {
     "register_decoder": "tasks.detection.decoders",
     "register_op": "preprocess.registry",
     "rejudge": "api.rejudge",
-    "repair": "api.repair",
-    "tune": "tuning.command",
+    "repair": "search.repair",
+    "tune": "search.tune",
 }
 
 

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -98,20 +99,27 @@ def tune(
     model: Annotated[str, Argument(help="The float model, in any form that `init` takes.")],
     *,
     data: Annotated[str | None, Option(metavar="SRC", help="The images to judge on.")] = None,
-    target: Annotated[str, Option(help="cpu, cuda, qnn, or another target that `init` takes.")] = "cpu",
+    target: Annotated[str, Option(help="cpu, vnni, arm, cuda, qnn, or another target that `init` takes.")] = "cpu",
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the model, its workflow and the reports.")],
     as_json: AsJson = False,
     options: dict[str, Any],
 ) -> int:
     """Try the quantizations that suit the target, and publish the fastest or smallest that passes the gate."""
+    say = _progress()
+    from olive_image_eval.search.tune import tune_into
+
+    return _announced(tune_into(out, model, data, target, options, say), out, as_json)
+
+
+def _progress() -> Callable[[str], None]:
+    """Return a function that prints a step of a search, with the time since this call."""
     started = time.monotonic()
-    from olive_image_eval.tuning.command import tune_into
 
     def say(step: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - started), 60)
         print(f"[{minutes}:{seconds:02}] {printable(step)}", file=sys.stderr, flush=True)
 
-    return _announced(tune_into(out, model, data, target, options, say), out, as_json)
+    return say
 
 
 @with_flags(CompareOptions)
@@ -214,7 +222,7 @@ def repair(
     reference: Annotated[Path | None, _FLOAT_MODEL] = None,
     candidate: Annotated[Path | None, _QUANTIZED_MODEL] = None,
     *,
-    data: Annotated[str | None, Option(metavar="SRC", help="The images: half to search on, half to judge on.")] = None,
+    data: Annotated[str | None, Option(metavar="SRC", help="The images to judge on.")] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE", help="A workflow that has run, instead of the two models and --data.")
     ] = None,
@@ -223,14 +231,16 @@ def repair(
     options: dict[str, Any],
 ) -> int:
     """Find settings that pass the gate, with as few layers in float as possible."""
-    from olive_image_eval.workflow.repair_inputs import repair_workflow
+    say = _progress()
+    from olive_image_eval.search.repair import repair_models
+    from olive_image_eval.search.repair_workflow import repair_workflow
 
     if config and not reference:
         return _announced(
-            repair_workflow(config, out, options if data is None else {**options, "data": data}), out, as_json
+            repair_workflow(config, out, options if data is None else {**options, "data": data}, say), out, as_json
         )
     if reference and candidate and data is not None and not config:
-        return _announced(api.repair(reference, candidate, data=data, out=out, **options), out, as_json)
+        return _announced(repair_models(out, reference, candidate, data, options, say), out, as_json)
     raise EvalError("Give either REFERENCE, CANDIDATE, --data and --calibration, or --config with a workflow.")
 
 

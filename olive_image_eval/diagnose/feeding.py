@@ -1,7 +1,9 @@
 """Turns images into inputs for the graphs that a diagnosis builds, which take the same inputs as the reference."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, cycle, islice
 
+from olive_image_eval.data.batching import batches
 from olive_image_eval.diagnose.graph import Arrays
 from olive_image_eval.errors import EvalError
 from olive_image_eval.options.task import TaskOptions
@@ -29,3 +31,17 @@ def feeds_of(reference: ModelFile, images: Iterable[Tensors]) -> Iterator[Arrays
     for image in images:
         feeder = feeder or Feeder(reference, image)
         yield feeder.feed([image] * (feeder.fixed_batch or 1))
+
+
+def batches_of(reference: ModelFile, images: Iterable[Tensors], size: int) -> Iterator[Arrays]:
+    """Yield the reference's inputs in batches, as a workflow's data loader makes them.
+
+    A model's fixed batch size replaces `size`, and the last batch is then filled with the first images.
+    """
+    remaining = iter(images)
+    if (first := next(remaining, None)) is None:
+        return
+    feeder = Feeder(reference, first)
+    opening = [first, *islice(remaining, (feeder.fixed_batch or size) - 1)]
+    for batch in chain([opening], batches(remaining, feeder.fixed_batch or size)):
+        yield feeder.feed([*batch, *islice(cycle(opening), max(0, (feeder.fixed_batch or 0) - len(batch)))])

@@ -27,7 +27,7 @@ _PER_CHANNEL_OPSET = 13
 _FLOAT16_SCALES_OPSET = 19
 WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # The quantizer folds constants itself, but not at all where its symbolic shape inference fails.
-_FOLD = {"type": FOLDING_PASS, "skip_symbolic_shape": True}
+FOLD = {"type": FOLDING_PASS, "skip_symbolic_shape": True}
 # With a scale per channel, the quantizer crashes on a bias that is not a vector, even if it is to stay in float.
 _FLOAT_BIASES = {"QuantizeBias": False, "QDQDisableWeightAdjustForInt32Bias": True}
 
@@ -169,9 +169,9 @@ class GraphNeeds:
             steps.append(("opset", {"type": OPSET_PASS, "target_opset": self.opset}, reason))
         if self.float16_share:
             # ONNX Runtime casts float16 layers to float32 only after it has folded constants, so it takes two rounds.
-            steps.append(("cast_to_float32", dict(_FOLD), "the model has float16 weights"))
+            steps.append(("cast_to_float32", dict(FOLD), "the model has float16 weights"))
         if self.float16_share or self.has_computed_weights:
-            steps.append(("fold_constants", dict(_FOLD), "the quantizer would not find weights that nodes compute"))
+            steps.append(("fold_constants", dict(FOLD), "the quantizer would not find weights that nodes compute"))
         return steps
 
 

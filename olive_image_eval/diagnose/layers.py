@@ -29,7 +29,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.model_file import ModelFile
 
 _QUANTIZE_AGAIN = 'Quantize it with OnnxDynamicQuantization, or OnnxStaticQuantization and "quant_format": "QDQ".'
-_LARGEST_GRAPH = 2 * 10**9
+LARGEST_GRAPH = 2 * 10**9
 _VALUES_COMPARED = 100_000
 _ALIKE = 0.9
 """The least cosine between a weight tensor and its rounded copy. The weights of two separate trainings have a cosine of
@@ -92,7 +92,7 @@ def split_into_layers(
     """
     if reference.quantized:
         raise EvalError(f"The reference {reference.path} is quantized. Give the float model first, then the other.")
-    if reference.size_bytes >= _LARGEST_GRAPH:
+    if reference.size_bytes >= LARGEST_GRAPH:
         raise EvalError(
             f"{reference.path} is over 2 GB, the most that one ONNX graph can hold while it is taken apart."
         )

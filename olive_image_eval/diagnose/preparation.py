@@ -6,6 +6,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnx import ModelProto, NodeProto, version_converter
@@ -15,6 +16,7 @@ from onnxruntime.quantization.preprocess import quant_pre_process
 from olive_image_eval.diagnose.graph import IndexedGraph
 from olive_image_eval.diagnose.graph_needs import (
     DYNAMIC_PASS,
+    FOLD,
     FOLDING_PASS,
     OPSET_PASS,
     STATIC_PASS,
@@ -22,6 +24,9 @@ from olive_image_eval.diagnose.graph_needs import (
     GraphNeeds,
     Passes,
 )
+
+NAMING = {"type": SURGERY_PASS, "surgeries": [{"surgeon": "NameNodes"}], "remove_duplicate_initializers": False}
+"""The pass that runs `name_nodes`. The plugin registers its surgeon."""
 
 
 @contextlib.contextmanager
@@ -58,7 +63,7 @@ def prepare(model: ModelProto, folder: Path, *, skip: bool = False, symbolic_sha
 
 
 def after_passes(model: ModelProto, passes: Passes) -> ModelProto:
-    """Return what Olive makes of the model with the passes that `GraphNeeds` asks for, without loading Olive."""
+    """Return what Olive makes of the model with the passes of `GraphNeeds` and `naming_passes`, without Olive."""
     types = [settings["type"] for settings in passes.values()]
     # The opset comes first here, because onnx converts a model of IR version 3 only while it lists its weights.
     for settings in passes.values():
@@ -71,6 +76,22 @@ def after_passes(model: ModelProto, passes: Passes) -> ModelProto:
             model.graph.input.remove(value)
     for _ in range(types.count(FOLDING_PASS)):
         model = as_olive_prepares(model, symbolic_shapes=False).model
+    return name_nodes(model) if NAMING in passes.values() else model
+
+
+def naming_passes(quantization: dict[str, Any]) -> Passes:
+    """Return the passes after which every node that this quantization pass sees has a name.
+
+    Its own preparation would make new nodes without names, such as the two parts of a HardSwish, so that comes first.
+    """
+    folding = {"fold_constants": dict(FOLD)} if quantization.get("quant_preprocess", True) else {}
+    return {**folding, "name_nodes": NAMING}
+
+
+def name_nodes(model: ModelProto) -> ModelProto:
+    """Name each node that has no name after its operator and its output, and return the same model."""
+    for node in model.graph.node:
+        node.name = node.name or f"{node.op_type}:{node.output[0]}"
     return model
 
 

@@ -1,11 +1,12 @@
 """The options of `explain` and `repair`: those of `compare`, and how hard to look."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from olive_image_eval.options.base import Options
 from olive_image_eval.options.run import CompareOptions
+from olive_image_eval.options.tune import BudgetOptions
 
 
 class DiagnosisOptions(Options):
@@ -15,9 +16,12 @@ class DiagnosisOptions(Options):
 
 
 class SearchOptions(Options):
-    """Options that limit the search of `repair`."""
+    """Options that steer the search of `repair`."""
 
-    time_budget: float = Field(600, gt=0, description="Seconds after which the search starts no further trial.")
+    target: Literal["cpu", "vnni", "arm"] | None = Field(
+        None, description="The CPU that the model ships on. Default: cpu, which means any, and takes 7-bit weights."
+    )
+    time_budget: float | None = Field(None, gt=0, description="The same as --budget, in seconds.")
     search_samples: int = Field(1000, ge=1, description="How many images to score in each trial, at most.")
     calibration_samples: int = Field(100, ge=1, description="How many images to calibrate on.")
 
@@ -32,11 +36,15 @@ class ExplainOptions(CompareOptions, DiagnosisOptions):
         return self
 
 
-class RepairOptions(ExplainOptions, SearchOptions):
+class RepairOptions(ExplainOptions, SearchOptions, BudgetOptions):
     """All options of `repair`."""
 
     @model_validator(mode="after")
     def _has_both_halves(self) -> Self:
         if self.half is not None:
-            raise ValueError("--half cannot be used with repair, which searches on one half and judges on the other")
+            raise ValueError("--half cannot be used with repair, which keeps its own images apart from the verdict")
+        if self.time_budget and "budget" in self.model_fields_set:
+            raise ValueError("--time-budget and --budget say the same. Give only --budget")
+        if self.target and self.provider.lower() not in ("cpu", "cpuexecutionprovider"):
+            raise ValueError("--target names a kind of CPU, so it cannot be used with another --provider")
         return self

@@ -10,8 +10,6 @@ from olive_image_eval.options.init import InitOptions
 from olive_image_eval.options.run import CacheOptions, LabellingOptions, OutputOptions
 from olive_image_eval.options.runtime import LatencyOptions, RuntimeOptions
 
-Goal = Literal["fastest", "smallest"]
-
 _PART = r"(\d+(?:\.\d+)?) *(h|hours?|m|min|minutes?|s|sec|seconds?|$) *"
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
@@ -31,8 +29,8 @@ def _duration(value: object) -> str:
     return str(value)
 
 
-class TuningOptions(Options):
-    """The options that only `tune` has."""
+class BudgetOptions(Options):
+    """How long the search of `tune` or `repair` may take."""
 
     budget: Annotated[str, BeforeValidator(_duration)] = Field(
         "10m", description="How long the search may take, such as 90s or 1h. One model is judged in any case."
@@ -40,11 +38,11 @@ class TuningOptions(Options):
 
 
 class TuneOptions(
-    LabellingOptions, OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, TuningOptions
+    LabellingOptions, OutputOptions, CacheOptions, LatencyOptions, RuntimeOptions, InitOptions, BudgetOptions
 ):
     """All options of `tune`."""
 
-    pick: Goal = Field("fastest", description="What to look for among the models that pass.")
+    pick: Literal["fastest", "smallest"] = Field("fastest", description="What to look for among the models that pass.")
 
     @model_validator(mode="after")
     def _can_choose(self) -> Self:

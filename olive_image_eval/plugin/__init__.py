@@ -1,4 +1,4 @@
-"""The Olive plugin. Importing it registers the data components and the evaluator with Olive.
+"""The Olive plugin. Importing it registers the data components, the evaluator and a surgeon with Olive.
 
 When `olive run` imports it for a workflow that has our evaluator, the launcher takes the run over.
 """
@@ -12,9 +12,11 @@ from olive_image_eval.plugin.launcher import NotPassedError, run_workflow
 from olive_image_eval.plugin.log_filters import add_log_filters
 from olive_image_eval.plugin.olive_command import take_over_olive_run
 from olive_image_eval.plugin.provider_setup import prepare_providers
+from olive_image_eval.plugin.surgeons import NameNodes
 
 __all__ = [
     "ImageClassificationEvaluator",
+    "NameNodes",
     "NotPassedError",
     "image_dataloader",
     "image_dataset",

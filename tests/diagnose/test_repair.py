@@ -13,8 +13,7 @@ from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.diagnose.settings import starting_settings
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.store.records_file import read_records
-from olive_image_eval.workflow.targets import TARGETS
-from tests.diagnose.models import DIGITS, cnn, quantized
+from tests.diagnose.models import DIGITS, cnn, dynamic, quantized
 from tests.report.runs import codes_of, command_of
 from tests.workflow.exports import exported
 
@@ -39,8 +38,7 @@ def test_a_cheap_cure_is_enough(unequal, tmp_path):
     assert (report.verdict, [model.name for model in report.candidates]) == ("pass", ["repaired"])
     assert report.run.models[1].sha256 == inspect_model(report.candidates[0].path).sha256
     assert (settings["per_channel"], settings["prepare_qdq_config"]) == (True, False)
-    # Whether 7-bit or 8-bit weights come closer depends on whether this CPU saturates.
-    assert settings | {"reduce_range": True} == TARGETS["cpu"].passes["quantize"]
+    assert (settings["reduce_range"], settings["activation_type"]) == (True, "uint8")
     assert outcome["best"]["float_layers"] == []
     assert settings == json.loads(command_of(report, "search_result"))
     assert outcome["failing"]["top1"] < outcome["repaired"]["top1"] == report.candidates[0].top1
@@ -50,12 +48,21 @@ def test_a_cheap_cure_is_enough(unequal, tmp_path):
     assert [path.read_bytes() for path in unequal] == before
 
 
-def test_the_verdict_is_on_images_that_the_search_never_saw(unequal, tmp_path):
-    repair(*unequal, **OPTIONS, max_samples=100, out=tmp_path / "repair")
+def test_without_calibration_images_the_verdict_is_on_the_half_that_the_search_never_saw(unequal, tmp_path):
+    failing = dynamic(unequal[0], "halves.onnx", per_channel=False)
+    repair(unequal[0], failing, **OPTIONS | {"calibration_split": None}, max_samples=100, out=tmp_path / "repair")
     evaluate(unequal[0], **DIGITS, max_samples=100, half="search", no_latency=True, out=tmp_path / "search")
     judged, searched = (set(read_records(tmp_path / name).ids) for name in ("repair", "search"))
     assert len(judged) == len(searched) == outcome_in(tmp_path / "repair")["search_images"] == 50
     assert not judged & searched
+
+
+@pytest.mark.parametrize(("target", "saturates"), [(None, False), ("cpu", False), ("vnni", True), ("arm", True)])
+def test_the_target_decides_the_weights_and_all_of_the_data_is_judged(healthy, target, saturates, tmp_path):
+    failing = quantized(healthy[0], "other.onnx", reduce_range=saturates)
+    report = repair(healthy[0], failing, **OPTIONS, target=target, max_samples=60, budget="0.001s", out=tmp_path)
+    assert inspect_model(tmp_path / "repaired.onnx").full_range_products == saturates
+    assert (report.samples.evaluated, outcome_in(tmp_path)["search_images"]) == (60, 100)
 
 
 def test_only_the_layer_to_blame_stays_in_float_and_really_runs_so(outlier, tmp_path):
@@ -74,7 +81,7 @@ def test_when_nothing_passes_it_says_so_and_keeps_the_best(unequal, command, tmp
     outcome = outcome_in(tmp_path)
     assert result.exit_code == 3
     assert outcome["best"]["failed"]
-    assert outcome["best"]["agreement"] == max(trial["agreement"] for trial in outcome["trials"])
+    assert outcome["best"]["distance"] == min(trial["distance"] for trial in outcome["trials"])
     assert inspect_model(tmp_path / "repaired.onnx").quantized
 
 
@@ -134,6 +141,7 @@ def test_it_replaces_its_own_files_and_no_others(unequal, tmp_path):
     [
         ({"calibration_split": None}, "give --calibration"),
         ({"half": "verdict"}, "--half cannot be used"),
+        ({"budget": "1m", "time_budget": 60}, "Give only --budget"),
         ({"min_speedup": 1}, "--no-latency is set"),
     ],
 )

@@ -1,5 +1,6 @@
 """Chooses the layers to leave in float, and writes that choice into the quantizer's settings."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
@@ -7,8 +8,6 @@ from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.facts import Layer
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
-
-UNNAMED_NODES = "Nodes without names cannot be kept in float. Export the model with names."
 
 
 @dataclass(frozen=True)
@@ -22,25 +21,29 @@ class FloatLayer:
 
 
 def worst_first(
-    ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, model: ModelFile, warnings: list[str]
+    ranking: list[tuple[QuantizedLayer, Layer]], layered: LayeredModel, model: ModelFile, *, by_size: bool
 ) -> list[FloatLayer]:
     """Return the layers of `model` that may stay in float, the worst first.
 
-    The list ends before too few quantized weights would be left. A layer whose nodes have no names is passed over, with
-    a sentence added to `warnings`.
+    With `by_size`, a layer with many weights must do more damage to earn its place, since they grow fourfold. The list
+    ends before too few quantized weights would be left.
     """
     quantized = [weight for layer in layered.layers for weight in layer.weights]
-    share_of_one = (model.quantized_share or 0) / (sum(weight.exact.size for weight in quantized) or 1)
-    worst = []
-    for layer, described in ranking:
-        nodes = _nodes_for_float(layer, layered)
-        if not all(nodes):
-            warnings.append(UNNAMED_NODES)
-            continue
-        quantized = [weight for weight in quantized if weight.pair.original.name not in nodes]
-        if share_of_one * sum(weight.exact.size for weight in quantized) < MIN_QUANTIZED_SHARE:
+    total = sum(weight.exact.size for weight in quantized) or 1
+    layers = [FloatLayer(layer.name, found.damage, _nodes_for_float(layer, layered)) for layer, found in ranking]
+
+    def share_of_weights(nodes: Container[str]) -> float:
+        return sum(weight.exact.size for weight in quantized if weight.pair.original.name in nodes) / total
+
+    if by_size:
+        layers.sort(key=lambda each: -each.damage / (share_of_weights(each.nodes) + 1 / len(ranking)))
+    worst: list[FloatLayer] = []
+    excluded: set[str] = set()
+    for layer in (each for each in layers if all(each.nodes)):
+        excluded.update(layer.nodes)
+        if (model.quantized_share or 0) * (1 - share_of_weights(excluded)) < MIN_QUANTIZED_SHARE:
             break
-        worst.append(FloatLayer(layer.name, described.damage, nodes))
+        worst.append(layer)
     return worst
 
 

@@ -1,6 +1,6 @@
 """`repair --config`: the models from a workflow's last report, and everything else from the workflow."""
 
-from collections.abc import Iterable
+import json
 from contextlib import chdir
 from copy import deepcopy
 from pathlib import Path
@@ -9,20 +9,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from olive_image_eval.api.output import REPORT_FILE, fresh_output, read_report
-from olive_image_eval.api.repair import REPAIR_FILES, Origin, preparatory_passes, repair_into
-from olive_image_eval.data.open import open_source
-from olive_image_eval.data.selection import partition, reserved, select
 from olive_image_eval.diagnose.graph_needs import STATIC_PASS, GraphNeeds, Passes
+from olive_image_eval.diagnose.preparation import NAMING, naming_passes
 from olive_image_eval.diagnose.settings import PASS_TYPES, Settings
-from olive_image_eval.engine.images import Images
 from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.base import flag
-from olive_image_eval.options.components import DEFAULT_PREPROCESS, DatasetOptions, PreProcessOptions
 from olive_image_eval.options.diagnose import RepairOptions
-from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.search.repair import REPAIR_FILES, Origin, repair_into
+from olive_image_eval.search.settings import QUANTIZE, is_pass
+from olive_image_eval.search.trials import Say
+from olive_image_eval.workflow.calibration import calibration_of
 from olive_image_eval.workflow.file import (
     EVALUATOR,
     Workflow,
@@ -32,12 +31,13 @@ from olive_image_eval.workflow.file import (
     report_folder,
     working_folder,
 )
+from olive_image_eval.workflow.targets import EXACT_PRODUCTS
 
 _TARGET = ["provider", "device"]
 _PATH_FLAGS = ("data", "calibration", "preprocess", "labels", "label_map", "real_labels", "cache_dir")
 
 
-def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
+def repair_workflow(file: Path, out: Path, flags: dict[str, Any], say: Say) -> Report:
     """Repair the model of a workflow's last run. `flags`, which may include `data`, override its evaluator."""
     workflow, folder, file = read_workflow(file), out.absolute(), file.absolute()
     flags = {name: _absolute(value) if name in _PATH_FLAGS else value for name, value in flags.items()}
@@ -49,6 +49,11 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             REPAIR_FILES.require_replaceable(folder, [file])
             run, name = _last_run(reports, file), _quantization_pass(workflow, file)
             _require_same_input(workflow, run, file)
+            if "target" in flags:
+                raise EvalError(
+                    f"--target cannot change the target of {file}. For the 8-bit weights of vnni and arm, give its "
+                    f'evaluator "session_options": {json.dumps(EXACT_PRODUCTS)}, as `init` does for those.'
+                )
             by_flags = bool({"calibration", "calibration_split"} & {*flags})
             if not by_flags and (unused := {"calibration_samples", "reserve"} & {*flags}):
                 raise EvalError(f"{flag(min(unused))} cannot change the calibration of {file}. Edit it there.")
@@ -56,11 +61,13 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             given = {**target, **_gate(workflow, file), **flags}
             data, options = given.pop("data", None), RepairOptions.parse(given)
             reference, candidate = _models(run, file)
-            if not _is_of_type(_passes(workflow)[name], PASS_TYPES.get(candidate.scheme, ())):
+            if not is_pass(_passes(workflow)[name], *PASS_TYPES.get(candidate.scheme, ())):
                 raise EvalError(f"The pass {name!r} did not make the model of the last report. Run {file} again.")
-            before = preparatory_passes(GraphNeeds.read(reference.path), candidate.scheme)
-            origin = _origin(workflow, name, before, calibrated_by_flags=by_flags)
-            return repair_into(folder, reference.path, candidate.path, data=data, options=options, origin=origin)
+            needs = GraphNeeds() if candidate.scheme == "weight-only" else GraphNeeds.read(reference.path)
+            origin = _origin(
+                workflow, name, needs.passes_before(PASS_TYPES[candidate.scheme][0]), calibrated_by_flags=by_flags
+            )
+            return repair_into(folder, reference.path, candidate.path, data, options, say, origin)
 
 
 def _absolute(value: object) -> object:
@@ -110,13 +117,9 @@ def _passes(workflow: Workflow) -> dict[str, Settings]:
     return {name: flat(each[0] if isinstance(each, list) else each, "config") for name, each in passes}
 
 
-def _is_of_type(settings: Settings, types: Iterable[str]) -> bool:
-    return str(settings.get("type")).lower() in map(str.lower, types)
-
-
 def _quantization_pass(workflow: Workflow, file: Path) -> str:
     types = [name for of_kind in PASS_TYPES.values() for name in of_kind]
-    names = [name for name, each in _passes(workflow).items() if _is_of_type(each, types)]
+    names = [name for name, each in _passes(workflow).items() if is_pass(each, *types)]
     if len(names) != 1 or engine_setting(workflow, "search_strategy"):
         raise EvalError(
             f"repair needs one quantization pass in {file} ({', '.join(types)}), and no search. "
@@ -125,23 +128,28 @@ def _quantization_pass(workflow: Workflow, file: Path) -> str:
     return names[0]
 
 
-def _origin(workflow: Workflow, name: str, before: Passes, *, calibrated_by_flags: bool) -> Origin:
-    """Describe the pass `name` for `repair`, which applies the passes `before` to the reference first."""
+def _origin(workflow: Workflow, name: str, needed: Passes, *, calibrated_by_flags: bool) -> Origin:
+    """Describe the pass `name` for `repair`, which applies the `needed` passes to the reference first."""
     passes = _passes(workflow)
     types = [str(each.get("type")) for each in passes.values()]
-    lacking = {added: each for added, each in before.items() if not _is_of_type(each, types)}
+    naming = naming_passes(passes[name]) if NAMING in passes.values() else {}
 
-    def with_settings(settings: Settings) -> Workflow:
+    def with_passes(trial: Passes) -> Workflow:
+        lacking = {
+            added: each
+            for added, each in trial.items()
+            if added != QUANTIZE and each not in passes.values() and not (added in needed and is_pass(each, *types))
+        }
         repaired: Passes = {}
         for other, each in workflow["passes"].items():
-            repaired |= {**lacking, name: settings} if other == name else {other: each}
+            repaired |= {**lacking, name: trial[QUANTIZE]} if other == name else {other: each}
         return {**deepcopy(workflow), "passes": repaired}
 
-    is_static = _is_of_type(passes[name], [STATIC_PASS])
+    is_static = is_pass(passes[name], STATIC_PASS)
     others = [
         other
         for other, each in passes.items()
-        if other != name and each.get("type") != "OnnxConversion" and each not in before.values()
+        if other != name and each.get("type") != "OnnxConversion" and each not in (needed | naming).values()
     ]
     warnings = {
         f"The repair leaves out the passes {', '.join(others)}, so the workflow's model may differ from it.": others,
@@ -149,30 +157,6 @@ def _origin(workflow: Workflow, name: str, before: Passes, *, calibrated_by_flag
         "it.": calibrated_by_flags and is_static,
     }
     own_images = is_static and not calibrated_by_flags
-    calibration = calibration_of(workflow, passes[name].get("data_config")) if own_images else None
-    return Origin(passes[name], calibration, with_settings, [text for text, applies in warnings.items() if applies])
-
-
-def calibration_of(workflow: Workflow, config: Any) -> Images:
-    """Return the images that a data config, given whole or by name, feeds to a quantization pass."""
-    if not isinstance(config, dict):
-        config = next((each for each in workflow.get("data_configs") or [] if each.get("name") == config), {})
-    load, pre_process = (
-        flat(config.get(f"{part}_config") or {}, "params") for part in ("load_dataset", "pre_process_data")
-    )
-    types = load.pop("type", None), pre_process.pop("type", None)
-    if types != ("image_dataset", "image_pre_process") or "data" not in load or pre_process.get("max_samples"):
-        raise EvalError(
-            "repair reads the workflow's calibration images only through image_dataset and image_pre_process, with any "
-            "max_samples in the first. Give --calibration."
-        )
-    data, dataset, steps = load.pop("data"), DatasetOptions.parse(load), PreProcessOptions.parse(pre_process)
-    source = open_source(data, dataset)
-    positions = reserved(source, dataset) if dataset.reserved_only else select(source, dataset)
-    return Images(
-        source,
-        partition(positions, dataset.num_parts, dataset.part_index),
-        resolve_preprocessing(steps.preprocess or DEFAULT_PREPROCESS, ignore_exif=steps.ignore_exif),
-        steps.seed,
-        None if steps.skip_invalid is None else str(steps.skip_invalid),
-    )
+    images, batch_size = calibration_of(workflow, passes[name].get("data_config")) if own_images else (None, 1)
+    applying = [text for text, applies in warnings.items() if applies]
+    return Origin({**naming, QUANTIZE: passes[name]}, images, batch_size, with_passes, applying)

@@ -1,6 +1,7 @@
 """`tune` on small networks. They are too small to be timed, so a test that needs speeds gives them."""
 
 import json
+import platform
 import shlex
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from typer.testing import CliRunner
 
@@ -18,10 +20,11 @@ from olive_image_eval.cli.main import app
 from olive_image_eval.diagnose.graph_needs import GraphNeeds
 from olive_image_eval.facts import Timing
 from olive_image_eval.runners.onnx.model_file import inspect_model
+from olive_image_eval.search import tune as tuning
+from olive_image_eval.search.settings import Form, forms_for
+from olive_image_eval.search.trial import Screen
 from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks.classification.label_changes import changed_rows
-from olive_image_eval.tuning import job, screening
-from olive_image_eval.tuning.settings import settings_for
 from olive_image_eval.workflow.targets import TARGETS
 from tests.diagnose.models import DIGITS, cnn
 from tests.report.runs import codes_of, command_of
@@ -44,7 +47,7 @@ def speeds(monkeypatch):
     """Gives each model the milliseconds that a function of its name returns."""
 
     def install(milliseconds, noise=0):
-        real = screening.Screen.measure
+        real = Screen._measure
 
         def measure(self, models, *, timed=False):
             records = real(self, models)
@@ -54,7 +57,7 @@ def speeds(monkeypatch):
                 model.timing = Timing(provider="cpu", batch_size=1, threads=1, startup_ms=0, blocks_ms=blocks)
             return records
 
-        monkeypatch.setattr(screening.Screen, "measure", measure)
+        monkeypatch.setattr(Screen, "_measure", measure)
 
     return install
 
@@ -63,18 +66,17 @@ def outcomes(report):
     return {trial.name: trial.outcome for trial in report.trials}
 
 
-def test_an_outlier_stays_in_float_and_olive_makes_the_same_model(tmp_path, speeds, monkeypatch):
+def test_an_outlier_without_a_name_stays_in_float_and_olive_makes_the_same_model(tmp_path, speeds, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cnn(tmp_path / "float.onnx", outlier=1000)
+    cnn(tmp_path / "float.onnx", outlier=1000, named=False)
     slow = {"float": 10, "dynamic": 9, "float16": 20, "16-bit activations": 15}
     speeds(lambda name: slow.get(name, 6 if "in float" in name else 5))
     report = tune("float.onnx", **OPTIONS, latency_seconds=0.01, out="tuned")
     out, found = tmp_path / "tuned", outcomes(report)
     assert (report.exit_code, report.candidates[0].name) == (0, report.picked)
     assert report.picked.endswith("1 layer in float")
-    assert (found[report.picked], found["dynamic"]) == ("published", "passed")
-    assert (found["static"], found["float16"]) == ("dropped on calibration images", "not clearly faster than float")
-    assert [trial.name for trial in report.trials if trial.judged] == ["dynamic", report.picked]
+    assert (found[report.picked], found["static"]) == ("published", "dropped on calibration images")
+    assert [trial.name for trial in report.trials if trial.judged] == [report.picked]
     assert inspect_model(out / "model.onnx").sha256 == report.run.models[1].sha256
     assert report.run.models[0].cached == report.samples.evaluated
 
@@ -87,9 +89,9 @@ def test_an_outlier_stays_in_float_and_olive_makes_the_same_model(tmp_path, spee
 def test_layers_are_not_probed_where_that_would_overrun_the_budget(tmp_path, monkeypatch):
     model = cnn(tmp_path / "float.onnx", outlier=1000)
     # 200 images take 200 s at this pace, and probing would take longer than what is left.
-    monkeypatch.setattr(screening.Screen, "seconds_per_image", lambda self: 1)
+    monkeypatch.setattr(Screen, "seconds_per_image", lambda self: 1)
     report = tune(model, **SMALLEST, max_samples=200, budget="8m", out=tmp_path / "out")
-    assert [*outcomes(report)] == [*settings_for("cpu", TARGETS["cpu"].passes, GraphNeeds())]
+    assert not any("in float" in name for name in outcomes(report))
     assert not any("out of time" in outcome for outcome in outcomes(report).values())
     assert "search_note" in codes_of(report)
 
@@ -101,6 +103,57 @@ def test_a_model_that_is_not_faster_is_not_published(plain, tmp_path, speeds, no
     assert (report.exit_code, report.picked) == (code, None)
     assert [check.name for check in report.candidates[0].checks if check.verdict != "pass"] == ["min_speedup"]
     assert not (tmp_path / "model.onnx").exists()
+
+
+@pytest.mark.parametrize(("limit", "code"), [({}, 3), ({"min_speedup": 0.2}, 0)])
+def test_the_smallest_model_is_much_slower_than_float_only_if_a_limit_allows_it(plain, tmp_path, speeds, limit, code):
+    speeds(lambda name: 10 if name == "float" else 16)
+    report = tune(plain, **FIRST_ONLY | {"no_latency": False}, **limit, out=tmp_path)
+    assert (report.exit_code, (tmp_path / "model.onnx").exists()) == (code, code == 0)
+
+
+def test_this_machines_timing_vetoes_no_model_for_another_kind_of_cpu(plain, tmp_path, speeds, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    speeds(lambda name: 10 if name == "float" else 50)
+    report = tune(
+        plain, **OPTIONS, budget="0.001s", target="arm", session_options={"log_severity_level": 3}, out=tmp_path
+    )
+    assert (report.exit_code, report.candidates[0].latency) == (0, None)
+    assert inspect_model(tmp_path / "model.onnx").full_range_products
+    assert report.candidates[0].placement.session_options["session.x64quantprecision"] == "1"
+    kit = [each.command for each in report.findings if each.code == "search_result"][1]
+    assert CliRunner().invoke(app, shlex.split(kit)[1:]).exit_code == 0
+
+
+def test_no_trial_for_any_cpu_has_weights_that_saturate(tmp_path, speeds):
+    speeds(lambda name: 10 if name == "float" else 20)
+    report = tune(cnn(tmp_path / "float.onnx"), **OPTIONS, max_samples=60, out=tmp_path / "out")
+    assert {"static", "dynamic", "16-bit activations", "float16"} <= {*outcomes(report)}
+    made = [*tmp_path.glob("out/trials/*/model.onnx")]
+    assert len(made) >= 5
+    assert not any(inspect_model(path).full_range_products for path in made)
+
+
+@pytest.mark.parametrize("batch", ["batch", 7])
+def test_each_calibration_gives_the_model_that_olive_makes(batch, tmp_path):
+    model = cnn(tmp_path / "float.onnx", outlier=1000, batch=batch)
+    report = tune(model, **SMALLEST, max_samples=60, out=tmp_path / "out")
+    workflow = tuning.draft_workflow(
+        str(model),
+        DIGITS["data"],
+        "cpu",
+        tmp_path / "out",
+        {name: value for name, value in OPTIONS.items() if name != "data"},
+    ).workflow
+    from olive_image_eval.plugin.passes import run_passes
+
+    def weights(path):
+        return sorted(onnx.numpy_helper.to_array(each).tobytes() for each in onnx.load(path).graph.initializer)
+
+    ours = [weights(path) for path in tmp_path.glob("out/trials/static*/model.onnx")]
+    for at, trial in enumerate(report.trials[:4]):
+        made = run_passes({**workflow, "passes": trial.settings}, tmp_path / "out", model, tmp_path / str(at))
+        assert weights(made) in ours, trial.name
 
 
 def test_a_second_run_makes_and_scores_nothing_again_and_a_failure_withdraws_the_winner(plain, tmp_path):
@@ -133,7 +186,7 @@ def test_it_resumes_after_a_kill(plain, tmp_path):
     words = shlex.split(flags(SMALLEST))
     command = [sys.executable, "-m", "olive_image_eval", "tune", plain, *words, "--out", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert any("Trying dynamic" in line for line in process.stderr)
+        assert any("Trying static, " in line for line in process.stderr)
         process.kill()
     (made,) = tmp_path.glob("trials/static-*/model.onnx")
     written = made.stat().st_mtime_ns
@@ -190,9 +243,8 @@ def test_a_model_is_prepared_for_every_setting_and_for_its_float_layers(tmp_path
 
 def test_a_setting_that_quantizes_almost_nothing_is_never_published(plain, tmp_path, monkeypatch):
     static = TARGETS["cpu"].passes["quantize"]
-    monkeypatch.setattr(
-        job, "settings_for", lambda *_: {"static": {"quantize": static | {"nodes_to_quantize": ["conv1"]}}}
-    )
+    barely = Form("static", {"quantize": static | {"nodes_to_quantize": ["conv1"]}})
+    monkeypatch.setattr(tuning, "forms_for", lambda *_, timed: [barely])
     with pytest.raises(EvalError, match="under 5%"):
         tune(plain, **SMALLEST, max_samples=60, out=tmp_path)
     assert not (tmp_path / "model.onnx").exists()
@@ -226,6 +278,6 @@ def test_what_is_wrong_is_said_before_any_trial(plain, tmp_path, options, reason
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_target_starts_from_the_setting_of_init(name):
     for fixed in filter(None, (TARGETS[name].passes, TARGETS[name].transformer_passes)):
-        tried = list(settings_for(name, fixed, GraphNeeds()).values())
+        tried = [each.passes for each in forms_for(name, fixed, GraphNeeds(), timed=True)]
         assert tried[0] == fixed
         assert all(tried.count(each) == 1 for each in tried)

@@ -10,20 +10,37 @@ import onnx
 from onnx import GraphProto, numpy_helper
 
 from olive_image_eval.diagnose.graph import IndexedGraph
+from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.diagnose.layers import LayeredModel
-from olive_image_eval.diagnose.settings import Settings
-from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.model_file import ModelFile
+from olive_image_eval.search.quantizer import MODEL, Quantizer, TrialFolder
+from olive_image_eval.search.settings import QUANTIZE
 
 
-class WeightRestorer:
-    """Makes the trials of a weight-only model. `repair` uses it in place of a `Quantizer`."""
+class WeightRestorer(Quantizer):
+    """Makes the trials of a weight-only model: copies in which the nodes of `nodes_to_exclude` have float weights."""
 
-    def __init__(self, candidate: ModelFile, layered: LayeredModel, folder: Path) -> None:
-        self._candidate, self._layered, self._folder = candidate, layered, folder
+    def __init__(
+        self,
+        reference: ModelFile,
+        folder: TrialFolder,
+        metadata: dict[str, str | None],
+        candidate: ModelFile,
+        layered: LayeredModel,
+    ) -> None:
+        super().__init__(reference, folder, metadata)
+        self._candidate, self._layered = candidate, layered
 
-    def quantize(self, settings: Settings, name: str) -> ModelFile:
-        """Return a copy of the candidate in which the nodes of `nodes_to_exclude` have their float weights."""
-        graph, excluded = IndexedGraph.load(self._candidate.path), settings.get("nodes_to_exclude") or ()
+    def with_node_names(self, passes: Passes) -> Passes:
+        """Return the passes as they are. The candidate was made without further ones, so it has the names it has."""
+        return passes
+
+    def layers_of(self, model: ModelFile, passes: Passes) -> LayeredModel:
+        """Return the candidate's layers. The search ranks only the trial in which no layer is restored."""
+        return self._layered
+
+    def _write(self, passes: Passes, folder: Path) -> Path:
+        graph, excluded = IndexedGraph.load(self._candidate.path), passes[QUANTIZE].get("nodes_to_exclude") or ()
         for weight in (each for layer in self._layered.layers for each in layer.weights):
             if weight.pair.original.name in excluded:
                 node = graph.producer[weight.pair.quantized.output[0]]
@@ -33,12 +50,8 @@ class WeightRestorer:
                 node.input[weight.at] = f"{node.output[0]}/float {weight.at}"
                 graph.model.graph.initializer.append(numpy_helper.from_array(weight.exact, node.input[weight.at]))
         _drop_no_longer_read(graph.model.graph, was_read={*graph.consumers})
-        onnx.save(graph.model, self._folder / f"{name}.onnx")
-        return inspect_model(self._folder / f"{name}.onnx")
-
-    def layers_of(self, model: ModelFile) -> LayeredModel:
-        """Return the candidate's layers. The search ranks only the trial in which no layer is restored."""
-        return self._layered
+        onnx.save(graph.model, folder / MODEL)
+        return folder / MODEL
 
 
 def _drop_no_longer_read(graph: GraphProto, was_read: set[str]) -> None:

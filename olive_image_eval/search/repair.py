@@ -1,0 +1,259 @@
+"""`repair`: the search, started from the settings of a model that failed."""
+
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from olive_image_eval import codes
+from olive_image_eval.api.command_line import pasteable
+from olive_image_eval.api.gate import gate
+from olive_image_eval.api.measure import measure
+from olive_image_eval.api.metadata import metadata_to_publish
+from olive_image_eval.api.models import PathLike
+from olive_image_eval.api.output import fresh_output, write_run
+from olive_image_eval.api.preprocessing import with_preprocessing_of_files
+from olive_image_eval.data.selection import draw, reserved
+from olive_image_eval.diagnose.feeding import with_constant_inputs
+from olive_image_eval.diagnose.graph_needs import GraphNeeds, Passes
+from olive_image_eval.diagnose.layers import LayeredModel, split_into_layers
+from olive_image_eval.diagnose.settings import PASS_TYPES, starting_settings
+from olive_image_eval.engine.images import Images, all_images, open_calibration, split_images
+from olive_image_eval.errors import EvalError, some
+from olive_image_eval.findings import Finding
+from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
+from olive_image_eval.gate.result import ModelResult, Report
+from olive_image_eval.options.diagnose import RepairOptions
+from olive_image_eval.records import Records
+from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.runners.onnx.providers import candidate_target
+from olive_image_eval.search.budget import Budget
+from olive_image_eval.search.job import Job
+from olive_image_eval.search.loop import Search
+from olive_image_eval.search.quantizer import Quantizer, TrialFolder
+from olive_image_eval.search.restorer import WeightRestorer
+from olive_image_eval.search.settings import QUANTIZE, Form, with_safe_weights
+from olive_image_eval.search.trial import Trial
+from olive_image_eval.search.trials import Say
+from olive_image_eval.store.model_files import ModelFiles
+from olive_image_eval.workflow.targets import EXACT_PRODUCTS, find_target
+
+MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
+REPAIR_FILES = ModelFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a workflow made the failing model."""
+
+    passes: Passes
+    """Its quantization pass, after those of its other passes that the search can repeat."""
+    calibration: Images | None
+    batch_size: int
+    with_passes: Callable[[Passes], dict[str, Any]]
+    """Returns a copy of the workflow that has the passes of a trial."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def repair(reference: PathLike, candidate: PathLike, *, data: object, out: PathLike, **options: Any) -> Report:
+    """Quantize the reference again so that it keeps the limits that the candidate broke.
+
+    The report judges `out/repaired.onnx`, which is the best that was found even if it fails. `quantization.json` has
+    its settings for Olive, and `repair.json` every trial and the cost. Progress is logged at the level INFO.
+    """
+    return repair_models(Path(out), Path(reference), Path(candidate), data, options, logging.getLogger(__name__).info)
+
+
+def repair_models(
+    folder: Path, reference: Path, failing: Path, data: object, options: dict[str, Any], say: Say
+) -> Report:
+    """Do the work of `repair`, and pass a line on each step to `say`."""
+    with fresh_output(folder, options):
+        return repair_into(folder, reference, failing, data, RepairOptions.parse(options), say)
+
+
+def repair_into(
+    folder: Path,
+    reference: Path,
+    failing: Path,
+    data: object,
+    options: RepairOptions,
+    say: Say,
+    origin: Origin | None = None,
+) -> Report:
+    """Repair a model into a folder whose verdict the caller has withdrawn with `fresh_output`."""
+    budget = Budget.starting_now(options.budget if options.time_budget is None else f"{options.time_budget:.12f}")
+    refuse(options, TIMING_LIMITS if options.no_latency else (), "--no-latency is set")
+    models = {"reference": inspect_model(reference), "failing": inspect_model(failing)}
+    REPAIR_FILES.require_replaceable(folder, [file for model in models.values() for file in model.files])
+    options = with_preprocessing_of_files([*models.values()], data, _on_target(options))
+    with tempfile.TemporaryDirectory() as scratch:
+        job, quantizer = _plan(models["reference"], models["failing"], data, options, origin, Path(scratch))
+        search = Search.start(job, quantizer, budget, say)
+        best = search.run().trial
+        # The model gets its final name now, because warnings about it quote the name of its file.
+        repaired = inspect_model(Path(shutil.copy(best.file.path, Path(scratch, MODEL_FILE))))
+        say("Measuring the cost of the repair")
+        # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
+        every = measure({**models, "repaired": repaired}, data, options, options, images=job.judged)
+        of_all = gate(every, options)
+        documents = {SETTINGS_FILE: best.passes[QUANTIZE]} | (
+            {WORKFLOW_FILE: origin.with_passes(best.passes)} if origin else {}
+        )
+        files = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()}
+        files[MODEL_FILE] = repaired.path.read_bytes()
+    notes = [*search.notes, *(origin.warnings if origin else [])]
+    records = _without_failing_model(every, (folder / MODEL_FILE).absolute(), notes)
+    report = gate(records, options)
+    costs = {model.name: _cost(model) for model in (of_all.reference, *of_all.candidates) if model}
+    trials = {trial: _trial_row(trial, search) for trial in search.trials.made}
+    outcome = {
+        "best": trials[best],
+        "trials": [*trials.values()],
+        "search_images": len(job.searched.selection),
+        **costs,
+    }
+    report.findings += REPAIR_FILES.replace(folder, files, outcome, passed=not report.exit_code)
+    if report.verdict != "error":
+        report.findings[:0] = [*_describe(best, outcome), *_how_to_reproduce(folder, best.passes, origin)]
+    write_run(folder, report, records, csv=options.csv)
+    return report
+
+
+def _on_target(options: RepairOptions) -> RepairOptions:
+    """Return the options with the arithmetic of `--target`, and without timing if this is another kind of CPU."""
+    if options.target is None:
+        return options
+    target = find_target(options.target, options)
+    return options.replace(
+        session_options=target.evaluator_options.get("session_options", {}) | options.session_options,
+        no_latency=options.no_latency or not target.is_this_machine(),
+    )
+
+
+def _plan(
+    reference: ModelFile, failing: ModelFile, data: object, options: RepairOptions, origin: Origin | None, scratch: Path
+) -> tuple[Job, Quantizer]:
+    fed, layered = with_constant_inputs(reference, options), split_into_layers(reference, failing)
+    calibration = (origin and origin.calibration) or _calibration_images(data, options)
+    if calibration is None and failing.scheme == "static":
+        raise EvalError("repair needs images to calibrate on: give --calibration, --calibration-split or --reserve.")
+    splits = split_images(data, options, calibration=calibration, halves=calibration is None)
+    searched = splits.search or calibration
+    assert searched
+    sample, _ = draw(searched.source, searched.selection, options.search_samples, options.seed)
+    # A layer in float never buys speed, so the limits on speed are left to the last verdict.
+    untimed = options.model_copy(update={**dict.fromkeys((*TIMING_LIMITS, "pick")), "no_latency": True})
+    if options.no_cache:  # Without any cache the reference would be scored again beside each trial.
+        untimed = untimed.replace(no_cache=False, cache_dir=str(scratch / "cache"))
+    forms = _forms(reference, failing, layered, options, origin)
+    job = Job(
+        reference, forms, "fewest float layers", data, untimed, replace(searched, selection=sample), splits.verdict
+    )
+    common = fed, TrialFolder(scratch), metadata_to_publish(splits.verdict, options, reference, failing)
+    if failing.scheme == "weight-only":
+        return job, WeightRestorer(*common, failing, layered)
+    return job, Quantizer(*common, calibration, origin.batch_size if origin else 1)
+
+
+def _forms(
+    reference: ModelFile, failing: ModelFile, layered: LayeredModel, options: RepairOptions, origin: Origin | None
+) -> list[Form]:
+    """Return the failing model's settings, with the best weights that the target takes."""
+    before = dict(origin.passes if origin else {})
+    start, scheme = starting_settings(layered, failing.scheme, before.pop(QUANTIZE, None)), str(failing.scheme)
+    if scheme == "weight-only":
+        return [Form(scheme, {QUANTIZE: start})]
+    needs, target = GraphNeeds.read(reference.path), candidate_target(options)
+    before = needs.passes_before(PASS_TYPES[failing.scheme][0]) | before
+    is_exact = options.target != "cpu" and EXACT_PRODUCTS.items() <= target.session_options.items()
+    safe = with_safe_weights(start, may_saturate=target.device == "cpu" and not is_exact)
+    own, best = (needs.adjusted(each) for each in (safe, {**safe, "per_channel": True}))
+    name = scheme + ", a scale per channel" * (bool(own.get("per_channel")) != best["per_channel"])
+    if bool(start.get("reduce_range")) != bool(safe.get("reduce_range")):
+        name += f", {7 if safe['reduce_range'] else 8}-bit weights"
+    forms = [Form(name, {**before, QUANTIZE: best})]
+    return (
+        forms
+        if own.get("per_channel", False) == best["per_channel"]
+        else [*forms, Form(f"{scheme}, a scale per tensor", {**before, QUANTIZE: own}, True)]
+    )
+
+
+def _calibration_images(data: object, options: RepairOptions) -> Images | None:
+    """Return the images that the flags set aside. They are those of a workflow that `init` writes with the same."""
+    judged = all_images(data, options)
+    if source := open_calibration(data, options):
+        seed = RepairOptions.model_fields["seed"].default
+        positions, _ = draw(source, range(len(source.entries)), options.calibration_samples, seed)
+        return replace(judged, source=source, selection=positions, seed=seed)
+    return replace(judged, selection=reserved(judged.source, options)) if options.reserve else None
+
+
+def _without_failing_model(every: Records, path: Path, notes: list[str]) -> Records:
+    """Return the records of the reference and the repair alone, since the failing model would fail the whole run."""
+    reference, failing, repaired = every.facts.models
+    repaired = repaired.replace(path=str(path), explain_command=None)
+    findings = [
+        *(each for each in every.facts.findings if each.subject != failing.name),
+        *map(codes.SEARCH_NOTE, notes),
+    ]
+    facts = every.facts.replace(models=[reference, repaired], findings=findings)
+    return replace(every, facts=facts, predictions=[every.predictions[0], every.predictions[-1]])
+
+
+def _trial_row(trial: Trial, search: Search) -> dict[str, Any]:
+    """Return a trial for `repair.json`, with its figures on the search's images and the checks that it did not pass."""
+    figures = search.judged[trial].report.candidates[0] if trial in search.judged else trial.figures
+    return {
+        "name": trial.name,
+        "settings": trial.passes[QUANTIZE],
+        "float_layers": trial.float_layers,
+        "drop": trial.figures.drop.estimate if trial.figures.drop else None,
+        "agreement": trial.figures.agreement,
+        "distance": trial.distance,
+        "failed": [check.name for check in figures.checks if check.verdict == "fail"],
+    }
+
+
+def _cost(model: ModelResult) -> dict[str, float | None]:
+    latency = model.latency.median_ms if model.latency else None
+    return {"top1": getattr(model, "top1", None), "latency_ms": latency, "size_mb": model.size_mb or 0}
+
+
+def _describe(best: Trial, outcome: dict[str, Any]) -> list[Finding]:
+    """Return a sentence on what the search found, and one on the latency, size and accuracy of the three models."""
+    layers = f" ({some(best.float_layers)})" if best.float_layers else ""
+    found = (
+        f"The best of {len(outcome['trials'])} tried on {outcome['search_images']:,} other images: {best.name}{layers}."
+    )
+    formats = {"latency_ms": "{:.3g} ms", "size_mb": "{:.3g} MB", "top1": "top-1 {:.1%}"}
+    costs = [
+        f"{title} " + ", ".join(form.format(cost[key]) for key, form in formats.items() if cost[key] is not None)
+        for title, cost in {
+            "repaired": outcome["repaired"],
+            "failing": outcome["failing"],
+            "float": outcome["reference"],
+        }.items()
+    ]
+    return [codes.SEARCH_RESULT(found), codes.SEARCH_RESULT(f"Cost: {'; '.join(costs)}.")]
+
+
+def _how_to_reproduce(folder: Path, passes: Passes, origin: Origin | None) -> list[Finding]:
+    settings, before = passes[QUANTIZE], {name: each for name, each in passes.items() if name != QUANTIZE}
+    how = "Olive makes it with this pass" if "type" in settings else "To make it, add this to the failing model's pass"
+    steps = [codes.SEARCH_RESULT(f"The model is {folder / MODEL_FILE}. {how}:", command=json.dumps(settings))]
+    if before:
+        steps.append(
+            codes.SEARCH_RESULT("The reference needs these passes before that one:", command=json.dumps(before))
+        )
+    if origin:
+        command = pasteable(["run"], {"config": folder / WORKFLOW_FILE})
+        steps.append(
+            codes.SEARCH_RESULT(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:", command=command)
+        )
+    return steps

@@ -1,1 +1,0 @@
-"""Finds the fastest or smallest quantization that passes the gate."""

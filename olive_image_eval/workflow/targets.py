@@ -47,12 +47,21 @@ def _float16(provider: str, **evaluator_options: Any) -> WorkflowTarget:
     return WorkflowTarget("gpu", provider, passes, evaluator_options)
 
 
-def _cpu(*, reduce_range: bool) -> WorkflowTarget:
-    weights = {"precision": "int8", "per_channel": True, "reduce_range": reduce_range}
-    # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
-    dynamic = {"type": "OnnxDynamicQuantization", **weights, "op_types_to_quantize": ["MatMul", "Gemm"]}
+def _unsigned_activations(**settings: Any) -> dict[str, dict[str, Any]]:
     # Olive 0.13 silently ignores reduce_range unless prepare_qdq_config is off.
-    static = _static_qdq(activation_type="uint8", **weights, prepare_qdq_config=False)
+    return _static_qdq(
+        activation_type="uint8", precision="int8", per_channel=True, prepare_qdq_config=False, **settings
+    )
+
+
+def _cpu(*, reduce_range: bool) -> WorkflowTarget:
+    # The extremes of a few images would leave mobile networks too coarse a grid, so the ranges are averaged. That would
+    # clip the best scores, so they stay in float, which the CPU's integer Gemm writes at no cost.
+    ranges = {"CalibMovingAverage": True, "OpTypesToExcludeOutputQuantization": ["Gemm"]}
+    static = _unsigned_activations(reduce_range=reduce_range, extra_options=ranges)
+    # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
+    weights = {"precision": "int8", "per_channel": True, "reduce_range": reduce_range}
+    dynamic = {"type": "OnnxDynamicQuantization", **weights, "op_types_to_quantize": ["MatMul", "Gemm"]}
     return WorkflowTarget("cpu", "CPUExecutionProvider", static, transformer_passes={"quantize": dynamic})
 
 
@@ -116,7 +125,7 @@ TARGETS: dict[str, WorkflowTarget] = {
     "openvino": WorkflowTarget(
         device="npu",
         provider="OpenVINOExecutionProvider",
-        passes=_cpu(reduce_range=True).passes,
+        passes=_unsigned_activations(reduce_range=True),
     ),
     "vitisai": WorkflowTarget(
         device="npu",

@@ -12,7 +12,6 @@ import numpy as np
 from olive_image_eval.api.console import progress_bar
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.measure import measure
-from olive_image_eval.data.source import Entry
 from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.diagnose.layers import LayeredModel, QuantizedLayer
@@ -37,7 +36,7 @@ _DROP_PER_SQUARED_DISTANCE = 2 / 3
 but they do measure the distance, and a loss grows with the square of a small error."""
 _CHANGES_PER_LOSS = 3
 """In a usable model most changed answers cancel out, or were wrong before."""
-_HOPELESS_MARGIN = 0.1
+_HOPELESS_MARGIN = 0.2
 _GLANCE = 4
 
 
@@ -165,11 +164,10 @@ def _times(loss: float, aim: float) -> float:
 
 
 def _has_labels(images: Images) -> bool:
-    return any(images.source.entries[at].labels for at in images.selection)
+    return images.source.masks is not None or any(images.source.entries[at].labels for at in images.selection)
 
 
 def _unlabelled(images: Images) -> Images:
     source = copy(images.source)
-    source.entries = [Entry(entry.id, ()) for entry in source.entries]
-    source.class_names, source.lists_all_labels, source.picked_class_column = None, False, None
+    source.forget_labels()
     return replace(images, source=source)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import accumulate
 
 from olive_image_eval.diagnose.damage import inferences_to_rank
 from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, FLOAT16_PASS, STATIC_PASS, Passes
@@ -18,7 +19,7 @@ Say = Callable[[str], None]
 """A function that is called with a line on each step of a search."""
 
 _VERDICTS_SET_ASIDE = 3
-_MOST_ROUNDS_OF_FLOAT_LAYERS = 5
+_MOST_ROUNDS_OF_FLOAT_LAYERS = 6
 _DAMAGE_LEFT = (0.2, 0.6)
 """The least and the most of the remaining damage that a round of float layers plans to leave."""
 
@@ -70,26 +71,24 @@ class Trials:
         return self._job.allows_float_layers and is_known and self._has_time(probing)
 
     def _with_float_layers(self, base: Trial) -> list[Trial]:
-        """Add layers in rounds. Each adds those whose damage is what the last trial has too much."""
+        """Add layers in rounds until the aim is reached. Where the fewest are wanted, bisect in the other rounds."""
         self._say(f"Finding the worst layers of {base.name}")
         passes = self._quantizer.with_node_names(base.passes)
         file = self._quantizer.make(base.name, passes)
         layered = self._quantizer.layers_of(file, passes)
-        rest = worst_first(self._screen.rank(layered, file), layered, file, by_size=self._job.goal == "smallest")
-        chosen: list[FloatLayer] = []
-        trials = [base]
-        while rest and trials[-1].excess > 1 and len(trials) <= _MOST_ROUNDS_OF_FLOAT_LAYERS:
-            least, most = _DAMAGE_LEFT
-            wanted = sum(each.damage for each in rest) * min(max(1 / trials[-1].excess, least), most)
-            chosen.append(rest.pop(0))
-            while sum(each.damage for each in rest) > wanted:
-                chosen.append(rest.pop(0))
-            name = f"{base.name}, {len(chosen)} {'layers' if len(chosen) > 1 else 'layer'} in float"
-            if not (trial := self._try(name, {**passes, QUANTIZE: in_float(passes[QUANTIZE], chosen)})):
+        worst = worst_first(self._screen.rank(layered, file), layered, file, by_size=self._job.goal == "smallest")
+        too_few, excess, enough = 0, base.excess, 0
+        trials: list[Trial] = []
+        while len(trials) < _MOST_ROUNDS_OF_FLOAT_LAYERS and (not enough or self._job.goal == "fewest float layers"):
+            count = (too_few + enough) // 2 if enough else too_few + _layers_needed(worst[too_few:], excess)
+            name = f"{base.name}, {count} {'layers' if count > 1 else 'layer'} in float"
+            changed = {**passes, QUANTIZE: in_float(passes[QUANTIZE], worst[:count])}
+            if count == too_few or not (trial := self._try(name, changed)):
                 break
-            trial.float_layers = [layer.name for layer in chosen]
+            trial.float_layers = [layer.name for layer in worst[:count]]
             trials.append(trial)
-        return trials[1:]
+            too_few, excess, enough = (too_few, excess, count) if trial.excess <= 1 else (count, trial.excess, enough)
+        return trials
 
     def _has_time(self, seconds_before: float = 0) -> bool:
         """Return whether a step of this length, one more trial and the verdicts fit into the budget."""
@@ -117,3 +116,11 @@ class Trials:
         aim = "within the aim" if trial.excess <= 1 else f"{min(trial.excess, 999):.3g} times the aim"
         self._say(f"  It has {file.size_bytes / 1e6:.3g} MB, and its expected loss is {aim}")
         return trial
+
+
+def _layers_needed(layers: list[FloatLayer], excess: float) -> int:
+    """Return how many of these layers cause the damage that a trial with this excess has too much."""
+    least, most = _DAMAGE_LEFT
+    totals = list(accumulate(layer.damage for layer in layers))
+    share = 1 - min(max(1 / excess, least), most)
+    return next((count for count, total in enumerate(totals, 1) if total >= share * totals[-1]), 0)

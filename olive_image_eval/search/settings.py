@@ -6,7 +6,7 @@ from typing import Any
 
 from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, STATIC_PASS, GraphNeeds, Passes
 from olive_image_eval.diagnose.settings import Settings
-from olive_image_eval.workflow.targets import TARGETS
+from olive_image_eval.workflow.targets import AVERAGED_RANGES, TARGETS
 
 QUANTIZE = "quantize"
 """The name of the quantization pass. It is the last of a trial's passes."""
@@ -79,6 +79,8 @@ def other_ranges(passes: Passes) -> Iterator[tuple[str, Passes]]:
     own = settings.pop("calibrate_method", "MinMax"), bool(extra.pop(_AVERAGE, False))
     for name, (method, averages) in _RANGES.items():
         if (method, averages) != own:
-            options = extra | ({_AVERAGE: True} if averages else {})
+            # Olive prepares the settings of an NPU, which would leave a Gemm with a float output to the CPU.
+            averaging = {_AVERAGE: True} if settings.get("prepare_qdq_config", True) else AVERAGED_RANGES
+            options = (averaging if averages else {}) | extra
             changes = {"calibrate_method": method, **({"extra_options": options} if options else {})}
             yield name, {**passes, QUANTIZE: settings | changes}

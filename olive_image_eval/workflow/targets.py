@@ -15,6 +15,9 @@ from olive_image_eval.options.limits import Limits
 CALIBRATION = "calibration_data_config"
 EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
 """The session option with which an x86 CPU without VNNI multiplies 8-bit numbers exactly. Others ignore it."""
+AVERAGED_RANGES = {"CalibMovingAverage": True, "OpTypesToExcludeOutputQuantization": ["Gemm"]}
+"""The extremes of a few images would leave mobile networks too coarse a grid, so each image's extremes are averaged.
+That would clip the best scores, so those stay in float, which the CPU's integer Gemm can write."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,7 @@ def _unsigned_activations(**settings: Any) -> dict[str, dict[str, Any]]:
 
 
 def _cpu(*, reduce_range: bool) -> WorkflowTarget:
-    # The extremes of a few images would leave mobile networks too coarse a grid, so the ranges are averaged. That would
-    # clip the best scores, so they stay in float, which the CPU's integer Gemm writes at no cost.
-    ranges = {"CalibMovingAverage": True, "OpTypesToExcludeOutputQuantization": ["Gemm"]}
-    static = _unsigned_activations(reduce_range=reduce_range, extra_options=ranges)
+    static = _unsigned_activations(reduce_range=reduce_range, extra_options=AVERAGED_RANGES)
     # A transformer's activations have outliers that no fixed range fits, so their range is taken per image.
     weights = {"precision": "int8", "per_channel": True, "reduce_range": reduce_range}
     dynamic = {"type": "OnnxDynamicQuantization", **weights, "op_types_to_quantize": ["MatMul", "Gemm"]}

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from olive_image_eval import EvalError, rejudge, tune
@@ -26,8 +27,9 @@ from olive_image_eval.search.trial import Screen
 from olive_image_eval.store.records_file import read_records
 from olive_image_eval.tasks.classification.label_changes import changed_rows
 from olive_image_eval.workflow.targets import TARGETS
-from tests.diagnose.models import DIGITS, cnn
+from tests.diagnose.models import DIGITS, Builder, cnn
 from tests.report.runs import codes_of, command_of
+from tests.runners.onnx.models import save
 from tests.workflow.exports import exported
 
 pytestmark = pytest.mark.heavy
@@ -224,6 +226,26 @@ def test_features_are_tuned_without_labels(plain, tmp_path):
     options = {name: value for name, value in FIRST_ONLY.items() if name != "max_drop"}
     report = tune(plain, **options, task="embedding", label_column="none", min_cosine=0.95, out=tmp_path)
     assert (report.exit_code, report.picked, report.trials[0].agreement) == (0, "static", None)
+
+
+def test_a_segmenter_is_tuned_on_pictures_of_several_sizes(tmp_path):
+    rng, net = np.random.default_rng(0), Builder()
+    for name in ("images", "masks"):
+        (tmp_path / name).mkdir()
+    for at in range(50):
+        mask = rng.integers(3, size=(8, 8)).repeat(2 + at % 3, 0).repeat(2, 1)
+        Image.fromarray(np.uint8(np.eye(3)[mask] * 255)).save(tmp_path / f"images/{at}.png")
+        Image.fromarray(np.uint8(mask)).save(tmp_path / f"masks/{at}.png")
+    copies = np.tile(np.eye(3, dtype=np.float32), (500, 1))
+    wide = net.node("Conv", "widen", "x", copies[:, :, None, None])
+    scores = net.node("Conv", "head", wide, np.ascontiguousarray(copies.T[:, :, None, None]) / 100)
+    ends = ([(name, onnx.TensorProto.FLOAT, ["n", 3, 8, 8])] for name in ("x", scores))
+    model = save(tmp_path / "float.onnx", net.nodes, *ends, net.constants)
+    data = {"data": tmp_path / "images", "masks": tmp_path / "masks", "group_by": "none"}
+    quick = {"preprocess": "decode|resize((8, 8), 'nearest')|value_range(0, 1)", "pick": "smallest", "no_latency": True}
+    report = tune(model, **data, **quick, max_drop="5%", rule="point", out=tmp_path / "out")
+    assert (report.exit_code, report.run.task.name) == (0, "segmentation")
+    assert "could not be made or run" not in outcomes(report).values()
 
 
 def test_a_pytorch_model_is_exported_first(tmp_path):

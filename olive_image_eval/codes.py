@@ -29,7 +29,7 @@ SAME_MODEL = Code("same_model", "warning", "A candidate is the same file as the 
 SPEEDUP_NOT_LIKE_FOR_LIKE = Code(
     "speedup_not_like_for_like",
     "warning",
-    "A speed-up compares models that were timed at other precisions or batch sizes, or in other runtimes.",
+    "A speed-up compares models that were timed at different precisions or batch sizes, or in different runtimes.",
 )
 INT8_SATURATES = Code(
     "int8_saturates",
@@ -39,7 +39,7 @@ INT8_SATURATES = Code(
 OUTPUTS_MATCHED_BY_ORDER = Code(
     "outputs_matched_by_order",
     "warning",
-    "Outputs from elsewhere have no manifest, and were matched to the images by their order.",
+    "Precomputed outputs came without a kit's manifest, and were matched to the images by their order.",
 )
 PARTS_ON_DIFFERENT_CPUS = Code(
     "parts_on_different_cpus", "warning", "The parts of the run were scored on different kinds of CPU."
@@ -48,7 +48,7 @@ CACHE_UNUSABLE = Code("cache_unusable", "warning", "The prediction cache could n
 
 # Baselines
 BASELINE_SHARES_IMAGES = Code(
-    "baseline_shares_images", "warning", "The run was judged on the images that it shares with its baseline."
+    "baseline_shares_images", "warning", "The run was judged only on the images that it shares with its baseline."
 )
 BASELINE_RELABELLED = Code(
     "baseline_relabelled", "warning", "Some images have another label than they had in the baseline's run."
@@ -60,13 +60,19 @@ FROM_EARLIER_RELEASE = Code(
 
 # The verdict
 OUTPUTS_WATCHED = Code(
-    "outputs_watched", "warning", "The models have further outputs, which are watched and not judged."
+    "outputs_watched",
+    "warning",
+    "The models have further outputs. Those are not judged, but must be finite and stay close to the reference's.",
 )
 OUTPUTS_NOT_COMPARED = Code(
-    "outputs_not_compared", "warning", "Only one model has some output, or it has no values for each image."
+    "outputs_not_compared",
+    "warning",
+    "An output is not compared, because only one model has it or it does not hold values for each image.",
 )
 GROUPS_CHANGE_VERDICT = Code(
-    "groups_change_verdict", "warning", "The verdict would be another if near-identical pictures were independent."
+    "groups_change_verdict",
+    "warning",
+    "Near-identical pictures were grouped, and the verdict would differ if each counted as independent.",
 )
 TOO_FEW_IMAGES = Code(
     "too_few_images", "warning", "There are too few images for even a flawless model to pass a limit."
@@ -109,7 +115,10 @@ QUANTIZED_REFERENCE = Code(
     "quantized_reference", "error", "The reference has less precision than a candidate, so the two may be swapped."
 )
 REFERENCE_NOT_FLOAT32 = Code(
-    "reference_not_float32", "error", "The provider computes the reference with less precision than float32."
+    "reference_not_float32",
+    "error",
+    "The provider computes the reference with less precision than float32, so the reference may have lost accuracy "
+    "too.",
 )
 NPU_SIMULATED = Code("npu_simulated", "error", "The machine has an NPU, but the provider simulated it.")
 PROVIDER_MISSING = Code(
@@ -120,10 +129,13 @@ PROVIDER_MISSING = Code(
 PARTS_ANSWER_DIFFERENTLY = Code(
     "parts_answer_differently",
     "error",
-    "Some parts were scored on a CPU whose int8 products saturate, and others were not.",
+    "Some parts of the run were scored on a CPU whose int8 products saturate, and others were not.",
 )
 OUTPUTS_DIFFER = Code(
-    "outputs_differ", "error", "Both models have further outputs, which cannot be paired by name or by shape."
+    "outputs_differ",
+    "error",
+    "Both models have further outputs, but those cannot be compared, because neither their names nor their shapes "
+    "match.",
 )
 CANDIDATE_FAR_BETTER = Code(
     "candidate_far_better", "error", "The candidate is at least 5 points better than the reference, beyond chance."
@@ -134,7 +146,7 @@ REFERENCE_IGNORES_INPUT = Code(
 REFERENCE_GIVES_ONE_ANSWER = Code(
     "reference_gives_one_answer",
     "error",
-    "The reference gives every image the same answer, so a blind candidate would agree with it.",
+    "The reference gives every image the same answer, so a candidate that ignores its input would agree with it.",
 )
 REFERENCE_GUESSES = Code("reference_guesses", "error", "The reference does hardly better than chance.")
 LABELS_IN_OTHER_ORDER = Code(
@@ -143,35 +155,51 @@ LABELS_IN_OTHER_ORDER = Code(
 BASELINE_HELD_BACK = Code(
     "baseline_held_back",
     "error",
-    "Other preprocessing may have cost the baseline enough accuracy to hide the candidate's loss.",
+    "The baseline was scored with other preprocessing, which may have lowered its accuracy enough to hide the "
+    "candidate's loss.",
 )
 
 # Default guards that `--allow` can accept. Each is a failed check until it does.
 ANSWERS_CHANGED = Code(
-    "answers_changed", "error", "Most of the reference's answers of one kind, or in one slice, changed."
+    "answers_changed",
+    "error",
+    "The candidate changed most of the answers in one slice, or most of those where the reference predicts one class.",
 )
 UNLABELLED_IMAGES_CHANGED = Code(
     "unlabelled_images_changed", "error", "Far more answers changed on the images without a label than on the others."
 )
 OTHER_OUTPUT_BROKEN = Code(
-    "other_output_broken", "error", "An output that is not judged is not finite, or does not follow the reference's."
+    "other_output_broken",
+    "error",
+    "An output that is not judged holds NaN or infinite values, or is far from the reference's.",
 )
 
 # Next steps
 MERGE_PARTS = Code("merge_parts", "advice", "The run is one part of several, which must be merged to get a verdict.")
-LABEL_CHANGED_IMAGES = Code("label_changed_images", "advice", "Some changed images still need a label.")
-ACCEPT_WIDER_LIMIT = Code(
-    "accept_wider_limit", "advice", "The images rule out a larger loss than the limit, which may be acceptable too."
+LABEL_CHANGED_IMAGES = Code(
+    "label_changed_images", "advice", "Some of the images on which the models disagree still need a label."
 )
-PUBLISH_MODEL = Code("publish_model", "advice", "`report` publishes no model, and running the workflow again does.")
+ACCEPT_WIDER_LIMIT = Code(
+    "accept_wider_limit",
+    "advice",
+    "The images cannot show that the limit is kept, but they do show that a wider limit is, which may be acceptable "
+    "too.",
+)
+PUBLISH_MODEL = Code(
+    "publish_model",
+    "advice",
+    "`report` does not publish a model. To publish it under the new limits, run the workflow again.",
+)
 USE_LABEL_CHANGES = Code(
     "use_label_changes", "advice", "Unlabelled images could settle the verdict, with `--label-changes`."
 )
 USE_POINT_RULE = Code(
-    "use_point_rule", "advice", "If the images are a fixed benchmark, `--rule point` gives a verdict."
+    "use_point_rule",
+    "advice",
+    "If the images are a fixed benchmark, `--rule point` gives a verdict from the measured value alone.",
 )
 ADD_IMAGES = Code("add_images", "advice", "More images would settle an inconclusive check.")
-TIME_LONGER = Code("time_longer", "advice", "The timing was too noisy to decide a limit.")
+TIME_LONGER = Code("time_longer", "advice", "The timing was too noisy to tell whether a limit on speed is kept.")
 REDUCE_FALLBACK = Code("reduce_fallback", "advice", "Too much of the model fell back to the CPU.")
 LOOK_FOR_OVERFLOW = Code("look_for_overflow", "advice", "The model gives scores that are not finite.")
 REFERENCE_MISSES_LIMIT = Code(
@@ -179,8 +207,12 @@ REFERENCE_MISSES_LIMIT = Code(
 )
 EXPLAIN_FAILURE = Code("explain_failure", "advice", "`explain` can find the layers that lost the accuracy.")
 QUANTIZE_MORE_GENTLY = Code("quantize_more_gently", "advice", "Other quantization settings may pass.")
-CHECK_LABEL_MAP = Code("check_label_map", "advice", "The answers suggest a `--label-map`.")
+CHECK_LABEL_MAP = Code(
+    "check_label_map", "advice", "The model's answers suggest a `--label-map` that fits better than the labels did."
+)
 REPAIR_MODEL = Code("repair_model", "advice", "`repair` can look for settings that pass.")
 SEARCH_RESULT = Code(
-    "search_result", "advice", "What `explain`, `tune` or `repair` found, and how to make its model again."
+    "search_result",
+    "advice",
+    "This says what `explain`, `tune` or `repair` found, and how to make the resulting model again.",
 )

@@ -49,7 +49,10 @@ def _judge(models: list[Named], fewest: int, data: object, folder: Path | None, 
         if len(models) < fewest:
             raise EvalError("compare needs a candidate. For one model alone, use evaluate.")
         if parsed.num_parts > 1 and folder is None:
-            raise EvalError("--num-parts needs --out: a part has no verdict, and is of use only when merged.")
+            raise EvalError(
+                "--num-parts needs --out. A part has no verdict, so its records must be kept until `report` merges "
+                "all parts."
+            )
         records = measure(named(models), data, parsed, parsed)
         report = gate(records, parsed)
         if folder:

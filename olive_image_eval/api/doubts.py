@@ -34,7 +34,9 @@ def require_known_codes(limits: EvidenceOptions) -> None:
         if name not in CODES:
             raise EvalError(f"--allow: no finding has the code {name!r}.{suggest(name, CODES)}")
         if not CODES[name].can_be_allowed:
-            raise EvalError(f"--allow cannot accept {name}, since no verdict would be left. {CODES[name].meaning}")
+            raise EvalError(
+                f"--allow cannot accept {name}, since that finding leaves nothing to judge. {CODES[name].meaning}"
+            )
 
 
 def marked(doubts: Iterable[Finding], limits: Limits) -> list[Finding]:
@@ -64,13 +66,16 @@ def doubt_reference(judge: Judge, reference: ModelResult | None, records: Record
         if len(records.predictions) == 1:  # A model that is judged alone fails for that.
             return
         yield codes.REFERENCE_NOT_FINITE(
-            f"NaN or infinite scores on {reference.non_finite:,} of the images. Check it and --preprocess."
+            f"The reference gives NaN or infinite scores on {reference.non_finite:,} of the images. Check that model "
+            "and --preprocess."
         )
     # Two models that ignore their input agree everywhere, and no label need be there to expose them.
     answers = packed(records.predictions[0], task_of(records.facts).stored_record)
     first = next(answers)
     if records.content.any() and all(each == first for each in answers):
-        yield codes.REFERENCE_IGNORES_INPUT("Its scores are the same for every image. Check it and --preprocess.")
+        yield codes.REFERENCE_IGNORES_INPUT(
+            "The reference's scores are the same for every image. Check that model and --preprocess."
+        )
     yield from judge.doubt_reference()
 
 
@@ -110,11 +115,13 @@ def _limit_not_measured(judge: Judge, checks: list[Check]) -> Iterator[Finding]:
     lost = [run.labels.class_names[label] for label in judge.unjudged_classes() if label in skipped]
     if lost and "max_class_drop" in asked:
         yield codes.LIMIT_NOT_MEASURED(
-            f"--max-class-drop cannot be measured for {some(lost)}: every image was invalid. Mend or remove those."
+            f"--max-class-drop cannot be measured for {some(lost)}, because every image of theirs was invalid. Mend or "
+            "remove those images."
         )
     elif "max_slice_drop" in asked and (names := unjudged_slices(judge.subgroups, run.data, judge.limits)):
         yield codes.LIMIT_NOT_MEASURED(
-            f"--max-slice-drop cannot be measured for {some(names)}: every image is unlabelled or invalid. Mend that."
+            f"--max-slice-drop cannot be measured for {some(names)}, because every image there is unlabelled or "
+            "invalid. Label, mend or remove those images."
         )
     elif missing := [name for name in asked if all(check.name != name for check in checks)]:
         yield codes.LIMIT_NOT_MEASURED(f"{flag(missing[0])} cannot be measured on these images. Check the labels.")

@@ -56,7 +56,9 @@ def explain(
             )
         elif report.verdict == "pass":
             report.findings.append(
-                codes.SEARCH_RESULT("Nothing needs repair. The layers' shares add up to 100% in any model.")
+                codes.SEARCH_RESULT(
+                    "Nothing needs repair. The layers' shares of the damage add up to 100% even in a healthy model."
+                )
             )
         elif _lost_accuracy(report) and isinstance(data, str | os.PathLike):
             command = _repair_command(original, quantized, os.fspath(data), parsed, folder, len(images.selection))

@@ -38,7 +38,9 @@ def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLik
     chosen["preprocess"], images = fed.preprocess, choose_images(data, fed)
     images = replace(images, selection=partition(images.selection, parsed.num_parts, parsed.part_index))
     if not images.selection:
-        raise EvalError(f"Part {parsed.part_index} holds no image. Use fewer parts.")
+        raise EvalError(
+            f"Part {parsed.part_index} holds no image, because there are more parts than images. Lower --num-parts."
+        )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (
@@ -62,4 +64,7 @@ def _require_no_stale_outputs(folder: Path, manifest: Manifest) -> None:
     if is_kit(folder) and read_manifest(folder / MANIFEST).images != manifest.images:
         for each in folder.iterdir():
             if each.suffix == ".npz" or (each.name != INPUTS and not each.name.startswith(".") and is_raw_folder(each)):
-                raise EvalError(f"{each} belongs to the earlier kit in {folder}. Move it away, or use another folder.")
+                raise EvalError(
+                    f"{each} holds outputs of the earlier kit in {folder}, which would not match the new inputs. Move "
+                    "it away, or use another folder."
+                )

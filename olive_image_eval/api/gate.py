@@ -58,14 +58,16 @@ def gate(records: Records, limits: Limits | None) -> Report:
     if not judges or run.data.num_parts > 1:
         report.summary = f"Part {run.data.part_index} of parts 0 to {run.data.num_parts - 1} has no verdict."
         report.findings.append(
-            codes.MERGE_PARTS("To get one, give the folders of all parts to `olive-image-eval report`, with --out.")
+            codes.MERGE_PARTS(
+                "To get a verdict, give the folders of all parts to `olive-image-eval report`, with --out."
+            )
         )
         return report
 
     report.unjudged_classes = judges[0].unjudged_classes()
     report.findings += say_unjudged(report.unjudged_classes, run)
     if names := unjudged_slices(judges[0].subgroups, run.data, given):
-        message = f"Never judged, as every image is unlabelled or invalid: the slices {some(names)}."
+        message = f"The slices {some(names)} were never judged, because every image in them is unlabelled or invalid."
         report.findings.append(codes.UNJUDGED_SLICES(message))
     _apply_limits(report, run, judges[1:] or judges, limits)
     if given.label_changes:
@@ -248,5 +250,6 @@ def _say_what_groups_change(report: Report, records: Records, limits: Limits) ->
         yield codes.GROUPS_CHANGE_VERDICT(
             f"Many pictures are nearly identical, so the {report.samples.distinct:,} count as "
             f"{report.samples.groups:,} groups. As independent pictures they would give the verdict {otherwise}. If "
-            "they really are, give --group-by none. To name the groups yourself, give --group-by or --group-pattern."
+            "they really are independent, give --group-by none. To name the groups yourself, give --group-by or "
+            "--group-pattern."
         )

@@ -44,7 +44,10 @@ def _name_parts(model: Named) -> tuple[str, ...]:
     if isinstance(model, str | os.PathLike):
         return (*Path(model).absolute().parent.parts, Path(model).stem)
     if not callable(model):
-        raise EvalError(f"A model is a path, or a callable from a batch to scores, not {type(model).__name__}.")
+        raise EvalError(
+            "A model must be a path, or a callable that takes a batch and returns its outputs, not "
+            f"{type(model).__name__}."
+        )
     return (name_of(model),)
 
 
@@ -65,7 +68,10 @@ def load_models(given: dict[str, Given], options: MeasureOptions) -> dict[str, M
     models = {name: model.with_constants(arrays) for name, model in models.items()}
     if not any(model.constants for model in models.values()):
         names = some(dict.fromkeys(inputs))
-        raise EvalError(f"--constant-inputs: no array of {options.constant_inputs} is named as an input is: {names}.")
+        raise EvalError(
+            f"--constant-inputs: no array of {options.constant_inputs} has the name of a model's input. Name each "
+            f"array after its input: {names}."
+        )
     return models
 
 
@@ -78,7 +84,8 @@ def _require_ran_as_asked(name: str, placement: Placement, options: MeasureOptio
         recorded = getattr(placement, option.removeprefix("reference_"), None) if placement.observed else None
         if recorded is None:
             raise EvalError(
-                f"{flag(option)} cannot be checked: {name} ran elsewhere, and that was not recorded. Drop it."
+                f"{flag(option)} cannot be checked: {name} ran elsewhere, and that setting was not recorded. Leave the "
+                "flag out."
             )
         if not _agrees(asked, recorded):
             raise EvalError(
@@ -111,7 +118,7 @@ def _stored_run(folder: Path, options: MeasureOptions, is_reference: bool) -> Mo
         reports += [read_report(folder)] if folder.is_dir() and holds_report(folder) else []
         if blocked := next((each for each in reports if each.exit_code and each.run), None):
             raise EvalError(
-                f"The run in {folder} ended with the verdict {blocked.verdict}, so {names[-1]} is no standard to hold "
-                f"others to. To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
+                f"The run in {folder} ended with the verdict {blocked.verdict}, so {names[-1]} is not a safe baseline. "
+                f"To use one of its models all the same, choose with --baseline-model: {', '.join(names)}."
             )
     return StoredRun(folder, records, names.index(name or names[-1]), is_reference=is_reference)

@@ -75,8 +75,9 @@ def _require_fed_alike(models: Mapping[str, Model], reference: str) -> None:
     for name, model in models.items():
         if ops := model.onnx_file and model.onnx_file.reference_preprocess:
             raise EvalError(
-                f"{name} takes other pixels than the model that it was made from, and nothing says which {reference} "
-                f'takes. If it is that model, give --reference-preprocess "{ops}".'
+                f"The metadata of {name} says that it is preprocessed differently from the model that it was made "
+                f"from, and nothing says how to preprocess for {reference}. If that is the model it was made from, "
+                f'give --reference-preprocess "{ops}".'
             )
 
 

@@ -91,7 +91,9 @@ def _say_results(trials: Sequence[_Trial]) -> str:
     flag = f'--preprocess "{best.spec}"'
     if not (close := [each for each in others if not _is_worse(each, best)]):
         return f"{found} If that is what you expect of the model, add {flag}"
-    unsure = f"These images cannot tell the first from {len(close)} of the others, so look up how it was trained."
+    unsure = (
+        f"These images cannot tell the first from {len(close)} of the others, so look up how the model was trained."
+    )
     # Among equals, the first is first only by the order in which they were tried.
     is_ahead = best.accuracy.value != others[0].accuracy.value
     return f"{found} {unsure}" + (f" The likeliest is {flag}" if is_ahead else "")

@@ -38,7 +38,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
         return report
     folder = sources[0]
     if len(sources) > 1 or folder.is_file():
-        raise EvalError("This needs --out, with a folder that is none of those given.")
+        raise EvalError("These reports cannot be written in place. Give --out a folder that is not one of the inputs.")
     if not OutputFolder(folder).manifest:
         read_records(folder)  # Refuses a folder that is not ours, before anything is written to it.
     with fresh_output(folder, options, keep_records=True):
@@ -66,7 +66,7 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     if stored.tuned and published != (report.exit_code == 0):
         state = "The model that tune published is still there" if published else "tune published nothing"
         command = judging_again(report.run or stored, folders[0])
-        message = f"{state}, since only this report has changed. To tune to match it:"
+        message = f"{state}, since only this report has changed. To tune again under this report's limits, run:"
         report.findings.insert(0, codes.SEARCH_RESULT(message, command=command))
     elif stored.workflow and report.run and report.run.limits != stored.limits:
         message = "`report` neither publishes nor removes a model. Running the workflow under these limits does:"

@@ -24,12 +24,17 @@ from olive_image_eval.workflow.targets import TARGETS
 if TYPE_CHECKING:
     from olive_image_eval.gate.result import Report
 
-_SOURCES = "Class folders, an archive, a list, a Hub dataset, Parquet, .npz, .rec and more."
-_MODELS = "A Hub id, a model folder, a float .onnx file, a state dict, or `demo`."
-_FLOAT_MODEL = Argument(help="The float ONNX model.")
-_QUANTIZED_MODEL = Argument(help="The QDQ, dynamic or weight-only model that was made from it.")
+_SOURCES = (
+    "Read the images from here: class folders, an archive, a list, a Hub dataset, COCO, YOLO or Pascal VOC labels, "
+    "Parquet, .npz, .rec and more."
+)
+_MODELS = "The model is a Hub id, a model folder, a float .onnx file, a PyTorch state dict, or `demo`."
+_FLOAT_MODEL = Argument(help="The reference is the float ONNX model.")
+_QUANTIZED_MODEL = Argument(
+    help="The candidate is the QDQ, dynamic or weight-only model that was made from the reference."
+)
 Data = Annotated[str, Option(metavar="SRC", help=_SOURCES)]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the records and the reports.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Write the records and the reports to this folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print report.json instead of the summary.")]
 
 
@@ -46,11 +51,18 @@ def init(
     model: Annotated[str | None, Argument(help=_MODELS)] = None,
     *,
     recipe: Annotated[
-        Path | None, Option("--from", metavar="FILE", help="Instead of a model: an Olive workflow to gate.")
+        Path | None,
+        Option(
+            "--from",
+            metavar="FILE",
+            help="Add the gate to this existing Olive workflow, instead of starting from a model.",
+        ),
     ] = None,
-    data: Annotated[str | None, Option(metavar="SRC", help="The labelled images to judge on.")] = None,
-    target: Annotated[str | None, Option(help=f"{', '.join(TARGETS)}. Default: cpu.")] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the workflow.")] = Path(),
+    data: Annotated[
+        str | None, Option(metavar="SRC", help="Judge the quantized model on these labelled images.")
+    ] = None,
+    target: Annotated[str | None, Option(help=f"Quantize for this target: {', '.join(TARGETS)}. Default: cpu.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Write the workflow to this folder.")] = Path(),
     options: dict[str, Any],
 ) -> int:
     """Write a workflow that quantizes a model and gates on the result, or add the gate to an existing one."""
@@ -78,7 +90,7 @@ def init(
 
 @with_flags(WorkflowFlags)
 def run(
-    config: Annotated[Path, Option(metavar="FILE", help="The workflow.")] = Path("workflow.json"),
+    config: Annotated[Path, Option(metavar="FILE", help="Run the workflow in this file.")] = Path("workflow.json"),
     *,
     options: dict[str, Any],
 ) -> int:
@@ -96,11 +108,13 @@ def run(
 
 @with_flags(TuneOptions)
 def tune(
-    model: Annotated[str, Argument(help="The float model, in any form that `init` takes.")],
+    model: Annotated[str, Argument(help="The model is a float one, in any form that `init` takes.")],
     *,
-    data: Annotated[str | None, Option(metavar="SRC", help="The images to judge on.")] = None,
-    target: Annotated[str, Option(help="cpu, vnni, arm, cuda, qnn, or another target that `init` takes.")] = "cpu",
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the model, its workflow and the reports.")],
+    data: Annotated[str | None, Option(metavar="SRC", help="Judge the quantized models on these images.")] = None,
+    target: Annotated[
+        str, Option(help="Quantize for this target: cpu, vnni, arm, cuda, qnn, or any other that `init` takes.")
+    ] = "cpu",
+    out: Annotated[Path, Option(metavar="DIR", help="Write the model, its workflow and the reports to this folder.")],
     as_json: AsJson = False,
     options: dict[str, Any],
 ) -> int:
@@ -124,8 +138,16 @@ def _progress() -> Callable[[str], None]:
 
 @with_flags(CompareOptions)
 def compare(
-    reference: Annotated[Path, Argument(help="An ONNX or .tflite model, outputs from a device, or an earlier run.")],
-    candidates: Annotated[list[Path], Argument(help="The models to judge, in the same forms.")],
+    reference: Annotated[
+        Path,
+        Argument(
+            help="The reference is the model to compare with: an ONNX or .tflite file, outputs from a device, or the "
+            "folder of an earlier run."
+        ),
+    ],
+    candidates: Annotated[
+        list[Path], Argument(help="The candidates are the models to judge, in the same forms as the reference.")
+    ],
     *,
     data: Data,
     out: Out = None,
@@ -138,7 +160,7 @@ def compare(
 
 @with_flags(CompareOptions)
 def evaluate(
-    model: Annotated[Path, Argument(help="An ONNX or .tflite model, or outputs from a device.")],
+    model: Annotated[Path, Argument(help="The model is an ONNX or .tflite file, or outputs from a device.")],
     *,
     data: Data,
     out: Out = None,
@@ -151,7 +173,7 @@ def evaluate(
 
 @with_flags(ReportOptions)
 def report(
-    folders: Annotated[list[Path], Argument(help="An output folder, or those of all parts of one run.")],
+    folders: Annotated[list[Path], Argument(help="Give the output folder of a run, or the folders of all its parts.")],
     *,
     out: Out = None,
     as_json: AsJson = False,
@@ -162,9 +184,9 @@ def report(
 
 
 def history(
-    folders: Annotated[list[Path], Argument(help="The output folders of the runs, or their predictions.parquet.")],
+    folders: Annotated[list[Path], Argument(help="Give the runs' output folders, or their predictions.parquet.")],
     *,
-    out: Annotated[Path, Option(metavar="PAGE.html", help="The page to write.")],
+    out: Annotated[Path, Option(metavar="PAGE.html", help="Write the page to this file.")],
 ) -> int:
     """Show the figures and verdicts of many runs on one page, and how far small drops have added up."""
     from olive_image_eval.history.page import write_history
@@ -176,10 +198,10 @@ def history(
 
 @with_flags(ExportOptions)
 def export(
-    model: Annotated[Path, Argument(help="The ONNX model whose inputs the kit holds.")],
+    model: Annotated[Path, Argument(help="The model is the ONNX file for which the kit's inputs are made.")],
     *,
     data: Data,
-    out: Annotated[Path, Option(metavar="KIT", help="The folder for the kit.")],
+    out: Annotated[Path, Option(metavar="KIT", help="Write the kit to this folder.")],
     options: dict[str, Any],
 ) -> int:
     """Write preprocessed inputs and a script, to run a model on another machine."""
@@ -193,7 +215,7 @@ def export(
         "  python run.py MODEL.onnx OUT.npz --provider NAME",
         "Then judge OUT.npz here, on the same --data:",
         "  olive-image-eval compare FLOAT.onnx OUT.npz --data SRC",
-        "For a speed-up, run both models in one command, and compare DIR/FLOAT.npz with DIR/MODEL.npz:",
+        "To measure the speed-up, run both models in one command, and compare DIR/FLOAT.npz with DIR/MODEL.npz:",
         "  python run.py FLOAT.onnx MODEL.onnx DIR --provider NAME",
         QNN_LAYOUT,
     ]
@@ -222,11 +244,15 @@ def repair(
     reference: Annotated[Path | None, _FLOAT_MODEL] = None,
     candidate: Annotated[Path | None, _QUANTIZED_MODEL] = None,
     *,
-    data: Annotated[str | None, Option(metavar="SRC", help="The images to judge on.")] = None,
+    data: Annotated[str | None, Option(metavar="SRC", help="Judge the repaired model on these images.")] = None,
     config: Annotated[
-        Path | None, Option(metavar="FILE", help="A workflow that has run, instead of the two models and --data.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Repair the model of this workflow, which must have run. It replaces the two models and --data.",
+        ),
     ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the model, its settings and the reports.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Write the model, its settings and the reports to this folder.")],
     as_json: AsJson = False,
     options: dict[str, Any],
 ) -> int:

@@ -4,7 +4,7 @@ from olive_image_eval.findings import Code
 
 # Doubts, which stop the verdict because it could be wrong.
 TWO_NUMBERS_PER_LABEL = Code(
-    "two_numbers_per_label", "error", "Every label cell holds two numbers, of which one may be no class."
+    "two_numbers_per_label", "error", "Every label cell holds two numbers, and one of them may not be a class."
 )
 LABELS_NOT_READ = Code("labels_not_read", "error", "The data seems to come with labels that could not be read.")
 SPLITS_NOT_READ = Code("splits_not_read", "error", "The data seems to come with splits that could not be read.")

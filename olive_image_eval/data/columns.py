@@ -229,8 +229,8 @@ def _one_column_per_class(
         stray = set(texts) - _YES_OR_NO or ({"-1"} if {"-1", "0"} <= set(texts) else set())
         if stray:
             raise EvalError(
-                f"{where} has a column for each class, and {name!r} holds {min(stray)[:40]!r}. Write 1 or 0 or, if it "
-                "is no class, give --label-column the classes' columns, joined by commas."
+                f"{where} has a column for each class, and {name!r} holds {min(stray)[:40]!r}. Write 1 or 0 there. If "
+                "that column is not a class, give --label-column the classes' columns, joined by commas."
             )
         for labels, text in zip(ticked, texts, strict=True):
             if text in _YES:

@@ -116,7 +116,8 @@ def _is_multi_hot(where: str, parsed: Mapping[object, tuple[Label, ...]], *, typ
     lengths = set(map(len, vectors))
     if repeats and len(lengths) > 1:
         raise EvalError(
-            f"The one-hot labels of {where} have {min(lengths)} to {max(lengths)} numbers. Give all as many."
+            f"The one-hot labels of {where} have {min(lengths)} to {max(lengths)} numbers. Give every image one number "
+            "for each class."
         )
     return repeats or (lengths == {2} and not typed)
 

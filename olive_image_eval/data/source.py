@@ -84,7 +84,8 @@ class Source(ABC):
         """
         if not self.columns:
             raise EvalError(
-                f"There is no column {name!r}, as {self.description} has no columns. List the images in a CSV that has."
+                f"There is no column {name!r}, as {self.description} has no columns. List the images in a CSV file "
+                "with that column, and give that file to --data."
             )
         found = find_column(self.description, list(self.columns), name, "--slice-by or --group-by")
         texts = [cell_text(cell) for cell in self.columns[found]]

@@ -107,8 +107,8 @@ def choose_shards(where: str, shards: Sequence[str], wanted: str | None) -> tupl
         return None, groups[""]
     if "" in groups and wanted is None:
         raise EvalError(
-            f"{where} mixes files of a named split with others, such as {groups[''][0]}. "
-            "Choose with --split, or give --data a pattern such as 'folder/name-*'."
+            f"{where} mixes files of a named split with files of no split, such as {groups[''][0]}. Choose with "
+            "--split, or give --data a pattern such as 'folder/name-*'."
         )
     split = choose_split(where, [name for name in groups if name], wanted)
     return split, groups[split]

@@ -57,7 +57,9 @@ class EarlyStop:
         models, labelled = len(plan.run.models), bool(is_labelled(plan.labels[plan.images.selection]).any())
         self._rates = plan.task.judge.rate_limits(limits, paired=models > 1, labelled=labelled)
         if not self._rates:
-            raise EvalError("--early-stop needs a limit on a share of the images to stop on, such as --min-accuracy.")
+            raise EvalError(
+                "--early-stop has no limit to decide on. Give a limit on accuracy or agreement, such as --min-accuracy."
+            )
         self._counts = {model: dict.fromkeys(self._rates, NOTHING) for model in range(1, models) or [0]}
         self._counted = self._next_full_look = 0
 

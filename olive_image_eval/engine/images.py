@@ -157,7 +157,10 @@ def split_images(
     leaders = {at: first.setdefault(groups[at], at) if at in groups else at for at in chosen.selection}
     drawn = sorted(set(leaders.values()))
     if not (searched := set(draw(source, drawn, len(drawn) // 2, options.seed + 1)[0])):
-        raise EvalError(f"{source.description} has too few different images, or groups, to be cut into two halves.")
+        raise EvalError(
+            f"{source.description} has too few different images, or groups, to be cut into two halves. Give more "
+            "images."
+        )
     search, verdict = (
         replace(chosen, selection=[at for at, leader in leaders.items() if (leader in searched) == is_searched])
         for is_searched in (True, False)

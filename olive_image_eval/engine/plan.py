@@ -87,7 +87,10 @@ def plan_run(
     setup = task_type(name).setup(context)
     check_true_boxes(images, of_reference, name, reads_boxes=setup.reads_boxes)
     if setup.needs_geometry and options.preprocess is None and not all(each.earlier_run for each in context.models):
-        raise EvalError("Give the --preprocess that the outputs were made with, to map them back to the pictures.")
+        raise EvalError(
+            "The precomputed outputs cannot be mapped back to the pictures without their preprocessing. Give the "
+            "--preprocess that the outputs were made with."
+        )
     outputs = [list(model.outputs) if model.earlier_run else setup.choose_outputs(model) for model in context.models]
     main_outputs = [of_model[0] for of_model in outputs]
     space = setup.label_space(main_outputs)
@@ -201,8 +204,8 @@ def _todays_numbers(model: str, then: Sequence[str], today: Sequence[str]) -> ND
         return None
     if sorted(old) != sorted(new) or len(set(old)) < len(old):
         raise EvalError(
-            f"The classes of {model} are in another order than today's, and cannot all be matched by name. "
-            "Score its model again, or give the same --labels."
+            f"The classes of {model} are in another order than in this run, and cannot all be matched by name. Score "
+            "its model again, or give the same --labels as then."
         )
     numbers = {key: number for number, key in enumerate(new)}
     return np.array([numbers[key] for key in old], np.int32)
@@ -229,7 +232,8 @@ def _as_stored(
 def _slices(column: str, values: NDArray[np.object_]) -> list[str]:
     if len(slices := sorted(set(values))) > MOST_SLICES:
         raise EvalError(
-            f"--slice-by {column} has {len(slices):,} values, and at most {MOST_SLICES:,} can be judged. Group them."
+            f"--slice-by {column} has {len(slices):,} values, and at most {MOST_SLICES:,} can be judged. Slice by a "
+            "column with fewer values."
         )
     return slices
 

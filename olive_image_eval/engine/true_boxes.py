@@ -17,6 +17,7 @@ def check_true_boxes(images: Images, of_reference: Images, task: str, *, reads_b
     turned = [at for at in images.selection if (boxes := source.boxes(at)) and boxes.is_turned]
     if turned and not all(each.preprocessing.turns_upright for each in (images, of_reference)):
         raise EvalError(
-            f"EXIF turns the picture {source.entries[turned[0]].id}, and its boxes lie on the upright picture, but the "
-            "preprocessing does not turn it. Leave --ignore-exif out, and start an op string with decode(exif=True)."
+            f"The picture {source.entries[turned[0]].id} has an EXIF orientation, and its boxes lie on the upright "
+            "picture, but the preprocessing does not turn it upright. Leave --ignore-exif out, and start an op string "
+            "with decode(exif=True)."
         )

@@ -49,7 +49,7 @@ def say_what_is_watched(models: Sequence[ModelFacts], unwatchable: Sequence[str]
             )
     if shared := [name for name in reference.watched if any(name in model.watched for model in models[1:])]:
         yield codes.OUTPUTS_WATCHED(
-            f"These outputs are not judged, but must be finite and follow the reference's: {some(shared)}.",
+            f"These outputs are not judged, but must be finite and stay close to the reference's: {some(shared)}.",
             outputs=shared,
         )
     if alone and len(models) > 1:
@@ -74,8 +74,8 @@ class WatchingDecoder:
         judged = self.model.output and outputs[self.model.output.name]
         if judged is not None and judged.dtype == object and not self.takes_varying_shapes:
             raise EvalError(
-                f"The output of {self.model.path} has another shape for each image. "
-                "Let --preprocess give every image the same size."
+                f"The output of {self.model.path} changes its shape from image to image. Let --preprocess give every "
+                "image the same size."
             )
         records = with_fields_of(self.decode(outputs, geometry), self.record)
         for name, output in self.model.watched.items():

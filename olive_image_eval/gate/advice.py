@@ -22,7 +22,8 @@ CHECK_INPUT_LAYOUT = Code(
 )
 _LONGEST_MAP_SHOWN = 400
 _FALLBACK_CURE = codes.REDUCE_FALLBACK(
-    "Quantize with the provider's own settings (init --target), or accept a share with --max-fallback."
+    "Quantize with the settings that suit the provider (init --target), or let a share of the nodes run on the CPU "
+    "with --max-fallback."
 )
 _CURES = {
     "placement": _FALLBACK_CURE,
@@ -31,7 +32,7 @@ _CURES = {
         "Look for an overflow: in a float16 model, keep the layers with large values in float32."
     ),
 }
-_OUTCOMES: dict[Verdict, str] = {"pass": "may ship", "fail": "broke a limit", "inconclusive": "cannot be told yet"}
+_OUTCOMES: dict[Verdict, str] = {"pass": "may ship", "fail": "broke a limit", "inconclusive": "is inconclusive"}
 
 
 def conclusion(report: Report, limits: Limits) -> str:
@@ -57,9 +58,9 @@ def _of_several(report: Report, limits: Limits, images: str) -> str:
     named = {words: [each.name for each in report.candidates if each.verdict == of] for of, words in _OUTCOMES.items()}
     outcomes = "; ".join(f"{', '.join(names)} {words}" for words, names in named.items() if names)
     if limits.pick:
-        choice = f"Ship {report.picked}, the {limits.pick} that may." if report.picked else "None may ship."
+        choice = f"Ship {report.picked}, the {limits.pick} that may ship." if report.picked else "None may ship."
         return f"{choice} On {images}: {outcomes}. They share the 5% risk of a false pass."
-    risk = " Each verdict has its own 5% risk of a false pass; --pick chooses one, and shares the 5%."
+    risk = " Each verdict has its own 5% risk of a false pass. --pick chooses one, at a total risk of 5%."
     return f"On {images}: {outcomes}.{'' if report.method == 'point' else risk}"
 
 
@@ -70,8 +71,8 @@ def next_steps(report: Report, run: RunFacts, limit_flags: str) -> Iterator[Find
     gated = report.gated()
     if report.label_changes and report.label_changes.missing and any(each.verdict == "inconclusive" for each in gated):
         yield codes.LABEL_CHANGED_IMAGES(
-            f"Label the {report.label_changes.missing:,} changed images. With --out, the output folder gets a page "
-            "for that."
+            f"Label the {report.label_changes.missing:,} changed images, on which the models disagree. With --out, the "
+            "output folder gets a page for labelling them."
         )
     for model, facts in zip(gated, run.models[-len(gated) :], strict=True):
         for step in without_repeats(list(_steps_for(model, facts, report, limit_flags))):
@@ -80,8 +81,8 @@ def next_steps(report: Report, run: RunFacts, limit_flags: str) -> Iterator[Find
     if report.method == "interval" and any(map(is_about_answers, unsettled)) and not report.label_changes:
         if any(check.name == "max_drop" for check in unsettled) and report.candidates[0].changes:
             yield codes.USE_LABEL_CHANGES(
-                "Short of labels? With --label-changes, images without one count too, and you label only those on "
-                "which the models differ."
+                "If you are short of labels, add unlabelled images and give --label-changes. You then label only "
+                "those on which the models differ."
             )
         yield codes.USE_POINT_RULE(
             "If these images are a fixed benchmark rather than a sample, --rule point judges the estimate alone."
@@ -148,15 +149,15 @@ def _more_images(unsettled: list[Check], *, labelled: bool) -> Iterator[str]:
     if not overall:
         return
     if not all(each.images_needed for each in overall):
-        yield "It is too near the limit to say how many more images would settle it."
+        yield "The result is too near the limit to say how many more images would settle it."
         return
     needed = max(each.images_needed or 0 for each in overall)
     step = 10 ** max(0, len(str(needed)) - 2)
     fails = any((each.estimate > each.limit) != each.higher_is_better for each in overall)
     yield (
-        f"At these rates, one run on about {ceil(needed / step) * step:,} "
-        f"{'labelled ' if labelled else ''}images would settle it, as a {'fail' if fails else 'pass'}, "
-        "9 times in 10. Fix the number first: judging again until it passes raises the risk of a false pass."
+        f"At these rates, one run on about {ceil(needed / step) * step:,} {'labelled ' if labelled else ''}images "
+        f"would settle it, as a {'fail' if fails else 'pass'}, 9 times in 10. Choose the number of images before you "
+        "run: judging again until it passes raises the risk of a false pass."
     )
 
 
@@ -165,5 +166,6 @@ def suggest_label_map(label_map: dict[str, int | str]) -> Finding:
     text = json.dumps(label_map, ensure_ascii=False)
     shown = f" It is {text}" if len(text) <= _LONGEST_MAP_SHOWN else ""
     return codes.CHECK_LABEL_MAP(
-        f"Check the --label-map that the answers suggest, which the folder of --out holds as {LABEL_MAP_FILE}.{shown}"
+        "The model's answers suggest a --label-map. Check it before you use it: the folder of --out holds it as "
+        f"{LABEL_MAP_FILE}.{shown}"
     )

@@ -70,8 +70,9 @@ def check_unlabelled(labelled: Outcomes, unlabelled: Outcomes) -> Iterator[Check
             limit=limit,
             estimate=many.estimate,
             higher_is_better=False,
-            summary=f"The candidate changed {many.estimate:.0%} of the answers on the images without a label, and only "
-            f"{few.estimate:.0%} on those with one, so the drop says nothing about them. --label-changes judges all.",
+            summary=f"The candidate changed {many.estimate:.0%} of the answers on the images without a label, and "
+            f"only {few.estimate:.0%} on those with one, so the measured drop says nothing about the unlabelled "
+            "images. Label them or, for a classifier, give --label-changes.",
         )
 
 

@@ -54,18 +54,19 @@ def facts_in_doubt(run: RunFacts, limits: Limits) -> Iterator[Finding]:
         yield CALLABLE_TIMED_BESIDE_MODEL(
             f"The speed of {some(name for name in timed if timed[name])} cannot be compared with a model file's. A "
             "callable's time includes its Python code and its copies, on threads and a device of its own choice, "
-            "while of a file only the inference is timed. Give all models as callables, or all as files."
+            "while for a file only the inference is timed. Give all models as callables, or all as files."
         )
 
 
 def _about_images(records: Records, limits: Limits) -> Iterator[Finding]:
     total, labelled = len(records.ids), int(is_labelled(records.labels).sum())
     if copies := total - len(set(records.content.tolist())):
-        count = "Under --rule point each counts." if limits.rule == "point" else "Each picture counts once."
+        count = "Under --rule point each copy counts." if limits.rule == "point" else "Each picture counts once."
         yield codes.COPIES(f"{copies:,} of the {total:,} images are copies of others. {count}")
     if 0 < labelled < total and not limits.label_changes:
         yield codes.IMAGES_WITHOUT_LABELS(
-            f"Only {labelled:,} of {total:,} images have a label: accuracy counts those, agreement counts all."
+            f"Only {labelled:,} of {total:,} images have a label. Accuracy is measured on those, and agreement on all "
+            "images."
         )
 
 
@@ -79,13 +80,14 @@ def _about_models(run: RunFacts) -> Iterator[Finding]:
             continue
         if after.batch_size != before.batch_size:
             yield codes.SPEEDUP_NOT_LIKE_FOR_LIKE(
-                f"{candidate.name} was timed at another batch size than the reference, which is part of its speed-up.",
+                f"{candidate.name} was timed at another batch size than the reference, so its speed-up includes the "
+                "effect of that.",
                 subject=candidate.name,
             )
         if after.runtime != before.runtime:
             yield codes.SPEEDUP_NOT_LIKE_FOR_LIKE(
-                f"{candidate.name} ran in {after.runtime} and the reference in {before.runtime}, which is part of its "
-                "speed-up.",
+                f"{candidate.name} ran in {after.runtime} and the reference in {before.runtime}, so its speed-up "
+                "includes the difference between the runtimes.",
                 subject=candidate.name,
             )
 
@@ -100,5 +102,6 @@ def say_unjudged(classes: list[int], run: RunFacts) -> Iterator[Finding]:
         if meant:
             names = some(run.labels.class_names[label] for label in meant)
             yield codes.UNJUDGED_CLASSES(
-                f"Never judged, as {why}: {len(meant):,} of the model's {run.labels.num_outputs:,} classes ({names})."
+                f"{len(meant):,} of the model's {run.labels.num_outputs:,} classes ({names}) were never judged, as "
+                f"{why}."
             )

@@ -32,7 +32,7 @@ def cost_metrics(model: ModelFacts, latency: Latency | None, speedup: Speedup | 
 def check_costs(model: ModelResult, limits: Limits) -> Iterator[Check]:
     """Yield the checks of a model's speed, size and placement, and one more if its scores are not all finite."""
     if model.non_finite:
-        summary = f"NaN or infinite scores on {model.non_finite:,} of the images."
+        summary = f"The model gives NaN or infinite scores on {model.non_finite:,} of the images."
         yield Check(name="finite_scores", verdict="fail", limit=0, estimate=model.non_finite, summary=summary)
     if limits.max_fallback is not None:
         yield _check_fallback_share(model.placement, limits.max_fallback)

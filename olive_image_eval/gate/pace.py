@@ -31,19 +31,25 @@ def pace_advice(run: RunFacts) -> str | None:
     if max(reading, cores, device) < _SECONDS_WORTH_SAVING:
         return None
     if reading >= max(cores, device):
-        return "Reading the images set the pace: a copy of the data on a fast local disk would help."
+        return "Reading the images was the slowest step. A copy of the data on a fast local disk would help."
     if device >= cores:
         where = max(on_device, key=of).placement.device.upper()
-        return f"The {where} set the pace: only a faster one, or more of them with --num-parts, would help much."
+        return (
+            f"Inference on the {where} was the slowest step. Only a faster {where}, or more of them with --num-parts, "
+            "would help much."
+        )
     more = "more cores" if threads >= run.environment.cpus else "a higher --threads"
     if decoding >= sum(map(of, on_cores)):
-        return f"Decoding the images set the pace: {more} would help."
+        return f"Decoding the images was the slowest step, so {more} would help."
     reference = run.models[0]
     if reference is max(on_cores, key=of) and reference.placement.provider == CPU:
         for candidate in on_device:
             if provider := _FLOAT32_BESIDE.get(candidate.placement.provider):
-                return f"The reference set the pace, on the CPU: --reference-provider {provider} moves it to the GPU."
-    return f"Inference on the CPU set the pace: {more} would help."
+                return (
+                    f"Running the reference on the CPU was the slowest step. --reference-provider {provider} moves it "
+                    "to the GPU."
+                )
+    return f"Inference on the CPU was the slowest step, so {more} would help."
 
 
 def _is_accelerated(model: ModelFacts) -> bool:

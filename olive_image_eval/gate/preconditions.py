@@ -42,7 +42,11 @@ def require_observed(limits: Limits, models: list[ModelFacts]) -> None:
                 raise EvalError(f"--pick smallest cannot be measured: the size of {model.name} was not recorded.")
             refuse(limits, ["max_size_mb"], f"{model.name} ran elsewhere, and its size was not recorded")
         if not model.placement.observed:
-            refuse(limits, ["max_fallback"], f"{model.name} ran elsewhere, and its placement was not recorded")
+            refuse(
+                limits,
+                ["max_fallback"],
+                f"{model.name} ran elsewhere, and it was not recorded which nodes ran on the CPU",
+            )
 
 
 def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
@@ -57,7 +61,7 @@ def require_timed(limits: Limits, models: list[ModelFacts]) -> None:
     if limits.pick == "fastest" and len(models) > 2 and not timed_together(*(model.timing for model in models[1:])):
         raise EvalError(f"--pick fastest cannot be measured: the candidates were not timed together. {TIME_TOGETHER}.")
     if len({model.timing.batch_size for model in models if model.timing}) > 1:
-        cure = "export them with the same one, or with a free one"
+        cure = "export them with the same batch size, or with a dynamic one"
         refuse(limits, ["min_speedup"], f"the models were timed at different batch sizes; {cure}")
 
 

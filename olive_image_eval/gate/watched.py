@@ -92,8 +92,8 @@ def check_watched(evidence: Evidence, run: RunFacts) -> Iterator[Check]:
         if (error := float(errors[rows].mean())) > LARGEST_ERROR or has_strays:
             summary = (
                 f"The output {output.name!r}, which is not judged, does not follow the reference's: on "
-                f"{strays.estimate:.0%} of the images it is further off than images differ from each other. "
-                "To judge it, name it with --output-name."
+                f"{strays.estimate:.0%} of the images it differs from the reference's by more than one image's output "
+                "differs from another's. To judge it, name it with --output-name."
             )
             yield _failed(output.name, LARGEST_ERROR, error, summary)
 

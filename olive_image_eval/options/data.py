@@ -16,19 +16,37 @@ BoxFormat = Literal[
 class SourceOptions(Options):
     """How the data is opened: its split, its columns, and the side files of some formats."""
 
-    split: str | None = Field(None, description="The split to read, where the source has several, or 'all'.")
-    revision: str | None = Field(None, description="Branch, tag or commit of a Hub dataset.")
-    config_name: str | None = Field(None, description="Configuration of a Hub dataset that has several.")
+    split: str | None = Field(
+        None, description="Read this split of the data, such as validation. Give 'all' to read every split."
+    )
+    revision: str | None = Field(None, description="Read this branch, tag or commit of a Hugging Face Hub dataset.")
+    config_name: str | None = Field(None, description="Read this configuration of a Hub dataset that has several.")
     streaming: bool = Field(False, description="Stream a dataset instead of downloading it.")
-    image_root: PathText | None = Field(None, description="The folder of a list's images, where it is not found.")
-    image_column: str | None = Field(None, description="The column of images, where several could be.")
-    label_column: str | None = Field(None, description="The column of labels, where several could be, or 'none'.")
-    box_format: BoxFormat | None = Field(None, description="What the four numbers mean in a table's column of boxes.")
-    masks: PathText | None = Field(None, description="Segmentation: the folder of masks, paired by file name.")
-    mask_column: str | None = Field(None, description="Segmentation: the column of masks, or of their paths.")
-    path_imglist: PathText | None = Field(None, description="MXNet .lst file whose labels replace those of a .rec.")
-    path_imgidx: PathText | None = Field(None, description="MXNet .idx file that lists the records of a .rec.")
-    label_width: int | None = Field(None, ge=1, description="Labels per MXNet record.")
+    image_root: PathText | None = Field(
+        None, description="Look in this folder for the images that a list or an annotation file names."
+    )
+    image_column: str | None = Field(
+        None, description="Read the images from this column. It is needed only if several columns could hold them."
+    )
+    label_column: str | None = Field(
+        None,
+        description="Read the labels from this column, if several could hold them. Give 'none' to ignore the data's "
+        "labels.",
+    )
+    box_format: BoxFormat | None = Field(
+        None, description="Say what the four numbers of a box mean, for a table that has a column of boxes."
+    )
+    masks: PathText | None = Field(
+        None, description="Read segmentation masks from this folder. Each is paired with its image by file name."
+    )
+    mask_column: str | None = Field(None, description="Read segmentation masks, or their paths, from this column.")
+    path_imglist: PathText | None = Field(
+        None, description="Replace the labels of an MXNet .rec file with those in this .lst file."
+    )
+    path_imgidx: PathText | None = Field(
+        None, description="Read only the records of an MXNet .rec file that this .idx file lists."
+    )
+    label_width: int | None = Field(None, ge=1, description="Say how many labels each MXNet record has.")
 
     @property
     def without_labels(self) -> bool:
@@ -50,11 +68,13 @@ class GroupOptions(Options):
 
     group_by: str | None = Field(
         None,
-        description="Images that count as one piece of evidence: a column such as patient, 'folder', or 'none' for "
-        "independent pictures. Default: near-identical pictures.",
+        description="Count related images as one piece of evidence. Give a column such as patient, 'folder' to group "
+        "by folder, or 'none' if all pictures are independent. Default: near-identical pictures form a group.",
     )
     group_pattern: Annotated[str, AfterValidator(_parse_group_pattern)] | None = Field(
-        None, description="A regular expression whose first capture in an image's id names its group."
+        None,
+        description="Group the images by a regular expression. Its first capture in an image's id is the name of the "
+        "group.",
     )
 
     @model_validator(mode="after")
@@ -78,12 +98,19 @@ class SelectionOptions(GroupOptions):
     """Which of the data's images are chosen."""
 
     max_samples: int | None = Field(
-        None, ge=1, description="Judge a seeded sample of this size, in proportion to class sizes. Default: all."
+        None,
+        ge=1,
+        description="Use a random sample of this many images, in which each class keeps its share. Default: all "
+        "images.",
     )
-    seed: int = Field(42, ge=0, description="Seed of the sample, of its order, and of random preprocessing.")
+    seed: int = Field(42, ge=0, description="Seed the choice of the sample, its order, and any random preprocessing.")
     reserve: int = Field(0, ge=0, description="Set this many images aside for calibration; they are not judged.")
-    num_parts: int = Field(1, ge=1, description="Cut the selection into this many parts; `report` merges them.")
-    part_index: int = Field(0, ge=0, description="The part to score, from 0.")
+    num_parts: int = Field(
+        1,
+        ge=1,
+        description="Divide the images into this many parts, to score them separately. `report` merges the parts.",
+    )
+    part_index: int = Field(0, ge=0, description="Choose which of the --num-parts parts to use, counting from 0.")
 
     @model_validator(mode="after")
     def _part_exists(self) -> Self:
@@ -95,10 +122,23 @@ class SelectionOptions(GroupOptions):
 class LabelOptions(Options):
     """How the data's labels are matched to the model's classes."""
 
-    labels: PathText | list[str] | None = Field(None, description="The model's class names, in output order.")
-    label_map: PathText | dict[str, int | str] | None = Field(
-        None, description="File that maps the data's labels to the model's class names or numbers."
+    labels: PathText | list[str] | None = Field(
+        None,
+        description="Give the model's class names in the order of its outputs, as a file or by repeating the flag.",
     )
-    real_labels: PathText | None = Field(None, description="ImageNet-ReaL's real.json, to replace the data's labels.")
-    label_offset: int | None = Field(None, description="Added to every class index. Default: 1 for 1,001 outputs.")
-    subset_argmax: bool = Field(False, description="Choose only among the data's classes, not among all outputs.")
+    label_map: PathText | dict[str, int | str] | None = Field(
+        None, description="Map the data's labels to the model's class names or numbers, as this file says."
+    )
+    real_labels: PathText | None = Field(
+        None, description="Replace the data's labels with the corrected ImageNet-ReaL labels in this real.json file."
+    )
+    label_offset: int | None = Field(
+        None,
+        description="Add this number to every class index. Default: 1 for a model with 1,001 outputs, whose first is "
+        "the background.",
+    )
+    subset_argmax: bool = Field(
+        False,
+        description="Let a classifier choose only among the classes that the data has, instead of among all its "
+        "outputs.",
+    )

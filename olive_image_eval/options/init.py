@@ -11,11 +11,13 @@ class ModelOptions(Options):
     """Options that say how to load the model which a workflow starts from."""
 
     architecture: str | None = Field(
-        None, description="The network of a state dict: resnet50, or with its library, timm/resnet50."
+        None,
+        description="Name the network that a PyTorch state dict belongs to, such as resnet50 or, with its library, "
+        "timm/resnet50.",
     )
 
 
 class InitOptions(Limits, CalibrationOptions, ImageOptions, ModelOptions):
     """All options of `init`: the model, the images to calibrate and to judge on, and the limits."""
 
-    calibration_samples: int = Field(100, ge=1, description="How many images to calibrate on.")
+    calibration_samples: int = Field(100, ge=1, description="Calibrate the quantization on this many images.")

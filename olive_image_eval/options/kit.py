@@ -12,8 +12,14 @@ from olive_image_eval.options.run import PreprocessOptions
 class KitOptions(Options):
     """The options that `export` takes besides those that choose and preprocess images."""
 
-    half: Literal["search", "verdict"] | None = Field(None, description="Export one of the two halves of the images.")
-    constant_inputs: PathText | None = Field(None, description="An .npz file of the model's other inputs, by name.")
+    half: Literal["search", "verdict"] | None = Field(
+        None,
+        description="Export only one of two disjoint halves of the images: the one to search on, or the one for the "
+        "verdict.",
+    )
+    constant_inputs: PathText | None = Field(
+        None, description="Feed the model's other inputs from this .npz file, whose arrays are named like those inputs."
+    )
 
 
 class ExportOptions(KitOptions, PreprocessOptions, SelectionOptions, SourceOptions):

@@ -21,7 +21,7 @@ def _parse_named(value: object) -> object:
     if isinstance(listed, list):
         pairs = [str(item).rpartition("=")[::2] for item in listed]
         if len(listed := dict(pairs)) < len(pairs):
-            raise ValueError("a class is named twice. Give each one limit")
+            raise ValueError("a class is named twice. Give each class only one limit")
     return {str(name).strip(): share for name, share in listed.items()} if isinstance(listed, dict) else value
 
 
@@ -38,7 +38,7 @@ class EvidenceOptions(GroupOptions):
     """What the user declares about the images and the set-up. It holds even in a run that has no limits."""
 
     allow: Annotated[list[str], BeforeValidator(as_list)] = Field(
-        [], description="The code of a doubt or a default guard to accept, as its message names it. Repeatable."
+        [], description="Accept the doubt or default guard that has this code, which its message names. Repeatable."
     )
 
     def declared(self) -> dict[str, Any]:
@@ -50,39 +50,73 @@ class Limits(TaskLimits, EvidenceOptions):
     """The limits of the gate, and the rules by which they are judged."""
 
     max_drop: Drop | None = Field(
-        None, description="Largest loss of the task's main figure, such as top-1 accuracy, in points. Default: 1%."
+        None,
+        description="Limit how many points of accuracy (top-1, mAP or mIoU, depending on the task) a candidate may "
+        "lose. Default: 1%.",
     )
-    max_top5_drop: Drop | None = Field(None, description="Largest loss of top-5 accuracy, absolute.")
-    min_relative_accuracy: Share | None = Field(None, description="Least top-1, as a share of the reference's.")
-    min_accuracy: Share | None = Field(None, description="Least top-1 accuracy.")
-    min_agreement: Share | None = Field(None, description="Least share of images with the reference's answer.")
+    max_top5_drop: Drop | None = Field(
+        None, description="Limit how many points of top-5 accuracy a classifier may lose, such as 1%."
+    )
+    min_relative_accuracy: Share | None = Field(
+        None, description="Require a classifier to keep this share of the reference's top-1 accuracy, such as 99%."
+    )
+    min_accuracy: Share | None = Field(
+        None, description="Require a classifier to reach this top-1 accuracy, such as 75%."
+    )
+    min_agreement: Share | None = Field(
+        None, description="Require this much agreement with the reference's answers, such as 95%. It needs no labels."
+    )
     max_class_drop: GroupDrop | None = Field(
-        None, description="Largest loss in any class. Default: fail a loss of over 25% that is beyond chance."
+        None,
+        description="Limit how many points any one class may lose, or give 'none' for no limit. Default: a class "
+        "fails if it loses over 25 points, beyond chance.",
     )
     min_recall: Annotated[dict[str, Share], BeforeValidator(_parse_named)] = Field(
-        {}, description="Least recall of a class, as NAME=95%. Repeatable."
+        {}, description="Require a classifier to reach this recall for one class, written as NAME=95%. Repeatable."
     )
     slice_by: Annotated[list[str], BeforeValidator(as_list)] = Field(
-        [], description="A column of the data, such as camera, whose values are judged apart. Repeatable."
+        [],
+        description="Judge the images separately for each value of this column, such as camera. Each value is a "
+        "slice. Repeatable.",
     )
-    max_slice_drop: GroupDrop | None = Field(None, description="Largest loss in any slice. Default: as for classes.")
-    min_speedup: float | None = Field(None, gt=0, description="Least speed-up over the reference.")
-    max_latency_ms: float | None = Field(None, gt=0, description="Largest median latency.")
-    max_size_mb: float | None = Field(None, gt=0, description="Largest size, with external weights (10^6 bytes).")
+    max_slice_drop: GroupDrop | None = Field(
+        None,
+        description="Limit how many points any one slice may lose, or give 'none' for no limit. Default: a slice "
+        "fails if it loses over 25 points, beyond chance.",
+    )
+    min_speedup: float | None = Field(
+        None, gt=0, description="Require a candidate to be at least this many times as fast as the reference."
+    )
+    max_latency_ms: float | None = Field(
+        None, gt=0, description="Limit the median latency of one inference, in milliseconds."
+    )
+    max_size_mb: float | None = Field(
+        None, gt=0, description="Limit the model's size in MB (10^6 bytes), including any external weights."
+    )
     max_fallback: Annotated[float, BeforeValidator(_parse_fallback)] | None = Field(
-        None, description="Largest share of nodes left to the CPU. Default: any, but no Conv, Gemm or MatMul."
+        None,
+        description="Limit the share of the graph's nodes that may fall back from the provider to the CPU. Default: "
+        "any node may, except Conv, Gemm and MatMul.",
     )
     pick: Literal["fastest", "smallest"] | None = Field(
-        None, description="Choose the candidate to ship, and exit 0 if there is one. They share the 5% risk."
+        None,
+        description="Choose the fastest or smallest candidate that passes, and exit 0 if there is one. The "
+        "candidates then share the 5% risk of a false pass.",
     )
     label_changes: bool = Field(
-        False, description="Judge the drop on unlabelled images too, from labels for only the changed ones."
+        False,
+        description="Measure a classifier's loss on unlabelled images too. You label only those on which the models "
+        "disagree.",
     )
     rule: Literal["interval", "point"] = Field(
-        "interval", description="Hold the confidence interval against each limit, or the estimate alone."
+        "interval",
+        description="Choose what must keep each limit: the whole confidence interval, or only the measured value "
+        "(point).",
     )
     on_inconclusive: Literal["block", "allow"] = Field(
-        "block", description="Whether an inconclusive verdict exits 4 and holds the model back, or exits 0."
+        "block",
+        description="Choose what an inconclusive verdict does: block exits 4 and holds the model back, and allow "
+        "exits 0.",
     )
 
     @model_validator(mode="after")

@@ -37,12 +37,20 @@ class PreprocessOptions(Options):
     """How an image becomes a tensor, and what happens to an image that cannot be read."""
 
     preprocess: PathText | None = Field(
-        None, description="A preset, an op string, a Hub model id or a model folder. Default: the models' metadata."
+        None,
+        description="Say how images become model inputs: a preset such as imagenet, an op string, a Hub model id or "
+        "a model folder. Default: what the models' metadata says.",
     )
-    ops_script: PathText | None = Field(None, description="A Python file that registers ops of your own.")
-    ignore_exif: bool = Field(False, description="Do not turn photos upright by their EXIF orientation, as timm does.")
+    ops_script: PathText | None = Field(
+        None, description="Run this Python file first, to register preprocessing ops of your own."
+    )
+    ignore_exif: bool = Field(
+        False, description="Ignore the EXIF orientation of photos, as timm does, instead of turning them upright."
+    )
     skip_invalid: Annotated[str, BeforeValidator(_parse_count_or_share)] | None = Field(
-        None, description="Skip up to this many unreadable images: a count (5) or a share (1%). Default: stop."
+        None,
+        description="Skip up to this many unreadable images, given as a count (5) or a share (1%). Default: stop at "
+        "the first.",
     )
 
 
@@ -50,40 +58,68 @@ class ReferenceOptions(Options):
     """Where the reference is fed or read differently from the candidates."""
 
     reference_preprocess: PathText | None = Field(
-        None, description="The reference's preprocessing, where it is meant to differ from the candidates'."
+        None,
+        description="Preprocess the images for the reference in this way, if it is meant to differ from the "
+        "candidates.",
     )
-    reference_output_name: str | None = Field(None, description="The reference's output. Default: --output-name.")
+    reference_output_name: str | None = Field(
+        None, description="Judge against the reference's output of this name. Default: the same as --output-name."
+    )
 
 
 class CalibrationOptions(Options):
     """The images that a model was calibrated on, or is to be calibrated on."""
 
-    calibration: PathText | None = Field(None, description="The calibration images, in any form that --data takes.")
-    calibration_split: str | None = Field(None, description="Their split; on its own, a split of --data.")
+    calibration: PathText | None = Field(
+        None,
+        description="Name the calibration images, in any form that --data takes. They are left out of the verdict.",
+    )
+    calibration_split: str | None = Field(
+        None,
+        description="Take the calibration images from this split of --calibration or, without that flag, of --data.",
+    )
 
 
 class RunOptions(Options):
     """How much of the selection is scored, where, and against which model of a stored run."""
 
     half: Literal["search", "verdict"] | None = Field(
-        None, description="Use one of two disjoint halves of the images: tune on one, and judge on the other."
+        None,
+        description="Use only one of two disjoint halves of the images, so that you can tune on one and judge on the "
+        "other.",
     )
-    early_stop: bool = Field(False, description="Stop as soon as an anytime-valid test has a verdict.")
+    early_stop: bool = Field(
+        False,
+        description="Stop scoring as soon as the verdict is settled, by a test that stays valid whenever it stops.",
+    )
     baseline_model: str | None = Field(
-        None, description="Which model of a stored run is the reference. Default: its only candidate."
+        None,
+        description="Use the model of this name as the reference, when the reference is a stored run. Default: that "
+        "run's only candidate.",
     )
-    ray: str | None = Field(None, description="Score on this Ray cluster; 'local' starts one.")
-    ray_resource: str | None = Field(None, description="Each Ray worker takes one unit of this custom resource.")
+    ray: str | None = Field(
+        None, description="Score the images on the Ray cluster at this address. Give 'local' to start one."
+    )
+    ray_resource: str | None = Field(
+        None, description="Use only the Ray nodes that have this custom resource. Each worker takes one unit of it."
+    )
 
 
 class CacheOptions(Options):
     """Where predictions are cached between runs, and how large that cache may grow."""
 
     cache_dir: PathText | None = Field(
-        None, description="The prediction cache. Default: $OLIVE_IMAGE_EVAL_CACHE, else the user's cache folder."
+        None,
+        description="Keep the prediction cache in this folder. Default: $OLIVE_IMAGE_EVAL_CACHE, or else the user's "
+        "cache folder.",
     )
     no_cache: bool = Field(False, description="Neither read nor write the prediction cache.")
-    cache_size_mb: float = Field(1000, gt=0, description="Beyond this size, the models unused longest are dropped.")
+    cache_size_mb: float = Field(
+        1000,
+        gt=0,
+        description="Limit the prediction cache to this many MB. The predictions of the least recently used models "
+        "are removed first.",
+    )
 
     def cache_folder(self) -> Path:
         """Return the folder of the prediction cache."""
@@ -95,7 +131,9 @@ class LabellingOptions(Options):
     """The labels that people gave to the images on which the models differ."""
 
     new_labels: Annotated[list[PathText], BeforeValidator(as_list)] = Field(
-        [], description="A filled-in to-label.csv, or an output folder that has kept some. Implies --label-changes."
+        [],
+        description="Read labels from a filled-in to-label.csv, or from an output folder that has kept some. Implies "
+        "--label-changes.",
     )
 
     @model_validator(mode="before")
@@ -107,8 +145,13 @@ class LabellingOptions(Options):
 class PictureOptions(Options):
     """Whether the output folder holds small copies of the user's pictures."""
 
-    thumbnails: bool = Field(False, description="Keep pictures in the output folder even where CI is set.")
-    no_thumbnails: bool = Field(False, description="Keep pictures out of the output folder, for private data.")
+    thumbnails: bool = Field(
+        False,
+        description="Keep thumbnails of the images in the output folder even in CI, where they are otherwise left out.",
+    )
+    no_thumbnails: bool = Field(
+        False, description="Keep thumbnails of the images out of the output folder. Use it for private data."
+    )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -167,7 +210,10 @@ class MeasureOptions(
     @model_validator(mode="after")
     def _go_together(self) -> Self:
         if self.early_stop and self.num_parts > 1:
-            raise ValueError("--early-stop cannot be used with --num-parts: a part sees too little to stop on")
+            raise ValueError(
+                "--early-stop cannot be used with --num-parts, because one part sees too few of the images to decide "
+                "when to stop. Leave one of them out"
+            )
         if self.ray_resource and not self.ray:
             raise ValueError("--ray-resource needs --ray")
         return self
@@ -180,7 +226,8 @@ class CompareOptions(ReportOptions, MeasureOptions):
 class EvaluatorOptions(CompareOptions):
     """The arguments of the Olive evaluator: the options of `compare`, with its data and its reference."""
 
-    data: PathText = Field(description="The images to judge on, as --data takes them.")
+    data: PathText = Field(description="Judge on these images, given in any form that --data takes.")
     reference: PathText | None = Field(
-        None, description="A float ONNX model or a stored run. Default: the first ONNX model of the workflow."
+        None,
+        description="Compare with this float ONNX model or stored run. Default: the first ONNX model of the workflow.",
     )

@@ -28,11 +28,13 @@ class TaskOptions(SegmentationOptions, DetectionOptions, ZeroShotOptions):
 
     task: Annotated[str, BeforeValidator(_as_task_name)] | None = Field(
         None,
-        description=f"What the output means: {', '.join(sorted(TASKS))}. "
-        "Default: what the model shows for certain, else classification.",
+        description=f"Say what kind of model it is: {', '.join(sorted(TASKS))}. Default: the task that the model "
+        "clearly shows, or else classification.",
     )
     constant_inputs: PathText | None = Field(
-        None, description="A .npz file with an array for each input of the model that is not the image."
+        None,
+        description="Feed the model's inputs other than the image from this .npz file, which has an array named like "
+        "each of them.",
     )
 
 
@@ -41,5 +43,6 @@ class TaskLimits(EmbeddingLimits, BinaryLimits):
 
     threshold: Share | None = Field(
         None,
-        description="The probability above which an answer is yes (default: 0.5), or a box is kept (default: 0.25).",
+        description="Set the probability above which a binary or multilabel answer is yes (default: 0.5), or a "
+        "detector's box is kept (default: 0.25).",
     )

@@ -52,7 +52,10 @@ class ImageDataset:
         with exit_on_error():
             ((_, arrays),) = replace(self.images, selection=[position]).tensors(self._transform)
             if len(arrays) != len(self._names):
-                raise EvalError(f"The preprocessing gives {len(arrays)} inputs: list as many names in input_name.")
+                raise EvalError(
+                    f"The preprocessing gives {len(arrays)} inputs, and input_name has another number of names. List "
+                    "one name for each input."
+                )
         inputs = {name: self._tensor(array) for name, array in zip(self._names, arrays, strict=True)}
         return inputs, self._labels.get(position, NO_CLASS)
 

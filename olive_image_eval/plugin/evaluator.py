@@ -15,7 +15,9 @@ from olive_image_eval.plugin.search import VERDICT_HALF, rank_point, while_searc
 from olive_image_eval.plugin.validation import parse_options
 from olive_image_eval.workflow.file import EVALUATOR
 
-_ALL_POINTS_OUT = "No point of the search kept the limits. This is the last one, on the images that the search saw."
+_ALL_POINTS_OUT = (
+    "No point of Olive's search kept the limits. This report is for the last point, on the images that the search saw."
+)
 
 
 class ImageClassificationEvaluator(OliveEvaluator):  # type: ignore[misc]

@@ -20,7 +20,7 @@ def prepare_providers() -> None:
         preload_libraries(provider)
     if (library := WHEEL_LIBRARIES / _TENSORRT_LIBRARY).exists():
         logging.getLogger(__name__).warning(
-            "Olive will stop at %s, which it loads as a plugin though it is none. Delete that file. To judge on "
-            "TensorRT, run `olive-image-eval compare` in another environment.",
+            "Olive will stop at %s, because it loads that library as a plugin although it is not one. Delete that "
+            "file. To judge on TensorRT, run `olive-image-eval compare` in another environment.",
             library,
         )

@@ -119,9 +119,10 @@ def require_faithful_export(
     if not all(map(agrees, batch.cut(_IMAGES_CHECKED))):
         raise EvalError(
             f"The reference {exported.path} disagrees with the PyTorch model that it was exported from. If its "
-            "checkpoint lacks a layer, such as the head, every load invents another: `init` exports what is there. "
-            'If the weights changed since Olive cached the export, set "clean_cache": true; else check the '
-            'conversion pass, or name a float ONNX model as the evaluator\'s "reference".'
+            "checkpoint lacks a layer, such as the head, that layer gets new random weights on every load; `init` "
+            "exports only the layers that the checkpoint has. If the weights changed since Olive cached the export, "
+            'set "clean_cache": true. Otherwise check the conversion pass, or name a float ONNX model as the '
+            'evaluator\'s "reference".'
         )
 
 

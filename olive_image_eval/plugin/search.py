@@ -48,5 +48,5 @@ def rank_point(run: OliveRun, model: Any, options: EvaluatorOptions, metrics: li
     if report.verdict not in ("fail", "error"):
         return olive_result(measurements(report), metrics)
     if is_finished:
-        raise EvalError(f"This point of the search is out. {report.summary}")
+        raise EvalError(f"This point of the search is rejected. {report.summary}")
     return ranked_last(measurements(report), metrics)

@@ -43,7 +43,7 @@ def validate_workflow(workflow: Workflow, file: Path) -> OliveRun:
     except EvalError as error:
         problems.append(str(error))
     if problems:
-        raise all_at_once(f"The gate cannot hold in this workflow ({_CONVERTING})", problems)
+        raise all_at_once(f"The gate cannot be enforced in this workflow ({_CONVERTING})", problems)
     return run
 
 
@@ -94,7 +94,9 @@ def _parse(workflow: Workflow, file: Path) -> dict[str, Any]:
         raise EvalError(f"{file}: {where}: {problem['msg'].removeprefix('Value error, ')}") from error
     except KeyError as error:
         hint = suggest(str(error.args[0]), _COMPONENTS)
-        raise EvalError(f"{file}: Olive knows no {error}, or needs it and does not find it.{hint}") from error
+        raise EvalError(
+            f"{file}: Olive does not know the name {error}, or needs an entry of that name and does not find it.{hint}"
+        ) from error
     except Exception as error:  # Parsing runs the user's scripts.
         raise EvalError(f"{file} is not a workflow that Olive can read ({error!r}).") from error
     return config
@@ -105,7 +107,10 @@ def _engine_problems(run: OliveRun, given: dict[str, Any]) -> Iterator[str]:
     if (engine.get("host") or {}).get("type") == "Docker":
         yield 'A Docker host would run the workflow ungated. Remove "host", and call `olive run` inside the container.'
     if run.is_search and engine.get("packaging_config"):
-        yield "packaging_config would package a search's models unjudged. Package in a second workflow."
+        yield (
+            "packaging_config would package the models of a search without the gate judging them. Remove it, and "
+            "package in a second workflow."
+        )
     published, source = run.published_model.resolve(), run.input_model_file
     # External weights are published under the names that they have beside the input model.
     endangered = source if source and source.parent == published.parent else None
@@ -120,11 +125,14 @@ def _metric_problems(metrics: list[Any], *, is_search: bool) -> Iterator[str]:
         yield 'A search needs something to optimise: give the evaluator "metrics" with a priority.'
     for metric in metrics:
         if metric.data_config:
-            yield f'The metric {metric.name} has a data_config, but this evaluator reads its own "data".'
+            yield (
+                f'The metric {metric.name} has a data_config, but this evaluator reads its own "data". Remove the '
+                "data_config."
+            )
         for sub_type in metric.sub_types:
             if (str(metric.type), str(sub_type.name)) not in MEASURED:
                 known = ", ".join("/".join(name) for name in MEASURED)
-                yield f"The metric {metric.type}/{sub_type.name} is not measured here. These are: {known}."
+                yield f"The metric {metric.type}/{sub_type.name} is not measured here. Use one of these: {known}."
             if sub_type.goal and not is_search:
                 yield (
                     f"The metric {metric.name} has a goal, which Olive would not enforce. "

@@ -37,7 +37,8 @@ class Geometry:
         """Map boxes (x1, y1, x2, y2) from the pixels of the model's input to those of the original picture."""
         if self.lost_at:
             raise EvalError(
-                f"--preprocess: predictions cannot be mapped back to the picture through {self.lost_at}. Leave it out."
+                f"--preprocess: predictions cannot be mapped back to the picture through {self.lost_at}. Remove that "
+                "step from the op string."
             )
         corners = (np.reshape(boxes, (-1, 2, 2)) - self.offset[::-1]) / self.scale[::-1]
         return np.asarray(np.sort(corners, axis=1).reshape(-1, 4))  # A mirror swaps the left and the right edge.

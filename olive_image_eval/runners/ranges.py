@@ -15,8 +15,8 @@ def require_one_range(fed_alike: Mapping[str, Opened]) -> None:
         for other, its in fed_alike.items():
             if its.float_factor is not None and not scale.matches(its.float_factor):
                 raise EvalError(
-                    f"--preprocess gives the {dtype} integers of {name}, which its graph rescales, but {other} takes "
-                    "floats and would get those integers as they are. Give the float model's own --preprocess, which "
-                    "is quantized for an input that has a scale in the graph. If the two models really differ, give "
-                    "the reference's with --reference-preprocess."
+                    f"--preprocess gives the {dtype} integers that {name} takes and rescales in its graph, but {other} "
+                    "takes floats and would get those integers unscaled. Give the float model's own --preprocess: its "
+                    "values are quantized automatically for an input that has a scale in the graph. If the two models "
+                    "really differ, give the reference's with --reference-preprocess."
                 )

@@ -71,7 +71,10 @@ class LazyRunner:
         with self._lock:
             runner = self._runner or self._open()
         if self._remembered and runner.opened != self.opened:
-            raise EvalError(f"{self._model.identity.path} no longer opens as the cache remembered it. Run again.")
+            raise EvalError(
+                f"{self._model.identity.path} now loads differently from what the prediction cache "
+                "recorded for it. Run again."
+            )
         return runner.run(batch, names)
 
     def _open(self) -> Runner:

@@ -146,7 +146,8 @@ class StoredRun(Model):
             )
         if "threshold" in then.limits and is_gated and "threshold" not in run.limits:
             raise EvalError(
-                f"The run in {self._folder} has --threshold {then.limits['threshold']}. Say which holds today."
+                f"The run in {self._folder} has --threshold {then.limits['threshold']}, and this run has none. Give "
+                "--threshold, to say which value applies now."
             )
         if not ops or (model.preprocess or run.preprocess).fingerprint == self._preprocess.fingerprint:
             return run

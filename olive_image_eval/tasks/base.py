@@ -100,7 +100,9 @@ class Task(ABC):
 
     def renumbered(self, predictions: Predictions, numbers: NDArray[np.int32]) -> Predictions:
         """Return the records of a model whose class `n` has the number `numbers[n]` in this run."""
-        raise EvalError("The baseline has its classes in another order. Score its model again, in today's order.")
+        raise EvalError(
+            "The baseline has its classes in another order than this run. Score its model again, with this run's order."
+        )
 
     def main_classes(self, reference: Predictions, labels: Labels) -> NDArray[np.int32]:
         """Return the class that the gallery files each image under, or NO_CLASS where images have no single class."""

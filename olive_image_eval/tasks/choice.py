@@ -22,7 +22,7 @@ def choose_task(context: Context) -> tuple[str, list[Finding]]:
     if context.options.task:
         task = context.options.task
     elif stored:
-        task, why = stored[0][1], f"it is that of the stored run of {stored[0][0].name}"
+        task, why = stored[0][1], f"the stored run of {stored[0][0].name} has that task"
     elif carried := [model for model in context.models if model.metadata.get(TASK_KEY) in TASKS]:
         task, why = carried[0].metadata[TASK_KEY], f"the metadata of {carried[0].name} says so"
     else:

@@ -81,7 +81,10 @@ class Judge(ABC):
         if limits.threshold is not None and "threshold" not in cls.needs:
             raise EvalError(f"The task {task} has no --threshold. Leave it out, or check --task.")
         if limits.label_changes and not cls.takes_label_changes:
-            raise EvalError(f"--label-changes needs answers that are classes, which the task {task} has not.")
+            raise EvalError(
+                f"--label-changes needs a model that answers with one class, so it does not work for the task {task}. "
+                "Leave it out."
+            )
         if run.early_stop and not cls.stops_early:
             raise EvalError(f"The task {task} needs a fixed set of images. Replace --early-stop with --max-samples.")
         if not paired:

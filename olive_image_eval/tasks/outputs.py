@@ -25,8 +25,8 @@ def class_scores(model: ModelSummary) -> Output:
         return named[0]
     if boxes := [each for each in outputs if any(each.shape == (*row.shape, 4) for row in able if row.shape)]:
         raise EvalError(
-            f"{model.path} is a detector: {boxes[0].name!r} has a box for each of its scores, so those are no scores "
-            f"of classes. It gives {listed(outputs)}. Give --task detection."
+            f"{model.path} is a detector: {boxes[0].name!r} has a box for each of its scores, so those are not class "
+            f"scores. It gives {listed(outputs)}. Give --task detection."
         )
     final = [each for each in able if not is_features(each)]
     main = [each for each in final if not each.name.lower().startswith("aux")] or final
@@ -105,7 +105,7 @@ def _holds_scores(output: Output) -> bool:
 
 def _remark(output: Output) -> str:
     if output.ranked:
-        return " (already ranked, so a place in it is no class)"
+        return " (already sorted, so its positions are not classes)"
     if is_features(output):
         return f" (features for {output.feeds[0]!r})"
     return f" ({output.activation})" if output.activation else ""

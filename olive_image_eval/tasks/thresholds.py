@@ -73,8 +73,9 @@ def with_known_scale(output: Output, model: ModelSummary) -> Output:
     """Return the output, unless it is integers of unknown scale, which no threshold can be applied to."""
     if not output.dtype.startswith("float"):
         raise EvalError(
-            f"The output {output.name!r} of {model.path} is {output.dtype} codes without a scale, so it cannot be held "
-            "against a threshold. Give floats: (code - zero point) * scale, with the output's scale and zero point."
+            f"The output {output.name!r} of {model.path} is {output.dtype} codes without a scale, so it cannot be "
+            "compared with a threshold. Convert it to floats as (code - zero point) * scale, with the output's scale "
+            "and zero point."
         )
     return output
 
@@ -106,7 +107,7 @@ def doubt_activations(run: RunFacts, evidence: Evidence) -> Iterator[Finding]:
         kinds = {True: "probabilities", False: "logits"}
         yield ACTIVATIONS_DIFFER(
             f"{reference.name} gives {kinds[before]}, and {model.name} gives {kinds[after]}, which have another scale. "
-            "An application that holds the output against a threshold would answer differently. Let both models end "
+            "An application that compares the output with a threshold would answer differently. Let both models end "
             "in the same Sigmoid or Softmax, or in none."
         )
 

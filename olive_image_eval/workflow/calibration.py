@@ -23,8 +23,8 @@ def calibration_of(workflow: Workflow, config: Any) -> tuple[Images, int]:
     types = load.pop("type", None), pre_process.pop("type", None)
     if types != ("image_dataset", "image_pre_process") or "data" not in load or pre_process.get("max_samples"):
         raise EvalError(
-            "repair reads the workflow's calibration images only through image_dataset and image_pre_process, with any "
-            "max_samples in the first. Give --calibration."
+            "repair cannot read the workflow's calibration images. It reads them only through image_dataset and "
+            "image_pre_process, and max_samples may be set only on image_dataset. Give --calibration."
         )
     data, dataset, steps = load.pop("data"), DatasetOptions.parse(load), PreProcessOptions.parse(pre_process)
     source = open_source(data, dataset)

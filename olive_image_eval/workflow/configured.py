@@ -109,7 +109,7 @@ def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict
         raise EvalError(f"{model} has no head for the task {asked} ({evidence}). {cure}")
     if not (locates or _has_classifier(config)) and task_type(asked or found).has_head:
         raise EvalError(
-            f"{model} has no head that classifies images ({evidence}), and an invented one would be random. "
+            f"{model} has no head that classifies images ({evidence}), and a new head would have random weights. "
             f"Fine-tune it first, or judge its features with --task {found or 'embedding'}."
         )
     task = asked or found

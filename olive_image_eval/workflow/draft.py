@@ -66,7 +66,10 @@ def write_files(files: Mapping[str, str | bytes], folder: Path, replaceable: Col
     """
     for name, content in files.items():
         if name not in replaceable and is_taken(folder / name, content):
-            raise EvalError(f"{folder / name} exists and differs. Choose another --out, or move that file away.")
+            raise EvalError(
+                f"{folder / name} exists and differs from the file that would be written. Choose another --out, or "
+                "move that file away."
+            )
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -132,7 +132,9 @@ def _strings(workflow: Workflow, file: Path) -> Iterator[str]:
 
 
 def _too_large(file: Path) -> EvalError:
-    return EvalError(f"{file} is no workflow: it nests over {_DEEPEST} deep, or holds over {_MOST_VALUES:,} values.")
+    return EvalError(
+        f"{file} is too large for a workflow: it nests over {_DEEPEST} deep, or holds over {_MOST_VALUES:,} values."
+    )
 
 
 def all_at_once(summary: str, problems: list[str]) -> EvalError:
@@ -154,8 +156,8 @@ def working_folder(workflow: Workflow, file: Path) -> Path:
         if all((folder / script).exists() for script in scripts):
             return folder
     raise EvalError(
-        f"{file} names the user_script {', '.join(dict.fromkeys(scripts))}, which is neither here nor beside it. "
-        "It needs one line: import olive_image_eval.plugin"
+        f"{file} names the user_script {', '.join(dict.fromkeys(scripts))}, which is neither in the current folder nor "
+        "beside the workflow. Create it with this one line: import olive_image_eval.plugin"
     )
 
 

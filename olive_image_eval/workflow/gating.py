@@ -123,7 +123,9 @@ def plan_gating(
     if is_backbone and not parsed.asked_for():
         notes.append('Unless the classes have several images each, the gate needs a limit, such as "min_cosine": 0.95.')
     elif not labelled and not parsed.asked_for():
-        notes.append('No image has a label, so the gate needs a limit that takes none, such as "min_agreement": "98%".')
+        notes.append(
+            'No image has a label, so the gate needs a limit that works without labels, such as "min_agreement": "98%".'
+        )
     if rehearses and source is not None:
         rehearse(start, data, {name: value for name, value in judged.items() if name != "data"})
     evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
@@ -134,7 +136,10 @@ def plan_gating(
     if not (calibrates and start.text_shape):
         return Gating(evaluator, load, notes)
     texts = tokenized_texts(parsed.text_model or parsed.preprocess, start.text_shape)
-    notes.append(f"The text side is calibrated on {TEXTS_FILE}, prompts for ImageNet. --constant-inputs gives others.")
+    notes.append(
+        f"The model's text encoder is calibrated on {TEXTS_FILE}, which holds prompts for ImageNet's classes. To use "
+        "other texts, give --constant-inputs."
+    )
     return Gating(evaluator, load, notes, TEXT_INPUTS, {TEXTS_FILE: texts})
 
 
@@ -173,11 +178,16 @@ def _limit_in_reach(source: Source, options: InitOptions, reserved: int) -> Iter
                 yield f"{images:,} labelled images are too few to show any useful limit on the drop."
             elif reach > limit:
                 yield (
-                    f"With {images:,} labelled images, a typical int8 model can show --max-drop {100 * reach:g}%, so "
-                    f"the limit of {100 * limit:g}% may be inconclusive. The run will say what loss they rule out."
+                    f"With {images:,} labelled images, a typical int8 model can pass no limit tighter than "
+                    f"--max-drop {100 * reach:g}%, so the limit of {100 * limit:g}% may be inconclusive. The run will "
+                    "say what "
+                    "loss these images rule out."
                 )
             else:
-                yield f"With {images:,} labelled images, a typical int8 model can show --max-drop {100 * reach:g}%."
+                yield (
+                    f"With {images:,} labelled images, a typical int8 model can pass a limit as tight as --max-drop "
+                    f"{100 * reach:g}%."
+                )
 
 
 def _open_if_local(data: str, options: SourceOptions) -> Source | None:

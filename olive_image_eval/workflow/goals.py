@@ -27,7 +27,10 @@ def goal_limits(metrics: list[Metric], *, reference_is_timed: bool, batch: int =
                 notes.append(f"{said} is dropped, as there is no float ONNX model to time. Give --max-latency-ms.")
                 continue
             if limit is None or not _is_valid(*limit):
-                notes.append(f"{said} is dropped, as no limit says the same. Give one of the gate's limits for it.")
+                notes.append(
+                    f"{said} is dropped, as the gate has no equivalent limit. Give one of the gate's limits in its "
+                    "place."
+                )
                 continue
             name, value = limit
             limits[name] = stricter(name, value, limits.get(name))

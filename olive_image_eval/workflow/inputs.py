@@ -46,7 +46,8 @@ def describe_input(
         return _input_of_any_name(model, folder, task)
     if not path.is_dir() and (split_revision(model)[0].count("/") != 1 or path.suffix in _FILE_SUFFIXES):
         raise EvalError(
-            f"{model} is no model. Give an .onnx file, a state dict, a model folder, a Hub id (owner/name) or `demo`."
+            f"{model} is not a model. Give an .onnx file, a state dict, a model folder, a Hub id (owner/name) or "
+            "`demo`."
         )
     return configured_input(model, preprocess, folder, task)
 
@@ -68,7 +69,8 @@ def _input_of_any_name(model: str, folder: Path, task: str | None) -> InputModel
     except EvalError:
         cure = ", or give its folder" if Path(model).with_name("config.json").exists() else ""
         raise EvalError(
-            f"{model} is no ONNX model. If it is a state dict, name its network, as in --architecture resnet50{cure}."
+            f"{model} is not an ONNX model. If it is a state dict, name its network, as in --architecture "
+            f"resnet50{cure}."
         ) from None
     return onnx_input(model, folder, task)
 
@@ -105,7 +107,10 @@ def _checkpoint_input(
     file: Path, architecture: str, preprocess: str | None, folder: Path, task: str | None
 ) -> InputModel:
     if not file.is_file() or file.suffix.lower() == ".onnx":
-        raise EvalError(f"--architecture is for the file of a state dict, and {file} is none.")
+        raise EvalError(
+            f"--architecture applies only to the file of a PyTorch state dict, and {file} is not one. Leave the flag "
+            "out, or check the path."
+        )
     with needing("A state dict"):
         from olive_image_eval.workflow.pytorch.attention import has_attention
         from olive_image_eval.workflow.pytorch.checkpoint import may_rescale, open_checkpoint, usual_preprocessing
@@ -120,7 +125,10 @@ def _checkpoint_input(
             f"If training did not start from torchvision's weights, set transform_input=False in {LOADER_SCRIPT}."
         )
     if not found.classes and task and not features:
-        raise EvalError(f"{file} has no classifier, and an invented one would be random. Use --task embedding.")
+        raise EvalError(
+            f"{file} has no classifier, and a new one would have random weights. Use --task embedding to judge its "
+            "features."
+        )
     if task is None and (recognised := task_of_checkpoint({"num_classes": found.classes})):
         task = recognised[0]
         notes.append(f"So the task is {task}.")

@@ -23,7 +23,8 @@ def tokenized_texts(text_model: str | None, shape: Shape) -> bytes:
     """
     if text_model is None:
         raise EvalError(
-            "The model takes texts too, and so must its calibration. Give --text-model or --constant-inputs."
+            "The model takes texts as well as images, so calibration needs texts too. Give --text-model or "
+            "--constant-inputs."
         )
     count, length = (size if isinstance(size, int) else None for size in shape)
     classes = np.linspace(0, CLASS_COUNT - 1, count or _FREE_COUNT, dtype=int)

@@ -72,7 +72,7 @@ def test_a_turned_picture_needs_a_preprocessing_that_turns_it(judged, tmp_path):
     picture(tmp_path / "set/val2017/01.png", (40, 80), orientation=8)
     assert judged(data).reference.map == expected
     for options in ({"ignore_exif": True}, {"preprocess": UPRIGHT.replace("(exif=True)", "")}):
-        with pytest.raises(EvalError, match=r"EXIF turns the picture 01\.png"):
+        with pytest.raises(EvalError, match=r"picture 01\.png has an EXIF orientation"):
             judged(data, **options)
 
 

@@ -131,8 +131,8 @@ def test_an_archive_has_the_entries_of_its_folder(tmp_path):
 @pytest.mark.parametrize("name", ["../cat/1.jpg", "/cat/1.jpg", "C:\\cat\\1.jpg", "cat/../../1.jpg"])
 def test_a_path_that_leaves_the_archive(tmp_path, name):
     files = {"dog/2.jpg": b"a", name: b"b"}
-    assert "which leaves it" in refusal(zipped(tmp_path / "x.zip", files))
-    assert "which leaves it" in refusal(write_tar(tmp_path / "x.tar", files))
+    assert "outside the archive" in refusal(zipped(tmp_path / "x.zip", files))
+    assert "outside the archive" in refusal(write_tar(tmp_path / "x.tar", files))
 
 
 def test_an_archive_that_expands_past_the_limit(tmp_path, monkeypatch):

@@ -198,7 +198,7 @@ def test_masks_alone_or_as_a_class_are_refused(tmp_path):
     written(tmp_path / "a", {**pictures("masks/{n}.png"), "l.txt": lines("{n} {name}", ALL)})
     assert "may not hold the photos" in refusal(tmp_path / "a/l.txt")
     written(tmp_path / "b", {**FLAT, **pictures("masks/{n}.png")})
-    assert "which are no classes" in refusal(tmp_path / "b", label_column="none")
+    assert "look like photos and masks" in refusal(tmp_path / "b", label_column="none")
     written(tmp_path / "c", {**pictures("mask/{n}.png"), **pictures("no_mask/{n}.png")})
     assert opened(tmp_path / "c").class_names == ["mask", "no_mask"]
 

@@ -45,7 +45,9 @@ def test_tars_of_class_folders_are_a_doubt(tmp_path):
 
 
 def test_a_label_is_never_parted_from_its_image(tmp_path):
-    assert "lie apart" in refusal(write_tar(tmp_path / "x.tar", {"1.jpg": b"a", "2.jpg": b"b", "1.cls": b"0"}))
+    assert "not next to each other" in refusal(
+        write_tar(tmp_path / "x.tar", {"1.jpg": b"a", "2.jpg": b"b", "1.cls": b"0"})
+    )
     assert "holds no image" in str(contents(opened(write_tar(tmp_path / "y.tar", {"1.jpg": b"a", "2.cls": b"0"})))[1])
 
 

@@ -61,7 +61,7 @@ PAIRS = [
         "scores that a tflite graph has ranked",
         pair(lambda models, tflite, onnx: (onnx, tflite("small", after=models.ranked))),
         "error",
-        "already ranked",
+        "already sorted",
     ),
     healthy("a tflite model that keeps its second output", second_output("ABS")),
     broken("a tflite model whose second output is NaN", second_output("LOG"), "fail", "other_output_broken"),

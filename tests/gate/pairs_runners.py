@@ -75,7 +75,7 @@ PAIRS = [
         preprocess=exported.PIXELS,
         **LOOSE,
     ),
-    broken("scores that the graph has ranked", inverted_before_ranking, "error", "already ranked"),
+    broken("scores that the graph has ranked", inverted_before_ranking, "error", "already sorted"),
     healthy("outputs from a board, in another order", elsewhere(right(12), slice(None, None, -1)), **LOOSE),
     broken("a board that lost a class", elsewhere(NINE + images(40, 9, after=0)), "fail", "max_drop", **LOOSE),
     broken(

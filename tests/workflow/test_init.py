@@ -75,7 +75,7 @@ def test_an_edited_workflow_is_not_overwritten(world):
     [
         (["float.onnx"], "--data is needed"),
         (["flaot.onnx", "--data", "data"], "flaot.onnx"),
-        (["resnet", "--data", "data"], "is no model"),
+        (["resnet", "--data", "data"], "is not a model"),
         (["float.onnx", "--data", "./dta"], "Did you mean 'data'"),
         (["float.onnx", "--data", "data", "--preprocess", PREPROCESS, "--calibration", "./nowhere"], "nowhere"),
         (["demo", "--target", "cdua"], "Did you mean 'cuda'"),

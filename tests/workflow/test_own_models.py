@@ -179,7 +179,7 @@ def test_dinov2_is_an_embedding_and_gets_no_head():
     start = described("dino")
     assert start.implied == {"task": "embedding"}
     assert torch.allclose(outputs(start), network(IMAGES).pooler_output, atol=1e-5)
-    with pytest.raises(EvalError, match="invented"):
+    with pytest.raises(EvalError, match="would have random weights"):
         described("dino", task="classification")
 
 

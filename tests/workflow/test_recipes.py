@@ -176,7 +176,7 @@ def test_a_misshapen_recipe_is_a_clear_error(change):
 
 def test_a_recipe_that_would_invent_a_head_is_refused():
     Path("theirs/vit/config.json").write_text('{"architectures": ["Dinov2Model"]}')
-    with pytest.raises(EvalError, match="invented"):
+    with pytest.raises(EvalError, match="would have random weights"):
         converted(recipe("migraphx"))
 
 

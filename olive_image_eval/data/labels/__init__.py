@@ -50,8 +50,8 @@ def resolve_labels(
     label_map = None if options.label_map is None else read_label_map(options.label_map)
     if source.picked_class_column and label_map is None and real is None and (outputs.count or 0) > 2:
         raise EvalError(
-            f"{source.description} is one-hot, with a column for each class. {source.picked_class_column!r} alone only "
-            f"says yes or no, and the model has {outputs.count} classes. Leave --label-column out."
+            f"{source.description} is one-hot, with a column for each class. The column {source.picked_class_column!r} "
+            f"alone only says yes or no, but the model has {outputs.count} classes. Leave --label-column out."
         )
     match = match_classes(data, outputs, label_map)
     match.findings += _without_effect(source, data, options, label_map)
@@ -177,8 +177,9 @@ def _check_counted_from_zero(numbers: Collection[int], outputs: ModelClasses, *,
     if low >= 1:
         return [
             codes.CLASS_ORDER_ASSUMED(
-                "No image has the label 0, and the labels are taken as output indices all the same. If they count "
-                "from 1, give --label-offset; if they are other ids, such as the ILSVRC devkit's, give --label-map."
+                "No image has the label 0, but the labels are taken as output indices, which count from 0. If they "
+                "count from 1, shift them with --label-offset. If they are other ids, such as the ILSVRC devkit's, "
+                "give --label-map."
             )
         ]
     if outputs.count is not None and high + 1 == len(numbers) < outputs.count - (outputs.count == 1001):

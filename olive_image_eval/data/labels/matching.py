@@ -148,14 +148,14 @@ def _own_order(data: DataClasses, count: int | None) -> ClassMatch:
     if count not in (None, len(labels)) and len(data.used) == 1:
         raise EvalError(
             f"All images have the one class {some(data.used_names)}, and the model has {count} outputs. If that is a "
-            "folder above the classes, give --data that folder; if the labels are in a list, that list; if it is a "
-            "class, say which with --label-map."
+            "folder above the classes, give --data that folder. If the labels are in a list, give --data that list. "
+            "If it really is a class, say which one with --label-map."
         )
     if count not in (None, len(labels)):
         raise EvalError(
-            f"The data has {len(data.names)} classes ({some(data.names.values())}) and the model {count} outputs, "
-            "so their order says nothing. Give the model's class names, in output order, with --labels. "
-            "If these are no classes, give --label-column none."
+            f"The data has {len(data.names)} classes ({some(data.names.values())}) and the model {count} outputs, so "
+            "they cannot be matched by their order. Give the model's class names, in output order, with --labels. If "
+            "these are not classes, give --label-column none."
         )
     warning = (
         f"Nothing names the model's classes, so they are taken to be the data's, in its order: {some(names)}. "
@@ -178,8 +178,8 @@ def _match_numbers(data: DataClasses, numbers: dict[int, int], outputs: ModelCla
     if all(number in named for number in used) and any(named[number] != number for number in used):
         if not data.named and max(used) < len(model_numbers):
             raise EvalError(
-                f"The labels may be output indices or the names in {outputs.origin} ({some(outputs.names or ())}), "
-                "which differ. Map each label to its output index with --label-map."
+                f"The labels may be output indices or the names in {outputs.origin} ({some(outputs.names or ())}), and "
+                "the two readings give different classes. Map each label to its output index with --label-map."
             )
         by_name = {label: named[number] for label, number in numbers.items() if number in named}
         return ClassMatch(f"by name, to {outputs.origin}", outputs.matched_by, by_name)
@@ -201,11 +201,14 @@ def _through_map(data: DataClasses, outputs: ModelClasses, label_map: Mapping[st
     if data.named and not any(
         imagenet.name_key(name) in folded or str(whole_number(name)) in label_map for name in data.names.values()
     ):
-        raise EvalError(f"--label-map maps none of the data's labels ({some(data.names.values())}). Put those first.")
+        raise EvalError(
+            f"--label-map maps none of the data's labels ({some(data.names.values())}). In each entry, put the data's "
+            "label first and the model's class second."
+        )
     if label_map.get("-1", -1) != -1 and data.has_unlabelled and -1 not in map(whole_number, data.used_names):
         raise EvalError(
-            "--label-map gives -1 a class, but beside other labels than 1 it means no label, as an empty cell does. "
-            "Write the class in its place in the data."
+            "--label-map gives -1 a class, but in this data -1 means no label, as an empty cell does. It is a class "
+            "only where the labels are all 1 and -1. Replace -1 with the class in the data."
         )
     targets: dict[int, Label] = {}
     for label, name in data.names.items():

@@ -204,8 +204,8 @@ def _is_wrapper(
 def _leave_out_strays(folder: Folder, wrapper: str, strays: Sequence[str]) -> list[Finding]:
     if len(strays) > _MOST_STRAY_IMAGES:
         raise EvalError(
-            f"{folder} holds images in {wrapper} and {len(strays)} beside it, such as {strays[0]}. "
-            f"Move those into it or away, or give --data the folder {wrapper}."
+            f"{folder} holds images in {wrapper} and {len(strays)} beside it, such as {strays[0]}. Move those images "
+            f"into {wrapper} or out of the data, or give --data the folder {wrapper}."
         )
     message = f"Images beside the folder {wrapper} in {folder} were left out: {some(strays, str)}."
     return [IMAGES_LEFT_OUT(message)] if strays else []
@@ -216,8 +216,9 @@ def _refuse_masks(folder: Folder, holders: Sequence[str]) -> None:
     photos = list(filter(is_generic_folder, holders))
     if photos and (masks := [name for name in holders if is_masks_folder(name) and name not in photos]):
         raise EvalError(
-            f"{folder} holds images in {photos[0]} and in {masks[0]}, which are no classes. Give --data the folder of "
-            "the photos, or their list with that folder as --image-root. For a segmenter, give the other to --masks."
+            f"{folder} holds images in {photos[0]} and in {masks[0]}, which look like photos and masks, not like "
+            "classes. Give --data the folder of the photos, or their list with that folder as --image-root. For a "
+            "segmenter, give the folder of the masks to --masks."
         )
 
 

@@ -174,7 +174,10 @@ def _index(
     index = index_table(where, list(map(str, paths)) if paths else [None] * count, columns, wanted)
     if class_names and index.class_names is None:
         if any(label >= len(class_names) for entry in index.entries for label in entry.labels):
-            raise EvalError(f"{where} has labels past its {len(class_names)} class names. Classes count from 0.")
+            raise EvalError(
+                f"{where} has labels past its {len(class_names)} class names. Number the classes from 0, and give each "
+                "a name."
+            )
         index.class_names = class_names
     return index
 

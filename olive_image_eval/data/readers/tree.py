@@ -117,7 +117,10 @@ def inner_path(archive: Path, name: str) -> str:
     """Return a member's path with forward slashes. A path that leads out of the archive is an error."""
     path = posixpath.normpath(name.replace("\\", "/"))
     if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", path):
-        raise EvalError(f"{archive} holds the path {name[:200]!r}, which leaves it. Pack it again from its own folder.")
+        raise EvalError(
+            f"{archive} holds the path {name[:200]!r}, which points outside the archive. Pack it again from its own "
+            "folder."
+        )
     return "" if path == "." else path
 
 

@@ -59,7 +59,10 @@ def read_samples(
             raise EvalError(f"--label-column: no sample of {description} has a field {options.label_column!r}.")
         message = f"{description} has no .cls files, so its images have no labels."
         if len({name.rpartition("/")[0] for name in names}) > 1:
-            cure = "If their folders are classes, unpack the tars. Otherwise give --label-column a field, or none."
+            cure = (
+                "If their folders are classes, unpack the tars. Otherwise give --label-column the field that holds "
+                "the labels, or 'none'."
+            )
             index.findings.append(codes.LABELS_NOT_READ(f"{message} {cure}"))
         else:
             index.findings.append(IMAGES_WITHOUT_LABELS(f"{message} Name another field with --label-column."))
@@ -79,7 +82,10 @@ def _samples(path: Path, members: Members) -> Iterator[tuple[str, dict[str, Byte
     for key, group in groupby(_fields(members), lambda member: member[0]):
         fields = [(field, extent) for _, field, extent in group]
         if key in seen or len(dict(fields)) < len(fields):
-            raise EvalError(f"The files of {key} in {path} come twice or lie apart. Pack it with `tar --sort=name`.")
+            raise EvalError(
+                f"The files of {key} in {path} come twice or are not next to each other. Pack it with `tar "
+                "--sort=name`."
+            )
         seen.add(key)
         yield key, dict(fields)
 

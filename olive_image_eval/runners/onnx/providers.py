@@ -93,7 +93,10 @@ def _openvino_config(text: str) -> dict[str, dict[str, object]]:
 def _target(provider: Provider, device: str | None, options: dict[str, str]) -> Target:
     chosen = _device_in_options(provider, options)
     if device and chosen and device != chosen:
-        raise EvalError(f"The device is {device}, but the options of {provider.name} choose the {chosen}. Drop one.")
+        raise EvalError(
+            f"--device is {device}, but the options of {provider.name} choose the {chosen}. Drop one of the two "
+            "settings."
+        )
     device = device or chosen or next(iter(provider.devices), None)
     if provider.devices and device not in provider.devices:
         able = ", ".join(short_name(each.name) for each in PROVIDERS if device in each.devices)

@@ -238,5 +238,5 @@ def _findings(target: Target, placement: Placement, plugin_device: Any) -> Itera
 
 def _why_no_node(model: ModelFile) -> str:
     if any(each.shape is None or None in each.shape for each in model.inputs):
-        return "An input has a free size without a name: fix it with Olive's DynamicToFixedShape pass."
+        return "An input has a dynamic axis without a name. Give it a fixed size with Olive's DynamicToFixedShape pass."
     return "Either the device is absent, or the model is not in a form that it runs (see `init --target`)."

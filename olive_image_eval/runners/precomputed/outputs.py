@@ -79,7 +79,7 @@ class PrecomputedOutputs(Model):
             )
         if self.feeding and (seed := self.feeding.seed) not in (None, run.data.seed):
             raise EvalError(
-                f"{model.name} comes from a kit whose random preprocessing had --seed {seed}. Give the same."
+                f"{model.name} comes from a kit whose random preprocessing had --seed {seed}. Give the same seed."
             )
         is_float_reference = place == 0 and len(run.models) > 1 and self.placement.observed and not model.quantized
         row = table_row(self.placement.provider) if is_float_reference else None
@@ -99,7 +99,8 @@ class PrecomputedOutputs(Model):
             raise EvalError(f"{path} repeats the ids {some(repeated)}. Keep one output for each image.")
         if unknown := [image for image in self.ids if image not in known]:
             raise EvalError(
-                f"{path} has ids that the data lacks: {some(unknown)}. The data's are like {wanted[0]!r}. {self._cure}"
+                f"{path} has ids that the data lacks: {some(unknown)}. The data's ids look like {wanted[0]!r}. "
+                f"{self._cure}"
             )
         if not skips_invalid:
             self._require_all(wanted)

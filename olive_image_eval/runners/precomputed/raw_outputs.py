@@ -77,7 +77,8 @@ class RawFolder(Model):
         outputs = PrecomputedOutputs(Identity(str(self.path), digest.hexdigest()), ids, arrays)
         if manifest is None:
             assumed = codes.OUTPUTS_MATCHED_BY_ORDER(
-                f"No {MANIFEST} is with it, so its files were taken to be in the order of a kit of these images."
+                f"The folder of outputs has no {MANIFEST}, so its files were taken to be in the order that a kit of "
+                "these images would have."
             )
             return outputs if is_named else replace(outputs, findings=(assumed,))
         hashes = {image.id: image.sha256 for image in manifest.images}
@@ -143,7 +144,8 @@ def open_raw_folder(path: Path) -> RawFolder:
     path = path.absolute()
     if is_kit(path) or (path.name == INPUTS and is_kit(path.parent)):
         raise EvalError(
-            f"{path} is a kit's inputs. Run a model on it, and name its outputs: an .npz, or a folder of its own."
+            f"{path} is a kit's inputs, not a model's outputs. Run a model on the kit, and give the .npz file or the "
+            "separate folder that holds its outputs."
         )
     # qnn-net-run writes to output/ in the folder where it runs, which is the kit.
     return RawFolder(path, _files(path), manifest_in(path) or manifest_in(path.parent))

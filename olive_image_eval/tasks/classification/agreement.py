@@ -26,9 +26,9 @@ def check_rarer_answers(evidence: Evidence, min_agreement: float) -> Iterator[Ch
     outcomes, least = Correctness(evidence, same, same, rarer).guard_outcomes(), min(_HALF, min_agreement)
     if (kept := exact_share_interval(outcomes)).estimate < least:
         summary = (
-            f"The reference gives one answer to nearly every image, so agreement proves little. On the other "
-            f"{outcomes.in_images().total:,.0f}, the candidate follows it {kept.estimate:.0%} of the time, under "
-            f"{least:.0%}."
+            "The reference gives one answer to nearly every image, so agreement proves little. On the other "
+            f"{outcomes.in_images().total:,.0f} images, the candidate agrees with it {kept.estimate:.0%} of the time, "
+            f"which is under the minimum of {least:.0%}."
         )
         yield guard("min_rare_agreement", kept, least, evidence.method, summary)
 

@@ -19,7 +19,7 @@ from olive_image_eval.tasks.classification.ranking import is_answered, is_right
 OUTPUTS_ARE_NO_SCORES = Code(
     "outputs_are_no_scores",
     "error",
-    "The output is sorted, or is a class number, and not a score for each class.",
+    "The output holds sorted scores or a class number, where a score for each class is needed.",
 )
 _FEWEST_TO_DOUBT_SCORES = 20
 
@@ -32,14 +32,16 @@ def doubt_scores(evidence: Evidence, run: RunFacts) -> Iterator[Finding]:
     places = min(run.labels.num_outputs, answers["top_k"].shape[1])
     if places > 2 and (answers["top_k"][:, :places] == np.arange(places)).all():
         yield OUTPUTS_ARE_NO_SCORES(
-            "Every row of its scores is sorted, as those of a top-k or of a detector are. Give a score for each class."
+            "The reference's scores are sorted for every image, as those of a top-k output or of a detector are. "
+            "Export the model with a score for each class or, for a detector, give --task detection."
         )
     values = answers["scores"][:, :2].sum(axis=1)
     is_single = model.output is not None and prod(model.output.shape or ()) == 1 and "task" not in run.options
     is_whole = (values == np.rint(values)).all() and values.min() >= 0 and values.max() > 1
     if is_single and is_whole and not model.placement.observed:
         yield OUTPUTS_ARE_NO_SCORES(
-            "Its outputs look like class numbers. Give a score for each class or, if they are scores, --task binary."
+            "The reference's outputs look like class numbers. Save a score for each class instead or, if they really "
+            "are scores, give --task binary."
         )
 
 

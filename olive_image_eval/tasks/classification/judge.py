@@ -185,7 +185,7 @@ class ClassificationJudge(Judge):
         if evidence.content.any() and np.ptp(answers) == 0:
             yield codes.REFERENCE_GIVES_ONE_ANSWER(
                 f"The reference gives every image the same answer, {self.run.labels.class_names[answers[0]]!r}, so a "
-                "candidate that is blind would agree with it. Add images of other classes, or check "
+                "candidate that ignores its input would agree with it. Add images of other classes, or check "
                 f"{self.set_up_flags}."
             )
         marked = self.correctness if evidence.has_labels else None

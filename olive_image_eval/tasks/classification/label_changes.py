@@ -103,7 +103,8 @@ class Bounds:
             found = worst.replace(verdict="inconclusive", images_needed=None)
             span = f"{best.estimate * 100:.2f} to {worst.estimate * 100:.2f} points"
             summary = (
-                f"{rate.metric.title} is {span}, by the labels that are missing. {self._outlook(rate, worst, best)}"
+                f"{rate.metric.title} is {span}, depending on the labels that are missing. "
+                f"{self._outlook(rate, worst, best)}"
             )
         yield found.replace(**dict(self.drop()), summary=summary)
 
@@ -158,7 +159,7 @@ class Bounds:
             return f"On this many images it passes only if most of those changes are gains.{more}"
         if worst.verdict == "fail":
             return f"On this many images labels can make it fail, but never pass.{more}"
-        return f"No labels can settle the limit on this many images, so do not start on them.{more}"
+        return f"No labels can settle the limit on this many images, so do not start labelling.{more}"
 
 
 def changed_rows(records: Records) -> tuple[list[int], list[int]]:

@@ -42,7 +42,10 @@ def find_class(name: str, labels: LabelFacts) -> int:
     if not found and name.isdecimal() and int(name) < labels.num_outputs:
         return int(name)
     if len(found) > 1:
-        raise EvalError(f"--min-recall: {name!r} may be the classes {some(sorted(found))}. Give the number.")
+        raise EvalError(
+            f"--min-recall: {name!r} may be the classes {some(sorted(found))}. Give the number of the class that you "
+            "mean."
+        )
     if not found:
         known = [*labels.class_names, *labels.mapping]
         raise EvalError(

@@ -50,8 +50,8 @@ class ClassificationSetup(Setup):
             )
         elif not output.activation and (has_usual_width or any(word in output.name.lower() for word in _FEATURE_WORDS)):
             yield codes.TASK_UNCERTAIN(
-                f"The {labels.num_outputs:,} numbers of {output.name!r} may be class scores, but look like "
-                "features. If they are, give --task embedding; else --task classification."
+                f"The {labels.num_outputs:,} numbers of {output.name!r} may be class scores, but look like features. "
+                "If they are features, give --task embedding. Otherwise give --task classification."
             )
 
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:

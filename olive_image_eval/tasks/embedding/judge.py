@@ -35,7 +35,9 @@ ACCURACY_DROP = Rate(
     "nearest",
 )
 
-FEATURES_FOLDED = Code("features_folded", "warning", "Long features were folded into fewer numbers before storing.")
+FEATURES_FOLDED = Code(
+    "features_folded", "warning", "Long feature vectors were compressed into fewer numbers before they were stored."
+)
 ACCURACY_INCOMPLETE = Code(
     "neighbour_accuracy_incomplete", "warning", "Nearest-neighbour accuracy is not gated, or leaves out some classes."
 )
@@ -156,8 +158,8 @@ class EmbeddingJudge(Judge):
         why = self.similarity and self.similarity.why_labels_say_nothing()
         if not self.similarity:
             yield codes.LIMIT_NOT_MEASURED(
-                f"Under {FEWEST_PICTURES} different images, or groups, cannot show that it tells images apart. Judge "
-                "more."
+                f"With under {FEWEST_PICTURES} different images, or groups, the run cannot show that the candidate "
+                "tells images apart. Judge more images."
             )
         elif why and any(self.needs.get(name) == BOTH for name in self.limits.asked_for()):
             yield codes.LIMIT_NOT_MEASURED(
@@ -170,8 +172,9 @@ class EmbeddingJudge(Judge):
         labels = self.evidence.labels
         if (size := self.run.labels.num_outputs) > LONGEST:
             yield FEATURES_FOLDED(
-                f"The {size:,} numbers of an image are folded into {LONGEST:,}. A cosine's distance from 1 is then off "
-                f"by about {FOLDING_ERROR:.0%} of itself, which the interval allows for."
+                f"The {size:,} numbers of each embedding are folded into {LONGEST:,} to save space. That changes a "
+                f"cosine's distance from 1 by about {FOLDING_ERROR:.0%} of that distance, which the interval allows "
+                "for."
             )
         if not self.evidence.has_labels or not self.similarity:
             return

@@ -12,7 +12,11 @@ from olive_image_eval.gate.intervals import exact_share_interval
 from olive_image_eval.gate.metric import Check
 from olive_image_eval.gate.subgroups import Correctness
 
-LENGTH_CHANGED = Code("length_changed", "error", "The candidate's features are longer or shorter than the reference's.")
+LENGTH_CHANGED = Code(
+    "length_changed",
+    "error",
+    "The candidate's feature vectors have a much larger or smaller norm than the reference's.",
+)
 TOKEN_BROKEN = Code("token_broken", "error", "One token of the candidate's features is far worse than the others.")
 _LARGEST_FACTOR = 1.25
 """For the median image. Quantization changes a length by a few percent."""

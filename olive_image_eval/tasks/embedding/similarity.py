@@ -75,7 +75,7 @@ class Similarity:
         if strangers.low > GUARDED_STRANGERS:
             summary = (
                 f"The candidate does not tell the images apart as the reference does: {strangers.estimate:.0%} of them "
-                f"have lost their neighbours, and what set them off from the others. {_CURE}"
+                f"have lost their neighbours, and the features that distinguished them from other images. {_CURE}"
             )
             found = {"limit": GUARDED_STRANGERS, "higher_is_better": False, **dict(strangers)}
             yield Check(name="tells_apart", verdict="fail", **found, summary=summary)

@@ -32,7 +32,8 @@ class EmbeddingView(View):
         the = "a" if report.candidates[1:] else "the"
         return (
             "Least alike",
-            f"On {images} {the} candidate's embedding is not the reference's. The furthest come first.",
+            f"On {images} {the} candidate's embedding differs from the reference's. The largest differences come "
+            "first.",
         )
 
     def remarks(self, model: ModelResult) -> Iterator[Remark]:
@@ -41,14 +42,17 @@ class EmbeddingView(View):
 
     def notes(self, reference: ModelResult) -> Iterator[str]:
         if reference.gallery:
-            yield f"Neighbours are sought among {reference.gallery:,} of the images, for the others."
+            yield (
+                f"{reference.gallery:,} of the images form a gallery, in which the nearest neighbours of the other "
+                "images are sought."
+            )
 
     def charts(self, report: Report, records: Records | None) -> Iterator[Chart]:
         if records and (models := dict(enumerate(report.candidates, 1))):
             yield Chart(
                 "cosines",
                 "Cosines",
-                "Between each image's embedding and the reference's.",
+                "The chart shows the cosine similarity between each image's embedding and the reference's.",
                 captions={
                     number: "mean {mean:.4f}, p1 {p1:.4f}, min {min:.4f}".format(**dict(model.cosine))
                     for number, model in models.items()

@@ -155,7 +155,8 @@ class MultilabelJudge(Judge):
         auc, error = label_sets.mean_auc(*given) or (1, 0)
         if auc < _CLEARLY_ABOVE_CHANCE and auc - 3 * error < 0.5:
             yield codes.REFERENCE_GUESSES(
-                f"It ranks the images no better than chance (mean AUC {auc:.2f}). Check --labels and --preprocess."
+                f"The reference ranks the images no better than chance (mean AUC {auc:.2f}). Check --labels and "
+                "--preprocess."
             )
 
     def doubt_reading(self) -> Iterator[Finding]:
@@ -165,8 +166,8 @@ class MultilabelJudge(Judge):
         answers = self.evidence.reference["answers"]
         if (answers == answers[0]).all():
             yield codes.REFERENCE_GIVES_ONE_ANSWER(
-                "The reference gives every image the same labels, so a candidate that is blind would do as well. "
-                "Check --threshold and --preprocess, or add images with other labels."
+                "The reference gives every image the same labels, so a candidate that ignores its input would do as "
+                "well. Check --threshold and --preprocess, or add images with other labels."
             )
         if not self.scores and (self.limits.max_drop is not None or self.limits.min_agreement is None):
             yield codes.LIMIT_NOT_MEASURED(
@@ -178,7 +179,8 @@ class MultilabelJudge(Judge):
         yield from thresholds.say_how_read(self.run.models[0], self.evidence.reference["scores"])
         if self.evidence.has_labels and not is_labelled(self.evidence.labels).all():
             yield codes.IMAGES_WITHOUT_LABELS(
-                "An empty cell means unlabelled. To say that no label applies, give a 0 or 1 column for each label."
+                "Images with an empty label cell count as unlabelled. To say that no label applies to an image, give "
+                "a 0 or 1 column for each label."
             )
 
     def unjudged_classes(self) -> list[int]:

@@ -23,13 +23,19 @@ class ZeroShotOptions(Options):
     """Where the texts of the classes, and their features, come from."""
 
     prompt: Annotated[str | list[str], AfterValidator(_require_place_for_class)] | None = Field(
-        None, description=f"Zero-shot: the text around a class name. Several are averaged. Default: {DEFAULT_PROMPT!r}"
+        None,
+        description=f"Put each class name into this text, at the {{}}, for a zero-shot model. Several prompts are "
+        f"averaged. Default: {DEFAULT_PROMPT!r}",
     )
     text_model: PathText | None = Field(
-        None, description="Zero-shot: the Hub id or folder of the model that encodes prompts. Default: --preprocess."
+        None,
+        description="Encode a zero-shot model's prompts with the model of this Hub id or folder. Default: the one "
+        "that --preprocess names.",
     )
     text_features: PathText | None = Field(
-        None, description="Zero-shot: a .npy or .npz file with a row for each class, in the place of --text-model."
+        None,
+        description="Read a zero-shot model's text features from this .npy or .npz file, with a row for each class, "
+        "instead of using --text-model.",
     )
 
 

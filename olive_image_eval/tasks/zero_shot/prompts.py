@@ -30,7 +30,10 @@ class Prompts:
                 options = options.model_copy(update=lent)
         self._source, self._options = context.source, options
         if options.text_features is not None and (options.text_model or options.prompt):
-            raise EvalError("--text-features are encoded already. Leave out --text-model and --prompt, or that file.")
+            raise EvalError(
+                "--text-features are encoded already, so --text-model and --prompt would have no effect. Leave out "
+                "either those flags or --text-features."
+            )
         self._file = None if options.text_features is None else read_text_features(options.text_features)
         self.are_the_users_inputs = bool(options.constant_inputs) and not any(
             getattr(options, name) for name in TEXT_OPTIONS
@@ -55,7 +58,9 @@ class Prompts:
             )
         names = source.class_names if options.labels is None else read_class_names(options.labels)
         if not names or len(names) < 2 or (options.labels is None and all(name.isdecimal() for name in names)):
-            raise EvalError("The task zero-shot puts class names into --prompt. Give two or more with --labels.")
+            raise EvalError(
+                "The task zero-shot needs class names to put into --prompt. Give two or more with --labels."
+            )
         return resolve_labels(source, options, num_outputs=len(names), model_class_names=names, named_by="the prompts")
 
     @cached_property
@@ -78,7 +83,10 @@ class Prompts:
             return self._model.features(self.texts, self._options)
         if self._file:
             return self._file[0]
-        raise EvalError("--constant-inputs feeds the texts only for logits_per_image. Give --text-model too.")
+        raise EvalError(
+            "The texts of --constant-inputs serve only for a model's output logits_per_image. To judge image "
+            "features, give --text-model too."
+        )
 
     def fit(self, rows: int) -> bool:
         """Return whether a graph with this many rows of tokens can be given the prompts themselves."""

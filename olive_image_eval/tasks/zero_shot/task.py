@@ -26,7 +26,9 @@ from olive_image_eval.tasks.zero_shot.text_features import TextFeatures
 LOGITS = "logits_per_image"
 """The output with the class scores, in a graph that encodes the texts too."""
 TEXT_ENCODER_NOT_JUDGED = Code(
-    "text_encoder_not_judged", "warning", "The graph cannot take all prompts, so its text encoder is only watched."
+    "text_encoder_not_judged",
+    "warning",
+    "The model's text input cannot take all prompts, so only its image encoder is judged.",
 )
 
 
@@ -55,7 +57,8 @@ class ZeroShotSetup(Setup):
             return [next((each for each in model.offered if each.name == LOGITS), None) or features(model)]
         if model.asked == LOGITS:
             raise EvalError(
-                f"{model.option}: {LOGITS} needs the prompts in the graph, and they do not fit. Leave it out."
+                f"{model.option}: the output {LOGITS} cannot be judged, because the model's text input cannot take all "
+                "prompts. Leave the flag out."
             )
         return [features(model)]
 
@@ -69,8 +72,8 @@ class ZeroShotSetup(Setup):
         pairs = zip(self.context.models, outputs, strict=True)
         if any(TOKENS in model.constants and output.name != LOGITS for model, output in pairs):
             yield TEXT_ENCODER_NOT_JUDGED(
-                "Only the graph's image encoder is judged. The graph cannot take all prompts, so its text encoder is "
-                "only watched."
+                "Only the graph's image encoder is judged, because its text input cannot take all prompts. The text "
+                "encoder's output must only stay close to the reference's."
             )
 
     def decoder(self, outputs: Sequence[Output], run: RunFacts) -> Decoder:

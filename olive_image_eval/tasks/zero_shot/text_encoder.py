@@ -45,7 +45,10 @@ def encode(model: str, revision: str | None, texts: Sequence[str]) -> TextFeatur
             model, revision=revision, dtype=torch.float32, output_loading_info=True
         )
     if missing := sorted(name for name in loaded["missing_keys"] if name.startswith("text_")):
-        raise EvalError(f"--text-model: {model} lacks the weights {missing[0]}. Name the model with both its sides.")
+        raise EvalError(
+            f"--text-model: {model} lacks the weights {missing[0]}. Name a model that has both an image and a text "
+            "encoder."
+        )
     vectors = []
     with torch.inference_mode():
         for rows in batches(range(len(texts)), _TEXTS_AT_ONCE):

@@ -57,7 +57,10 @@ def read_text_features(file: str) -> tuple[TextFeatures, list[str] | None]:
         raise EvalError(f"--text-features: {file} has a row of zeros, or a NaN or an infinity. Compute it again.")
     names = next((each.astype(str).tolist() for each in arrays.values() if each.dtype.kind in "US" and each.ndim), None)
     if names is not None and np.shape(names) != vectors.shape[:1]:
-        raise EvalError(f"--text-features: {file} has {len(vectors):,} rows, and not a name for each. Save it again.")
+        raise EvalError(
+            f"--text-features: {file} has {len(vectors):,} rows, but another number of class names. Save it again with "
+            "one name for each row."
+        )
     return TextFeatures(vectors), names
 
 
@@ -79,7 +82,10 @@ class TextModel:
         except EvalError as error:
             raise EvalError(f"--text-model: {error}") from None
         if not is_whole:
-            raise EvalError(f"--text-model: {self.spec} is no model with an image and a text side, such as CLIP.")
+            raise EvalError(
+                f"--text-model: {self.spec} is not a model with an image and a text encoder. Name one such as CLIP or "
+                "SigLIP."
+            )
 
     @cached_property
     def _place(self) -> tuple[str, str | None]:

@@ -84,7 +84,10 @@ def usual_preprocessing(checkpoint: Checkpoint) -> str:
         usual = torchvision.models.get_model_weights(name).DEFAULT.transforms()
         return f"imagenet({usual.crop_size[0]}, {usual.resize_size[0]}, {usual.interpolation.value!r})"
     if checkpoint.channels != 3:
-        raise EvalError(f"These weights take {checkpoint.channels} channel(s). Give --preprocess, as in training.")
+        raise EvalError(
+            f"These weights take {checkpoint.channels} channel(s). Give the --preprocess that the model was trained "
+            "with."
+        )
     return unparse(timm_ops({"pretrained_cfg": checkpoint.network.pretrained_cfg}))
 
 

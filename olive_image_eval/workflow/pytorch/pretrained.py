@@ -67,7 +67,10 @@ def _load(kind: Any, model: str, revision: str | None) -> tuple[Any, list[str]]:
 
 def _refuse_invented(model: str, missing: Sequence[str]) -> None:
     if missing:
-        raise EvalError(f"{model} has no weights for {', '.join(missing[:3])}, which would be random.")
+        raise EvalError(
+            f"{model} has no weights for {', '.join(missing[:3])}, which would be random. Give a checkpoint that holds "
+            "all of the model's weights."
+        )
 
 
 def _readable(model: str, revision: str | None) -> tuple[str, str | None]:

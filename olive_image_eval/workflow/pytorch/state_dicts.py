@@ -37,7 +37,10 @@ def read_state(file: Path) -> tuple[State, list[str]]:
         held = f"several state dicts ({', '.join(map(str, keys))})" if keys else "no state dict"
         raise EvalError(f"{file} holds {held}. Save the model with torch.save(model.state_dict(), FILE).")
     others = ", ".join(str(key) for key in inner if key != keys[0])
-    note = f"The weights are those under {keys[0]}, not {others}. To use others, save them alone with torch.save."
+    note = (
+        f"The file holds several state dicts. The weights are those under {keys[0]}, not {others}. To use others, save "
+        "them alone with torch.save."
+    )
     return dict(inner[keys[0]]), [note] if others else []
 
 
@@ -85,5 +88,8 @@ def with_plain_head(state: State, head: list[str]) -> tuple[State, list[str]]:
     if not nested or sorted(nested.values()) != sorted(head) or any(name in state for name in head):
         return state, []
     layer = next(iter(nested)).rpartition(".")[0]
-    note = f"{layer} is taken as the classifier, and any layer beside it as a dropout. If not, export it to ONNX."
+    note = (
+        f"{layer} is taken as the classifier, and any layer beside it as a dropout. If that is wrong, export the model "
+        "to ONNX yourself and give that file."
+    )
     return {nested.get(name, name): value for name, value in state.items()}, [note]

@@ -84,7 +84,11 @@ def _convert(workflow: Workflow, file: Path, data: str | None, folder: Path, opt
     notes += [*_keep_first_providers(workflow), *avoid_qnn_crash(workflow, start)]
     nncf_notes = adapt_nncf(workflow, script)
     notes += [*feed_passes(workflow, start, gating), *gating.notes, *goal_notes]
-    notes += [f"{name} is {options[name]} all the same, as you gave it." for name in limits if name in options]
+    notes += [
+        f"{name} is {options[name]}, as you gave it, and not what the recipe's goal would make it."
+        for name in limits
+        if name in options
+    ]
     if "max_drop" in gating.evaluator.keys() - {*limits, *options}:
         notes.append(f"max_drop is the gate's default, {gating.evaluator['max_drop']}. --max-drop sets another.")
     notes += _install_gate(workflow, gating.evaluator, metrics, batch, start)
@@ -121,14 +125,14 @@ def _take_evaluators(workflow: Workflow) -> tuple[list[Metric], list[Metric], li
         for name, own in of_passes.items()
         if own
     ]
-    return metrics, metrics + more, [f"The evaluator is the gate{measured}.", *notes]
+    return metrics, metrics + more, [f"The workflow's evaluator is now the gate{measured}.", *notes]
 
 
 def _obstacles(workflow: Workflow, architecture: str | None) -> list[str]:
     searches, packages = (engine_setting(workflow, name) for name in ("search_strategy", "packaging_config"))
     obstacles = {
         "--architecture cannot change the recipe's model. Leave it out.": architecture,
-        "packaging_config would package a search's models unjudged. Package in a second workflow.": (
+        "packaging_config would package a search's models unjudged. Move it to a second workflow.": (
             searches and packages
         ),
     }
@@ -142,10 +146,10 @@ def _relocate(tree: object, recipe_folder: Path, folder: Path, problems: list[st
         if isinstance(tree, dict) and isinstance(value, str) and value and str(name).endswith(_PATH_KEYS):
             found = next((path for path in (recipe_folder / value, Path(value)) if path.exists()), None)
             if found is None and str(name).endswith("_script"):
-                problems.append(f"The {name} {value} is neither beside the recipe nor here.")
+                problems.append(f"The {name} {value} is neither beside the recipe nor in the current folder.")
             elif found and (folder / value).resolve() != found.resolve():
                 tree[name] = seen_from(folder, str(found))
-                notes.append(f"{name} is {tree[name]}, as seen from the new workflow.")
+                notes.append(f"{name} is now {tree[name]}, which is the same path as seen from the new workflow.")
         elif name != "data_config":
             notes += _relocate(value, recipe_folder, folder, problems)
     return notes
@@ -189,7 +193,7 @@ def _install_gate(
         notes += ranking_notes
     if start.file and not workflow.get("passes") and provider != _CPU:
         gate["reference"] = start.config["model_path"]
-        notes.append(f"The model on {provider} is held against itself on the CPU.")
+        notes.append(f"The workflow has no passes, so the model on {provider} is compared with itself on the CPU.")
     if str(target.get("type", "LocalSystem")).lower() != "localsystem":
         notes.append(f"The gate runs in the target's {target['type']}, so install olive-image-eval there too.")
     workflow["evaluators"] = {"gate": gate}

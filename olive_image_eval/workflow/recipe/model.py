@@ -63,7 +63,10 @@ def _hf_input(settings: Settings, path: str, task: str | None, preprocess: str |
         io = io_config(_PIXELS, [1, channels, height, width])
         del io["dynamic_axes"]
         settings = {**settings, "io_config": io}
-        notes += (f"The input model has an io_config for {height}x{width} images, where Olive would export at 64x64.",)
+        notes += (
+            f"The input model was given an io_config for {height}x{width} images, because Olive would otherwise "
+            "export it at 64x64.",
+        )
     count = output_count(config, implied.get("task"))
     return replace(_exported(settings, model), output_count=count, implied=implied, notes=notes)
 

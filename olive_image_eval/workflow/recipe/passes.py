@@ -40,13 +40,13 @@ def avoid_qnn_crash(workflow: Workflow, start: InputModel) -> list[str]:
         return []
     if start.has_metadata:
         workflow["passes"][name] = instead = dict(TARGETS["qnn"].passes["opset"])
-        return [f"The pass {name} is an {instead['type']}: QNNPreprocess crashes on a model with metadata."]
+        return [f"The pass {name} is now an {instead['type']}, because QNNPreprocess crashes on a model with metadata."]
     place = order.index(name)
     if place == 0 or kinds[order[place - 1]] != "dynamictofixedshape":
         return []
     order.insert(place - 1, order.pop(place))
     workflow["passes"] = {each: workflow["passes"][each] for each in order}
-    return [f"The pass {name} runs before {order[place]}, on whose result it would crash."]
+    return [f"The pass {name} now runs before {order[place]}, because it would crash on the result of that pass."]
 
 
 def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str]:
@@ -64,7 +64,10 @@ def feed_passes(workflow: Workflow, fed: InputModel, gating: Gating) -> list[str
                     names[form] = f"{CALIBRATION}_{len(names) + 1}" if names else CALIBRATION
                     workflow["data_configs"].append(gating.data_config(names[form], fed))
                 holder[key] = names[form]
-                notes.append(f"The pass {pass_name} takes our images, as {fed.layout} in batches of {form[1]}.")
+                notes.append(
+                    f"The pass {pass_name} now reads the gate's calibration images, as {fed.layout} in batches of "
+                    f"{form[1]}."
+                )
         fed = _after_pass(fed, flat(settings, "config"))
     return notes
 
@@ -102,7 +105,10 @@ def tuning_on_labels(workflow: Workflow) -> Iterator[str]:
     """Yield an obstacle for each pass that would measure accuracy on our calibration images, which have no labels."""
     for name, settings in each_pass(workflow):
         if _kind(settings) == "openvinoquantizationwithaccuracy" or "metric" in flat(settings, "config"):
-            yield f"The pass {name} tunes on labelled data of its own. Use its plain variant, or our `tune`."
+            yield (
+                f"The pass {name} tunes on labelled data of its own, which the calibration images cannot replace. Use "
+                "the variant of the pass that does not measure accuracy, or `olive-image-eval tune`."
+            )
 
 
 def exports_to_onnx(workflow: Workflow) -> bool:

@@ -27,8 +27,8 @@ def read(given: DataPath, options: SourceOptions) -> Source:
     (name, file), *others = _formats_at(disk, path).items()
     if others:
         raise EvalError(
-            f"{given.description} holds labels as {name} ({file}) and as {others[0][0]} ({others[0][1]}). "
-            "Give --data the file of those that are meant."
+            f"{given.description} holds labels as {name} ({file}) and as {others[0][0]} ({others[0][1]}). Give --data "
+            "the file of the labels that you mean."
         )
     reader, box_format = _FORMATS[name]
     if options.box_format not in (None, box_format):

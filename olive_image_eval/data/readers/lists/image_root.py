@@ -122,8 +122,8 @@ class ImageFinder:
         files = self._files(root, name) or (self._all_below.find(name) if self._given else [])
         if len(files) > 1:
             raise EvalError(
-                f"{name} in {self._where} may be {files[0]} or {files[1]}, in {root}. "
-                "List whole file names, or give --image-root the very folder."
+                f"{name} in {self._where} may be {files[0]} or {files[1]}, in {root}. List whole file names, or give "
+                "--image-root the folder that directly holds the images."
             )
         return files[0] if files else name
 

@@ -95,7 +95,8 @@ def _transposed(where: str, columns: Mapping[str, Any]) -> list[Record]:
     rows = next(iter(keyed.values())).keys()
     if any(cells.keys() != rows for cells in keyed.values()):
         raise EvalError(
-            f"The columns of {where} ({column_list(list(columns))}) differ in length. Give all as many rows."
+            f"The columns of {where} ({column_list(list(columns))}) differ in length. Give every column the same "
+            "number of rows."
         )
     return [{name: cells[row] for name, cells in keyed.items()} for row in rows]
 

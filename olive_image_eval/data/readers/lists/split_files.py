@@ -92,7 +92,7 @@ def choose_from_split_files(
     if absent[split] and listed_in is None:
         count, example = len(absent[split]), min(absent[split])
         findings.append(
-            IMAGES_LEFT_OUT(f"Images of the split {split} that {folders[0]} lacks: {count}, such as {example}.")
+            IMAGES_LEFT_OUT(f"{folders[0]} lacks {count} of the images of the split {split}, such as {example}.")
         )
     return ChosenSplit(split, [image in members[split] for image in images], findings)
 

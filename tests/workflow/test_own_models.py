@@ -127,7 +127,11 @@ class Payload:
             "no place for fc.0.weight",
         ),
         (lambda state: {k: v for k, v in state.items() if k != "bn1.bias"}, {}, "lacks bn1.bias"),
-        (lambda state: {k: v for k, v in state.items() if "fc." not in k}, {"task": "classification"}, "would have random weights"),
+        (
+            lambda state: {k: v for k, v in state.items() if "fc." not in k},
+            {"task": "classification"},
+            "would have random weights",
+        ),
     ],
 )
 def test_weights_that_cannot_be_used_name_the_cause(change, options, message):

@@ -13,13 +13,13 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import feed, segmentation
+from benchmarks import detection, feed, segmentation
 from benchmarks.material import ready_tensors, repeated, resnet18_pair, tiny_pair
 from benchmarks.stopwatch import OURS, ROOT, WORK, contender, measure, megabytes, ours, seconds
 from olive_image_eval.runners.onnx.machine import describe_environment
 
 WITH_MODELS = ("goals", "loop", "cache", "olive", "scale")
-PARTS = (*WITH_MODELS, "device", "memory", "segmentation")
+PARTS = (*WITH_MODELS, "device", "memory", "detection", "segmentation")
 RATIOS = [
     ("cold run", "true limit", " (goal: at most 1.15)"),
     ("cached rerun", "cold run", " (goal: at most 0.10)"),
@@ -101,6 +101,8 @@ def main():
             ours(f"{count:,} images", pairs["tiny"], repeated(photos, count, WORK / f"links-{count}"), "--no-cache")
     if "memory" in given.only:
         feed.stand_in_memory()
+    if "detection" in given.only:
+        detection.run()
     if "segmentation" in given.only:
         segmentation.run()
     summarize()

@@ -21,9 +21,11 @@ NEXT_STEPS = {
     "01_first_verdict": [("explain", 3)],
     "02_slices": [("explain", 3)],
     "04_label_changes": [("report", 4)],
+    "06_detection": [("explain", 3)],
     "07_segmentation": [("explain", 3)],
 }
 """For each page, the commands that its own commands print, in order, with the exit code that each must give."""
+SLOW = ("03_pytorch_module", "06_detection")
 pytestmark = pytest.mark.heavy
 
 
@@ -47,10 +49,7 @@ def run(line):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(page, id=page.parent.name, marks=[pytest.mark.slow] * ("pytorch" in page.parent.name))
-        for page in PAGES
-    ],
+    [pytest.param(page, id=page.parent.name, marks=[pytest.mark.slow] * (page.parent.name in SLOW)) for page in PAGES],
 )
 def test_the_commands_give_the_exit_codes_that_the_page_says(page, material, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(material, tmp_path / "here"))

@@ -28,7 +28,7 @@ from olive_image_eval.tasks.detection import doubts
 from olive_image_eval.tasks.detection.changes import DEFAULT_THRESHOLD, Changes, in_data_classes, threshold_of
 from olive_image_eval.tasks.detection.matching import SIZES, Found, Objects, box_areas, has_size, match
 from olive_image_eval.tasks.detection.parts import Loss, PartFigures, PartKind, check_parts, losses_of, part_figures
-from olive_image_eval.tasks.detection.scores import Scorecard, Scores, drop, pooled_f1
+from olive_image_eval.tasks.detection.scores import Scorecard, Scores, pooled_f1
 from olive_image_eval.tasks.judge import AGREEMENT, BOTH, Judge
 from olive_image_eval.tasks.thresholds import check_silence
 
@@ -141,8 +141,8 @@ class DetectionJudge(Judge):
             yield RECALL.measured(after.recall)
             yield after.f1.estimate().as_metric(F1)
         if after and self.reference and (before := self.reference.scores):
-            yield drop(before.ap, after.ap).as_metric(MAP_DROP)
-            yield drop(before.f1, after.f1).as_metric(F1_DROP)
+            yield before.ap_drop_to(after).as_metric(MAP_DROP)
+            yield before.f1_drop_to(after).as_metric(F1_DROP)
         if self.reference and len((between := self.changes.between).objects):
             counted = (between.found[between.partners >= 0], between.found, between.objects)
             hits, given, wanted = (self.evidence.weights() * self.changes.by_image(each) for each in counted)

@@ -11,7 +11,7 @@ from olive_image_eval.gate.estimates import Estimate
 from olive_image_eval.gate.intervals import ALPHA, Interval
 from olive_image_eval.gate.metric import Check, Method, Verdict, decide, say_against, say_value
 from olive_image_eval.gate.subgroups import GUARDED_DROP, drop_metric
-from olive_image_eval.tasks.detection.scores import Scores, drop
+from olive_image_eval.tasks.detection.scores import Scores
 
 SIZE_COLLAPSED = Code("size_collapsed", "error", "The candidate lost much of its AP or F1 on the objects of one size.")
 PartKind = Literal["class", "size", "slice"]
@@ -67,8 +67,8 @@ def losses_of(before: Mapping[str, Scores], after: Mapping[str, Scores]) -> list
     """Return the loss of AP and the loss of F1 for each part, given both models' scores by the part's name."""
     losses = []
     for name, was in before.items():
-        losses.append(Loss(name, "AP", was.ap.value, drop(was.ap, after[name].ap), 2 * len(before)))
-        losses.append(Loss(name, "F1", was.f1.value, drop(was.f1, after[name].f1), 2 * len(before)))
+        losses.append(Loss(name, "AP", was.ap.value, was.ap_drop_to(after[name]), 2 * len(before)))
+        losses.append(Loss(name, "F1", was.f1.value, was.f1_drop_to(after[name]), 2 * len(before)))
     return losses
 
 

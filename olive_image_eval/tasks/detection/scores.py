@@ -8,10 +8,31 @@ from numpy.typing import NDArray
 
 from olive_image_eval.gate.estimates import Estimate, Influences
 from olive_image_eval.gate.evidence import Evidence, Mask, Numbers
+from olive_image_eval.gate.intervals import Interval, z_for
 from olive_image_eval.tasks.detection.matching import HIT, IGNORED, SIZES, Matches, Places
 
 _RECALLS = np.linspace(0, 1, 101)
 """The recalls at which COCO reads the precision."""
+_LARGEST_JUMP = 0.005
+"""The AP at full recall of a model that finds every object up to an IoU of 0.7. With a flawless model's 0.0099, not
+even two identical models could ever pass the default limit."""
+
+
+@dataclass(frozen=True)
+class Drop(Estimate):
+    """The estimate of a loss, which allows for a jump that the sample cannot show.
+
+    COCO reads one of its 101 precisions at a recall of 1. A model that finds every object of the sample gets that
+    part of its AP, and loses all of it with the first object that it misses elsewhere.
+    """
+
+    at_full_recall: float = 0
+
+    def interval(self, times: float = 1) -> Interval:
+        found = super().interval(times)
+        # The misses then cost no further recall, but they may still be false alarms, which is half of their cost.
+        after_jump = self.value + self.at_full_recall + z_for(self.evidence.alpha) ** 2 * self.rise / times / 2
+        return found.replace(high=min(1, max(found.high, after_jump)))
 
 
 @dataclass(frozen=True)
@@ -22,15 +43,25 @@ class Scores:
     ap: Influences
     """The mean over the overlaps, and over the classes that have objects."""
     ap50: float
+    at_full_recall: float
+    """The part of `ap` that rests on finding every single object."""
     f1: Influences
     precision: float | None
     recall: float
 
+    def ap_drop_to(self, after: "Scores") -> Drop:
+        """Return the estimate of this AP minus another model's on the same images."""
+        return _drop(self.ap, after.ap, min(self.at_full_recall, after.at_full_recall, _LARGEST_JUMP))
 
-def drop(before: Influences, after: Influences) -> Estimate:
-    """Return the estimate of a loss. An image that is ruined can lose no more than the models found in it."""
+    def f1_drop_to(self, after: "Scores") -> Drop:
+        """Return the estimate of this F1 minus another model's on the same images."""
+        return _drop(self.f1, after.f1, 0)
+
+
+def _drop(before: Influences, after: Influences, at_full_recall: float) -> Drop:
+    # An image that is ruined can lose no more than the models found in it.
     most = max(before.estimate().interval().high, after.value)
-    return replace(before, step=before.step * most).drop_to(after)
+    return Drop(**vars(replace(before, step=before.step * most).drop_to(after)), at_full_recall=at_full_recall)
 
 
 def pooled_f1(hits: Numbers, given: Numbers, wanted: Numbers, evidence: Evidence) -> Influences:
@@ -80,9 +111,9 @@ class Scorecard:
         labels, classes = np.unique(objects.classes[wanted], return_inverse=True)
         has_objects = np.isin(found.classes[rows], labels)
         ranking = _Ranking(np.searchsorted(labels, found.classes[rows][has_objects]), images[has_objects], weights)
-        ap, ap50 = ranking.mean_ap(outcomes[:, has_objects], classes, objects.images[wanted], self.evidence)
+        of_ranking = ranking.mean_ap(outcomes[:, has_objects], classes, objects.images[wanted], self.evidence)
         f1, precision = pooled_f1(hits, given, true, self.evidence), hits.sum() / given.sum() if given.any() else None
-        return Scores(round(true.sum()), ap, ap50, f1, precision, hits.sum() / true.sum())
+        return Scores(round(true.sum()), *of_ranking, f1, precision, hits.sum() / true.sum())
 
 
 @dataclass(frozen=True)
@@ -95,16 +126,13 @@ class _Ranking:
 
     def mean_ap(
         self, outcomes: NDArray[np.int8], classes: Places, images: Places, evidence: Evidence
-    ) -> tuple[Influences, float]:
-        """Return the mAP and the mAP at the first overlap. `classes` and `images` are those of the objects."""
+    ) -> tuple[Influences, float, float]:
+        """Return `ap`, `ap50` and `at_full_recall` of `Scores`. `classes` and `images` are those of the objects."""
         weights, count = self.image_weights[images], len(self.image_weights)
         positives = np.bincount(classes, weights).astype(np.float64).round(9)
-        shares, sums, at_each = weights / positives[classes], np.zeros(len(self.images)), []
-        for at_overlap in outcomes:
-            precisions, influences = self._average_precisions(at_overlap, positives)
-            at_each.append(precisions)
-            sums += influences
-        by_class, on_detections = np.mean(at_each, axis=0), sums / len(outcomes)
+        shares = weights / positives[classes]
+        at_each, at_end, on_each = zip(*(self._average_precisions(each, positives) for each in outcomes), strict=True)
+        by_class, on_detections = np.mean(at_each, axis=0), np.mean(on_each, axis=0)
         # An object lowers the recall of every hit. Weighting all images alike changes nothing, which gives how much.
         on_objects = -shares * np.bincount(self.classes, on_detections, len(positives))[classes]
 
@@ -123,14 +151,15 @@ class _Ranking:
         # share, since it lowers both the recall and the precision.
         resting = np.bincount(evidence.content[images], shares) / len(positives)
         step = max(float(resting @ resting), 2 / float(self.image_weights.sum()))
-        return Influences(value, by_image / len(positives), step, evidence), float(at_each[0].mean())
+        mean = Influences(value, by_image / len(positives), step, evidence)
+        return mean, float(at_each[0].mean()), float(np.mean(at_end))
 
     @cached_property
     def _weights(self) -> Numbers:
         return self.image_weights[self.images]
 
-    def _average_precisions(self, outcomes: NDArray[np.int8], positives: Numbers) -> tuple[Numbers, Numbers]:
-        """Return each class's AP at one overlap, and each detection's influence on that of its class."""
+    def _average_precisions(self, outcomes: NDArray[np.int8], positives: Numbers) -> tuple[Numbers, float, Numbers]:
+        """Return for one overlap each class's AP, their mean part at full recall, and each detection's influence."""
         counted, hits = self._weights * (outcomes != IGNORED), np.flatnonzero(outcomes == HIT)
         classes, weights, count = self.classes[hits], self._weights[hits], len(positives)
         given, right = (
@@ -151,7 +180,7 @@ class _Ranking:
         lowering[hits] = slopes * precision
         influences = -counted * _remaining_sums(lowering, self.classes, count)
         influences[hits] += weights * (_remaining_sums(slopes, classes, count) + precision[best] / positives[classes])
-        return values, influences
+        return values, precision[reached == len(_RECALLS)].sum() / count / len(_RECALLS), influences
 
 
 def _running_sums(values: Numbers, classes: Places, count: int) -> Numbers:

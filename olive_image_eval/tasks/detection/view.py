@@ -43,7 +43,7 @@ class DetectionView(View):
         for row, lost in enumerate(self._lost_names(changes)):
             if model or is_labelled(changes.labels)[row]:
                 text = f"{hits[row]} of {hits[row] + missed[row]} found, {counted(false[row], 'false alarm')}"
-                yield Answer(list(dict.fromkeys(lost)), f"lost; {text}" if lost else text)
+                yield Answer(list(dict.fromkeys(lost)), text)
             else:
                 given = shown.classes[shown.images == row].tolist()
                 yield Answer(list(map(self.class_name, dict.fromkeys(given))), counted(len(given), "detection"))
@@ -83,7 +83,8 @@ class DetectionView(View):
         return "Lost objects", (
             f"On {images} {'a' if report.candidates[1:] else 'the'} candidate lost an object or has more false alarms. "
             "Each is shown once for every model, with the reference on the left. A red box is an object that the "
-            "reference found and this model lost. True objects are white, hits are blue, and false alarms are yellow."
+            "reference found and this model lost, and its class is named in red. True objects are white, hits are "
+            "blue, and false alarms are yellow."
             + " Where an image has no label, the reference's boxes stand for the truth."
             * unlabelled
         )
@@ -102,8 +103,9 @@ class DetectionView(View):
                     cells = [before_and_after(old, new) if others else percent(new, 1) for old, new in pairs]
                     if now.drop:
                         cells.append(f"{points(now.drop.estimate)} ({span(now.drop)})" + " *" * now.beyond_chance)
-                    # The low end of the interval puts a sure loss before a large one that rests on a single object.
-                    yield -now.drop.low if now.drop else now.ap, model, [now.name, f"{now.objects:,}", *cells]
+                    # A large loss that rests on a single object says less than a smaller one over many.
+                    rank = -now.drop.estimate * now.objects**0.5 if now.drop else now.ap
+                    yield rank, model, [now.name, f"{now.objects:,}", *cells]
 
         heading = ["Objects", *columns, *["AP drop, points"] * bool(report.candidates)]
         worst = sorted(rows("by_class"), key=lambda row: row[0])[: ROWS_IN_BRIEF if brief else None]

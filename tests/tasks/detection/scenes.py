@@ -18,6 +18,7 @@ from olive_image_eval.tasks.detection.scores import Scorecard
 from tests.tasks.worlds import evidence_of, sigmoid
 
 SIDE = 256
+NOTHING = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0))
 
 
 def random_boxes(random, count):

@@ -6,7 +6,7 @@ import pytest
 from olive_image_eval.data.targets import Boxes
 from olive_image_eval.tasks.detection import matching
 from olive_image_eval.tasks.detection.detections import Detections
-from tests.tasks.detection.scenes import detector, pycocotools_of, scenes, scorecard_of
+from tests.tasks.detection.scenes import NOTHING, detector, pycocotools_of, scenes, scorecard_of
 
 
 def on_a_grid(corners):
@@ -23,7 +23,7 @@ def test_map_is_that_of_pycocotools_with_crowds_and_sizes(case, monkeypatch):
     if case == "ties":
         truth = [Boxes(on_a_grid(each.corners), each.classes, each.crowd) for each in truth]
         found = [Detections(on_a_grid(each.corners), each.scores.round(1), each.classes) for each in found]
-    found[0] = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0))
+    found[0] = NOTHING
     expected, card = pycocotools_of(found, truth, classes + 1)(), scorecard_of(found, truth)
     by_size = [card.score(size=size).ap.value for size in ("small", "medium", "large")]
     assert [card.score().ap.value, card.score().ap50, *by_size] == pytest.approx(expected.stats[[0, 1, 3, 4, 5]], 1e-12)
@@ -43,7 +43,7 @@ def test_precision_recall_and_f1_are_pooled_and_leave_out_crowds_and_difficult_o
 
 
 def test_a_model_without_any_detection_scores_zero():
-    scores = scorecard_of([Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0))] * 5, scenes(5)).score()
+    scores = scorecard_of([NOTHING] * 5, scenes(5)).score()
     assert (scores.ap.value, scores.f1.value, scores.precision, scores.recall) == (0, 0, None, 0)
 
 

@@ -1,9 +1,10 @@
 """The commands. Each returns its exit code, and imports its work only when it is called, which keeps `--help` quick."""
 
-import sys
+import logging
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -119,21 +120,31 @@ def tune(
     options: dict[str, Any],
 ) -> int:
     """Try the quantizations that suit the target, and publish the fastest or smallest that passes the gate."""
-    say = _progress()
-    from olive_image_eval.search.tune import tune_into
-
-    return _announced(tune_into(out, model, data, target, options, say), out, as_json)
+    with _showing_progress():
+        return _announced(api.tune(model, data=data, out=out, target=target, **options), out, as_json)
 
 
-def _progress() -> Callable[[str], None]:
-    """Return a function that prints a step of a search, with the time since this call."""
-    started = time.monotonic()
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    """Print each step that a search logs, with the time since the start."""
+    log, started = logging.getLogger("olive_image_eval.search"), time.monotonic()
 
-    def say(step: str) -> None:
+    def show(step: logging.LogRecord) -> bool:
         minutes, seconds = divmod(int(time.monotonic() - started), 60)
-        print(f"[{minutes}:{seconds:02}] {printable(step)}", file=sys.stderr, flush=True)
+        step.msg, step.args = f"[{minutes}:{seconds:02}] {printable(step.getMessage())}", ()
+        return True
 
-    return say
+    handler, before = logging.StreamHandler(), (log.level, log.propagate)
+    handler.addFilter(show)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]
 
 
 @with_flags(CompareOptions)
@@ -257,16 +268,14 @@ def repair(
     options: dict[str, Any],
 ) -> int:
     """Find settings that pass the gate, with as few layers in float as possible."""
-    say = _progress()
-    from olive_image_eval.search.repair import repair_models
-    from olive_image_eval.search.repair_workflow import repair_workflow
+    with _showing_progress():
+        from olive_image_eval.search.repair_workflow import repair_workflow
 
-    if config and not reference:
-        return _announced(
-            repair_workflow(config, out, options if data is None else {**options, "data": data}, say), out, as_json
-        )
-    if reference and candidate and data is not None and not config:
-        return _announced(repair_models(out, reference, candidate, data, options, say), out, as_json)
+        if config and not reference:
+            flags = options if data is None else {**options, "data": data}
+            return _announced(repair_workflow(config, out, flags), out, as_json)
+        if reference and candidate and data is not None and not config:
+            return _announced(api.repair(reference, candidate, data=data, out=out, **options), out, as_json)
     raise EvalError("Give either REFERENCE, CANDIDATE, --data and --calibration, or --config with a workflow.")
 
 

@@ -1,7 +1,11 @@
-"""The search of `tune` and `repair`. It makes and orders trials on its own images, and only then judges them."""
+"""The search of `tune` and `repair`. It makes and orders trials on its own images, and only then judges them.
 
+The judging is a fixed-sequence test. A model beyond the limit can win only if the first such model of the sequence
+passes, and that is one test at 5%. This holds for every order that was settled without the images of the verdict.
+"""
+
+import logging
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from olive_image_eval.api.gate import gate
@@ -17,10 +21,12 @@ from olive_image_eval.records import Records
 from olive_image_eval.search.budget import Budget
 from olive_image_eval.search.job import Job
 from olive_image_eval.search.quantizer import Quantizer
-from olive_image_eval.search.sequence import last_to_pass, order_of_testing
+from olive_image_eval.search.sequence import order_of_testing
 from olive_image_eval.search.trial import Screen, Trial, score_alone
-from olive_image_eval.search.trials import Say, Trials
+from olive_image_eval.search.trials import Trials
 from olive_image_eval.text import summary_with_code
+
+logger = logging.getLogger(__name__)
 
 _SMALLER = 0.99
 _MOST_SLOWDOWN = 1.5
@@ -41,19 +47,19 @@ class Judged:
 class Search:
     """Finds the quantization of a model that is best at the job's goal among those that pass the gate."""
 
-    def __init__(self, job: Job, quantizer: Quantizer, screen: Screen, budget: Budget, say: Say) -> None:
-        self._job, self._screen, self._budget, self._say = job, screen, budget, say
+    def __init__(self, job: Job, quantizer: Quantizer, screen: Screen, budget: Budget) -> None:
+        self._job, self._screen, self._budget = job, screen, budget
         self.goal, self.is_timed = job.goal, not job.options.no_latency
-        self.trials = Trials(job, quantizer, screen, budget, say)
+        self.trials = Trials(job, quantizer, screen, budget)
         self.judged: dict[Trial, Judged] = {}
         self._finalists: list[Trial] = []
         self._order: list[Trial] = []
 
     @classmethod
-    def start(cls, job: Job, quantizer: Quantizer, budget: Budget, say: Say) -> "Search":
+    def start(cls, job: Job, quantizer: Quantizer, budget: Budget) -> "Search":
         """Score the reference, which raises EvalError for a wrong set-up before any model is quantized."""
-        say(f"Scoring the float model on {len(job.judged.selection):,} images")
-        return cls(job, quantizer, Screen(job, _score_reference(job)), budget, say)
+        logger.info("Scoring the float model on %d images", len(job.judged.selection))
+        return cls(job, quantizer, Screen(job, _score_reference(job)), budget)
 
     def run(self) -> Judged:
         """Make, order and judge the trials. Return the winner or, if there is none, the one trial that was judged."""
@@ -63,15 +69,25 @@ class Search:
             is_needed = not any(each.excess <= 1 for each in self._finalists)
             self._finalists += self.trials.explore(form, needs_float_layers=is_needed)
         if not self._finalists:
-            outcomes = "; ".join(f"{name} ({reason})" for name, (_, reason) in self.trials.not_made.items())
+            outcomes = "; ".join(f"{each.name} ({each.outcome})" for each in self.trials.not_made)
             raise EvalError(" ".join([f"No setting gave a quantized model that runs: {outcomes}.", *self.notes[:1]]))
         self._order = order_of_testing([each for each in self._eligible() if not each.hopeless], self.goal)
         if not self._order:
+            # One verdict says why nothing is published. That is a single test, so if it passes after all, it is valid.
+            likeliest = min(
+                self._finalists, key=lambda each: (bool(self._obstacle(each)), each.hopeless, each.distance)
+            )
             # A gain that is not shown is no gain, whatever may be let through for want of images.
-            return self._judge(self._least_bad(), self._with_gain().model_copy(update={"on_inconclusive": "block"}))
-        limits = self._job.options
-        winner = last_to_pass(self._in_time(), lambda trial: self._judge(trial, limits).report.verdict == "pass")
-        return self.judged[winner or self._order[0]]
+            return self._judge(likeliest, self._with_gain().model_copy(update={"on_inconclusive": "block"}))
+        winner, seconds = self._order[0], 0.0
+        for trial in self._order:
+            if trial is not winner and not self._budget.allows(seconds):
+                break
+            start = time.monotonic()
+            if self._judge(trial, self._job.options).report.verdict != "pass":
+                break
+            winner, seconds = trial, time.monotonic() - start
+        return self.judged[winner]
 
     @property
     def notes(self) -> list[str]:
@@ -80,15 +96,12 @@ class Search:
 
     def lacks_gain(self, trial: Trial) -> str | None:
         """Return why a trial is no gain over the float model, whatever its accuracy, or None if it is one."""
-        if self.goal == "fewest float layers":
-            return None
-        if self.goal == "fastest":
-            speedup = trial.figures.speedup
-            is_faster = speedup and speedup.low >= 1
-            return None if is_faster else "not clearly faster than float"
-        if trial.file.size_bytes > _SMALLER * self._job.reference.size_bytes:
+        speedup = trial.figures.speedup
+        if self.goal == "fastest" and not (speedup and speedup.low >= 1):
+            return "not clearly faster than float"
+        if self.goal == "smallest" and trial.file.size_bytes > _SMALLER * self._job.reference.size_bytes:
             return "not clearly smaller than float"
-        is_slow = self._guards_speed and trial.figures.speedup and trial.figures.speedup.estimate < 1 / _MOST_SLOWDOWN
+        is_slow = self._guards_speed and speedup and speedup.estimate < 1 / _MOST_SLOWDOWN
         return f"over {_MOST_SLOWDOWN} times slower than float" if is_slow else None
 
     def table(self, published: Trial | None) -> list[TuneTrial]:
@@ -108,8 +121,7 @@ class Search:
                     outcome="published" if trial is published else self._outcome(trial),
                 )
             )
-        rest = self.trials.not_made.items()
-        return [*rows, *(TuneTrial(name=name, settings=passes, outcome=reason) for name, (passes, reason) in rest)]
+        return [*rows, *self.trials.not_made]
 
     def _outcome(self, trial: Trial) -> str:
         if trial in self.judged:
@@ -134,7 +146,7 @@ class Search:
     def _eligible(self) -> list[Trial]:
         """Return the finalists without an obstacle, after timing them if some are new."""
         if self.is_timed and any(each.timings[1] is None for each in self._finalists):
-            self._say(f"Timing {len(self._finalists) + 1} models")
+            logger.info("Timing %d models", len(self._finalists) + 1)
             self._screen.time(self._finalists)
             self.is_timed = any(each.figures.speedup for each in self._finalists)  # A simulator is not timed.
         if self.goal == "fastest" and self._finalists and not self.is_timed:
@@ -155,31 +167,9 @@ class Search:
             return limits.model_copy(update={"max_size_mb": min(size, limits.max_size_mb or size), **speed})
         return limits
 
-    def _least_bad(self) -> Trial:
-        """Return the trial to judge when none is promising, so that a verdict says why nothing is published.
-
-        That is a single test, so if it passes after all, the pass is valid.
-        """
-        if eligible := self._eligible():
-            return min(eligible, key=lambda each: each.distance)
-        if self.goal != "fastest":
-            return min(self._finalists, key=lambda each: (each.hopeless, each.file.size_bytes))
-        return max(
-            self._finalists,
-            key=lambda each: (not each.hopeless, each.figures.speedup.low if each.figures.speedup else 0),
-        )
-
-    def _in_time(self) -> Iterator[Trial]:
-        """Yield the trials to judge: the first in any case, and each further one if it should end within the budget."""
-        for trial in self._order:
-            start = time.monotonic()
-            yield trial
-            if trial is not self._order[-1] and not self._budget.allows(time.monotonic() - start):
-                return
-
     def _judge(self, trial: Trial, limits: Limits) -> Judged:
         job = self._job
-        self._say(f"Judging {trial.name}")
+        logger.info("Judging %s", trial.name)
         models = {"float": job.reference, trial.name: trial.file}
         records = measure({**models}, job.data, job.options.replace(no_latency=True), _untimed(job), images=job.judged)
         # The timing that the order was built on is the one that is judged, so noise cannot end the sequence.

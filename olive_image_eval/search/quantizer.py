@@ -16,7 +16,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import onnx
@@ -149,7 +151,8 @@ class Quantizer:
             if is_dynamic:
                 quantize_dynamic(source, path, **_arguments(settings, nodes))
             else:
-                quantize_static(source, path, _Feeds(self._feeds()), **self._static_arguments(settings, nodes))
+                reader = SimpleNamespace(get_next=partial(next, self._feeds(), None))
+                quantize_static(source, path, reader, **self._static_arguments(settings, nodes))
         return path
 
     def _source(self, passes: Passes) -> Path:
@@ -182,16 +185,6 @@ class Quantizer:
         # The first folder of this run is used, since a killed run may have left the ranges of other images.
         ranges = next(iter(self._prepared.values())).with_name(f"{_digest(decides_ranges)}.json")
         return arguments | ({"calibration_cache_path": ranges} if _CAN_REUSE_RANGES else {})
-
-
-class _Feeds:
-    """Gives the calibration images to the quantizer."""
-
-    def __init__(self, feeds: Iterator[Arrays]) -> None:
-        self._feeds = feeds
-
-    def get_next(self) -> Arrays | None:
-        return next(self._feeds, None)
 
 
 def _split(passes: Passes) -> tuple[Passes, Settings]:

@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,14 +36,15 @@ from olive_image_eval.search.job import Job
 from olive_image_eval.search.loop import Search
 from olive_image_eval.search.quantizer import Quantizer, TrialFolder
 from olive_image_eval.search.restorer import WeightRestorer
-from olive_image_eval.search.settings import QUANTIZE, Form, with_safe_weights
+from olive_image_eval.search.settings import QUANTIZE, Form, with_best_weights
 from olive_image_eval.search.trial import Trial
-from olive_image_eval.search.trials import Say
 from olive_image_eval.store.model_files import ModelFiles
 from olive_image_eval.workflow.targets import EXACT_PRODUCTS, find_target
 
 MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE = "repaired.onnx", "quantization.json", "repaired_workflow.json"
 REPAIR_FILES = ModelFiles("repair", (MODEL_FILE, SETTINGS_FILE, WORKFLOW_FILE))
+_WEIGHTS = ("per_channel", "reduce_range")
+_COSTS = {"latency_ms": "{:.3g} ms", "size_mb": "{:.3g} MB", "top1": "top-1 {:.1%}"}
 
 
 @dataclass(frozen=True)
@@ -65,25 +66,12 @@ def repair(reference: PathLike, candidate: PathLike, *, data: object, out: PathL
     The report judges `out/repaired.onnx`, which is the best that was found even if it fails. `quantization.json` has
     its settings for Olive, and `repair.json` every trial and the cost. Progress is logged at the level INFO.
     """
-    return repair_models(Path(out), Path(reference), Path(candidate), data, options, logging.getLogger(__name__).info)
-
-
-def repair_models(
-    folder: Path, reference: Path, failing: Path, data: object, options: dict[str, Any], say: Say
-) -> Report:
-    """Do the work of `repair`, and pass a line on each step to `say`."""
-    with fresh_output(folder, options):
-        return repair_into(folder, reference, failing, data, RepairOptions.parse(options), say)
+    with fresh_output(Path(out), options):
+        return repair_into(Path(out), Path(reference), Path(candidate), data, RepairOptions.parse(options))
 
 
 def repair_into(
-    folder: Path,
-    reference: Path,
-    failing: Path,
-    data: object,
-    options: RepairOptions,
-    say: Say,
-    origin: Origin | None = None,
+    folder: Path, reference: Path, failing: Path, data: object, options: RepairOptions, origin: Origin | None = None
 ) -> Report:
     """Repair a model into a folder whose verdict the caller has withdrawn with `fresh_output`."""
     budget = Budget.starting_now(options.budget if options.time_budget is None else f"{options.time_budget:.12f}")
@@ -93,11 +81,11 @@ def repair_into(
     options = with_preprocessing_of_files([*models.values()], data, _on_target(options))
     with tempfile.TemporaryDirectory() as scratch:
         job, quantizer = _plan(models["reference"], models["failing"], data, options, origin, Path(scratch))
-        search = Search.start(job, quantizer, budget, say)
+        search = Search.start(job, quantizer, budget)
         best = search.run().trial
         # The model gets its final name now, because warnings about it quote the name of its file.
         repaired = inspect_model(Path(shutil.copy(best.file.path, Path(scratch, MODEL_FILE))))
-        say("Measuring the cost of the repair")
+        logging.getLogger(__name__).info("Measuring the cost of the repair")
         # The failing model is scored beside the repair, so that the cost is measured in the same rounds.
         every = measure({**models, "repaired": repaired}, data, options, options, images=job.judged)
         of_all = gate(every, options)
@@ -119,7 +107,7 @@ def repair_into(
     }
     report.findings += REPAIR_FILES.replace(folder, files, outcome, passed=not report.exit_code)
     if report.verdict != "error":
-        report.findings[:0] = [*_describe(best, outcome), *_how_to_reproduce(folder, best.passes, origin)]
+        report.findings[:0] = _describe(folder, best, outcome, from_workflow=origin is not None)
     write_run(folder, report, records, csv=options.csv)
     return report
 
@@ -150,38 +138,28 @@ def _plan(
     untimed = options.model_copy(update={**dict.fromkeys((*TIMING_LIMITS, "pick")), "no_latency": True})
     if options.no_cache:  # Without any cache the reference would be scored again beside each trial.
         untimed = untimed.replace(no_cache=False, cache_dir=str(scratch / "cache"))
-    forms = _forms(reference, failing, layered, options, origin)
-    job = Job(
-        reference, forms, "fewest float layers", data, untimed, replace(searched, selection=sample), splits.verdict
-    )
+    forms, searched = [_form(reference, failing, layered, options, origin)], replace(searched, selection=sample)
+    job = Job(reference, forms, "fewest float layers", data, untimed, searched, splits.verdict)
     common = fed, TrialFolder(scratch), metadata_to_publish(splits.verdict, options, reference, failing)
     if failing.scheme == "weight-only":
         return job, WeightRestorer(*common, failing, layered)
     return job, Quantizer(*common, calibration, origin.batch_size if origin else 1)
 
 
-def _forms(
+def _form(
     reference: ModelFile, failing: ModelFile, layered: LayeredModel, options: RepairOptions, origin: Origin | None
-) -> list[Form]:
+) -> Form:
     """Return the failing model's settings, with the best weights that the target takes."""
     before = dict(origin.passes if origin else {})
     start, scheme = starting_settings(layered, failing.scheme, before.pop(QUANTIZE, None)), str(failing.scheme)
     if scheme == "weight-only":
-        return [Form(scheme, {QUANTIZE: start})]
+        return Form(scheme, {QUANTIZE: start})
     needs, target = GraphNeeds.read(reference.path), candidate_target(options)
     before = needs.passes_before(PASS_TYPES[failing.scheme][0]) | before
     is_exact = options.target != "cpu" and EXACT_PRODUCTS.items() <= target.session_options.items()
-    safe = with_safe_weights(start, may_saturate=target.device == "cpu" and not is_exact)
-    own, best = (needs.adjusted(each) for each in (safe, {**safe, "per_channel": True}))
-    name = scheme + ", a scale per channel" * (bool(own.get("per_channel")) != best["per_channel"])
-    if bool(start.get("reduce_range")) != bool(safe.get("reduce_range")):
-        name += f", {7 if safe['reduce_range'] else 8}-bit weights"
-    forms = [Form(name, {**before, QUANTIZE: best})]
-    return (
-        forms
-        if own.get("per_channel", False) == best["per_channel"]
-        else [*forms, Form(f"{scheme}, a scale per tensor", {**before, QUANTIZE: own}, True)]
-    )
+    best = needs.adjusted(with_best_weights(start, may_saturate=target.device == "cpu" and not is_exact))
+    changes = [f"{key} {json.dumps(best[key])}" for key in _WEIGHTS if bool(best.get(key)) != bool(start.get(key))]
+    return Form(", ".join([scheme, *changes]), {**before, QUANTIZE: best})
 
 
 def _calibration_images(data: object, options: RepairOptions) -> Images | None:
@@ -225,35 +203,21 @@ def _cost(model: ModelResult) -> dict[str, float | None]:
     return {"top1": getattr(model, "top1", None), "latency_ms": latency, "size_mb": model.size_mb or 0}
 
 
-def _describe(best: Trial, outcome: dict[str, Any]) -> list[Finding]:
-    """Return a sentence on what the search found, and one on the latency, size and accuracy of the three models."""
+def _describe(folder: Path, best: Trial, outcome: dict[str, Any], *, from_workflow: bool) -> Iterator[Finding]:
+    """Say what the search found, what the repair costs, and how to make it again."""
     layers = f" ({some(best.float_layers)})" if best.float_layers else ""
-    found = (
-        f"The best of {len(outcome['trials'])} tried on {outcome['search_images']:,} other images: {best.name}{layers}."
+    search = f"{len(outcome['trials'])} tried on {outcome['search_images']:,} other images"
+    yield codes.SEARCH_RESULT(f"The best of {search}: {best.name}{layers}.")
+    costs = (
+        f"{name} " + ", ".join(form.format(each) for key, form in _COSTS.items() if (each := outcome[name][key]))
+        for name in ("repaired", "failing", "reference")
     )
-    formats = {"latency_ms": "{:.3g} ms", "size_mb": "{:.3g} MB", "top1": "top-1 {:.1%}"}
-    costs = [
-        f"{title} " + ", ".join(form.format(cost[key]) for key, form in formats.items() if cost[key] is not None)
-        for title, cost in {
-            "repaired": outcome["repaired"],
-            "failing": outcome["failing"],
-            "float": outcome["reference"],
-        }.items()
-    ]
-    return [codes.SEARCH_RESULT(found), codes.SEARCH_RESULT(f"Cost: {'; '.join(costs)}.")]
-
-
-def _how_to_reproduce(folder: Path, passes: Passes, origin: Origin | None) -> list[Finding]:
-    settings, before = passes[QUANTIZE], {name: each for name, each in passes.items() if name != QUANTIZE}
+    yield codes.SEARCH_RESULT(f"Cost: {'; '.join(costs)}.")
+    settings, before = best.passes[QUANTIZE], {name: each for name, each in best.passes.items() if name != QUANTIZE}
     how = "Olive makes it with this pass" if "type" in settings else "To make it, add this to the failing model's pass"
-    steps = [codes.SEARCH_RESULT(f"The model is {folder / MODEL_FILE}. {how}:", command=json.dumps(settings))]
+    yield codes.SEARCH_RESULT(f"The model is {folder / MODEL_FILE}. {how}:", command=json.dumps(settings))
     if before:
-        steps.append(
-            codes.SEARCH_RESULT("The reference needs these passes before that one:", command=json.dumps(before))
-        )
-    if origin:
+        yield codes.SEARCH_RESULT("The reference needs these passes before that one:", command=json.dumps(before))
+    if from_workflow:
         command = pasteable(["run"], {"config": folder / WORKFLOW_FILE})
-        steps.append(
-            codes.SEARCH_RESULT(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:", command=command)
-        )
-    return steps
+        yield codes.SEARCH_RESULT(f"Or, in {Path.cwd()}, run the repaired copy of the workflow:", command=command)

@@ -20,7 +20,6 @@ from olive_image_eval.options.diagnose import RepairOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.search.repair import REPAIR_FILES, Origin, repair_into
 from olive_image_eval.search.settings import QUANTIZE, is_pass
-from olive_image_eval.search.trials import Say
 from olive_image_eval.workflow.calibration import calibration_of
 from olive_image_eval.workflow.file import (
     EVALUATOR,
@@ -37,7 +36,7 @@ _TARGET = ["provider", "device"]
 _PATH_FLAGS = ("data", "calibration", "preprocess", "labels", "label_map", "real_labels", "cache_dir")
 
 
-def repair_workflow(file: Path, out: Path, flags: dict[str, Any], say: Say) -> Report:
+def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
     """Repair the model of a workflow's last run. `flags`, which may include `data`, override its evaluator."""
     workflow, folder, file = read_workflow(file), out.absolute(), file.absolute()
     flags = {name: _absolute(value) if name in _PATH_FLAGS else value for name, value in flags.items()}
@@ -67,7 +66,7 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any], say: Say) -> R
             origin = _origin(
                 workflow, name, needs.passes_before(PASS_TYPES[candidate.scheme][0]), calibrated_by_flags=by_flags
             )
-            return repair_into(folder, reference.path, candidate.path, data, options, say, origin)
+            return repair_into(folder, reference.path, candidate.path, data, options, origin)
 
 
 def _absolute(value: object) -> object:

@@ -1,10 +1,6 @@
-"""The fixed-sequence test: it chooses among any number of models, and keeps the error rate of a single verdict.
+"""The order in which the trials of a search are judged."""
 
-A model beyond the limit can be chosen only if the first such model of the sequence passes, and that is one test at 5%.
-This holds for every order that was settled without the images of the verdict.
-"""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from olive_image_eval.gate.latency import is_slower
 from olive_image_eval.search.job import Goal
@@ -26,16 +22,6 @@ def order_of_testing(trials: Iterable[Trial], goal: Goal) -> list[Trial]:
         if not order or _beats(trial, order[-1], goal):
             order.append(trial)
     return order
-
-
-def last_to_pass(order: Iterable[Trial], passes: Callable[[Trial], bool]) -> Trial | None:
-    """Test the trials in order until one does not pass, and return the last that did, if any."""
-    winner = None
-    for trial in order:
-        if not passes(trial):
-            break
-        winner = trial
-    return winner
 
 
 def _beats(trial: Trial, other: Trial, goal: Goal) -> bool:

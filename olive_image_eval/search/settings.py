@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, STATIC_PASS, GraphNeeds, Passes
+from olive_image_eval.diagnose.graph_needs import STATIC_PASS, GraphNeeds, Passes
 from olive_image_eval.diagnose.settings import Settings
 from olive_image_eval.workflow.targets import AVERAGED_RANGES, TARGETS
 
@@ -63,11 +63,12 @@ def is_pass(settings: Settings, *types: str) -> bool:
     return str(settings.get("type")).lower() in map(str.lower, types)
 
 
-def with_safe_weights(settings: Settings, *, may_saturate: bool) -> Settings:
-    """Return the settings with as many bits for int8 weights as the target multiplies exactly, which is 7 or 8."""
-    if not is_pass(settings, STATIC_PASS, DYNAMIC_PASS) or settings.get("precision", "int8") != "int8":
-        return settings
-    return {**settings, "reduce_range": may_saturate and settings.get("activation_type", "int8") in ("int8", "uint8")}
+def with_best_weights(settings: Settings, *, may_saturate: bool) -> Settings:
+    """Return the settings with a scale per channel and, for int8 weights, as many bits as the target takes: 7 or 8."""
+    if settings.get("precision", "int8") != "int8":
+        return {**settings, "per_channel": True}
+    meets_bytes = settings.get("activation_type", "int8") in ("int8", "uint8")
+    return {**settings, "per_channel": True, "reduce_range": may_saturate and meets_bytes}
 
 
 def other_ranges(passes: Passes) -> Iterator[tuple[str, Passes]]:

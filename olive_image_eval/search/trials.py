@@ -1,22 +1,22 @@
 """Proposes and makes the trials of a search. What one trial measures on the search's images steers the next."""
 
+import logging
 import time
-from collections.abc import Callable
 from itertools import accumulate
 
 from olive_image_eval.diagnose.damage import inferences_to_rank
-from olive_image_eval.diagnose.graph_needs import DYNAMIC_PASS, FLOAT16_PASS, STATIC_PASS, Passes
+from olive_image_eval.diagnose.graph_needs import Passes
 from olive_image_eval.errors import EvalError
+from olive_image_eval.facts import TuneTrial
 from olive_image_eval.runners.onnx.quantization import MIN_QUANTIZED_SHARE
 from olive_image_eval.search.budget import Budget
 from olive_image_eval.search.float_layers import FloatLayer, in_float, worst_first
 from olive_image_eval.search.job import Job
 from olive_image_eval.search.quantizer import Quantizer
-from olive_image_eval.search.settings import PERCENTILE, QUANTIZE, Form, is_pass, other_ranges
+from olive_image_eval.search.settings import PERCENTILE, QUANTIZE, Form, other_ranges
 from olive_image_eval.search.trial import Screen, Trial
 
-Say = Callable[[str], None]
-"""A function that is called with a line on each step of a search."""
+logger = logging.getLogger(__name__)
 
 _VERDICTS_SET_ASIDE = 3
 _MOST_ROUNDS_OF_FLOAT_LAYERS = 6
@@ -27,11 +27,11 @@ _DAMAGE_LEFT = (0.2, 0.6)
 class Trials:
     """The trials of one search, and the settings from which none could be made."""
 
-    def __init__(self, job: Job, quantizer: Quantizer, screen: Screen, budget: Budget, say: Say) -> None:
-        self._job, self._quantizer, self._screen, self._budget, self._say = job, quantizer, screen, budget, say
+    def __init__(self, job: Job, quantizer: Quantizer, screen: Screen, budget: Budget) -> None:
+        self._job, self._quantizer, self._screen, self._budget = job, quantizer, screen, budget
         self.made: list[Trial] = []
-        self.not_made: dict[str, tuple[Passes, str]] = {}
-        """For each setting that gave no trial, its passes and the reason."""
+        self.not_made: list[TuneTrial] = []
+        """The report's row for each setting that gave no trial."""
         self.notes: list[str] = []
         self._seconds_per_image, self._longest = screen.seconds_per_image(), 0.0
         verdicts = _VERDICTS_SET_ASIDE * self._seconds_per_image * len(job.judged.selection)
@@ -46,33 +46,29 @@ class Trials:
         tried = [self._try(form.name, form.passes)]
         for name, passes in other_ranges(form.passes):
             # Percentiles take several times as long as the other ranges.
-            if name == PERCENTILE and any(each and each.excess <= 1 for each in tried):
-                continue
-            if name != PERCENTILE or self._quantizer.percentile_fits_memory():
+            if name != PERCENTILE or (not any(each and each.excess <= 1 for each in tried) and self._has_memory()):
                 tried.append(self._try(f"{form.name}, {name}", passes))
-            else:
-                self.not_made[f"{form.name}, {name}"] = passes, "not tried: too little memory"
-                self.notes.append("Percentile calibration was not tried: it needs more memory, or fewer images.")
         if not (best := min(filter(None, tried), key=lambda each: each.distance, default=None)):
             return []
-        if best.excess <= 1 or not (needs_float_layers and self._can_have_float_layers(best)):
-            return [best]
-        try:
-            return [best, *self._with_float_layers(best)]
-        except EvalError as error:
-            self.notes.append(f"No layer of {best.name} could be left in float. {error}")
-            return [best]
+        if best.excess > 1 and needs_float_layers and self._can_have_float_layers(best):
+            try:
+                return [best, *self._with_float_layers(best)]
+            except EvalError as error:
+                self.notes.append(f"No layer of {best.name} could be left in float. {error}")
+        return [best]
+
+    def _has_memory(self) -> bool:
+        if not (fits := self._quantizer.percentile_fits_memory()):
+            self.notes.append("Percentile calibration was not tried: it needs more memory, or fewer images.")
+        return fits
 
     def _can_have_float_layers(self, trial: Trial) -> bool:
-        is_known = trial.file.scheme == "weight-only" or is_pass(
-            trial.passes.get(QUANTIZE, {}), STATIC_PASS, DYNAMIC_PASS
-        )
         probing = self._seconds_per_image * inferences_to_rank(trial.file, self._job.options)
-        return self._job.allows_float_layers and is_known and self._has_time(probing)
+        return self._job.allows_float_layers and trial.file.quantized and self._has_time(probing)
 
     def _with_float_layers(self, base: Trial) -> list[Trial]:
         """Add layers in rounds until the aim is reached. Where the fewest are wanted, bisect in the other rounds."""
-        self._say(f"Finding the worst layers of {base.name}")
+        logger.info("Finding the worst layers of %s", base.name)
         passes = self._quantizer.with_node_names(base.passes)
         file = self._quantizer.make(base.name, passes)
         layered = self._quantizer.layers_of(file, passes)
@@ -95,27 +91,25 @@ class Trials:
         return self._budget.allows(seconds_before + self._longest + self._set_aside)
 
     def _try(self, name: str, passes: Passes) -> Trial | None:
-        if self.made and not self._has_time():
-            self.not_made[name] = passes, "not tried: out of time"
-            return None
-        self._say(f"Trying {name}")
-        start = time.monotonic()
-        try:
-            file = self._quantizer.make(name, passes)
-            is_barely_quantized = file.quantized_share is not None and file.quantized_share < MIN_QUANTIZED_SHARE
-            if is_barely_quantized and not any(is_pass(each, FLOAT16_PASS) for each in passes.values()):
-                self.not_made[name] = passes, f"dropped: under {MIN_QUANTIZED_SHARE:.0%} of the weights were quantized"
-                return None
-            trial = self._screen.score(name, passes, file)
-        except EvalError as error:
-            self.not_made[name] = passes, "could not be made or run"
-            self.notes.append(f"The setting {name} could not be tried. {error}")
-            return None
-        self._longest = max(self._longest, time.monotonic() - start)
-        self.made.append(trial)
-        aim = "within the aim" if trial.excess <= 1 else f"{min(trial.excess, 999):.3g} times the aim"
-        self._say(f"  It has {file.size_bytes / 1e6:.3g} MB, and its expected loss is {aim}")
-        return trial
+        """Make and score a trial. If there is none, the report gets a row that says why."""
+        outcome, start = "not tried: out of time", time.monotonic()
+        if not self.made or self._has_time():
+            logger.info("Trying %s", name)
+            outcome = f"dropped: under {MIN_QUANTIZED_SHARE:.0%} of the weights were quantized"
+            try:
+                file = self._quantizer.make(name, passes)
+                if "float16" in passes or file.quantized_share is None or file.quantized_share >= MIN_QUANTIZED_SHARE:
+                    self.made.append(trial := self._screen.score(name, passes, file))
+                    self._longest = max(self._longest, time.monotonic() - start)
+                    logger.info(
+                        "  It has %.3g MB, and should lose %.2f times the aim", file.size_bytes / 1e6, trial.excess
+                    )
+                    return trial
+            except EvalError as error:
+                outcome = "could not be made or run"
+                self.notes.append(f"The setting {name} could not be tried. {error}")
+        self.not_made.append(TuneTrial(name=name, settings=passes, outcome=outcome))
+        return None
 
 
 def _layers_needed(layers: list[FloatLayer], excess: float) -> int:

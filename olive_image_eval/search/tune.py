@@ -28,7 +28,6 @@ from olive_image_eval.options.run import CacheOptions, ImageOptions
 from olive_image_eval.options.tune import BudgetOptions, TuneOptions
 from olive_image_eval.runners.npz import read_npz
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.runners.onnx.provider_table import QNN
 from olive_image_eval.runners.onnx.providers import candidate_target
 from olive_image_eval.runners.onnx.session import installed
 from olive_image_eval.search.budget import Budget
@@ -36,7 +35,6 @@ from olive_image_eval.search.job import Job
 from olive_image_eval.search.loop import Judged, Search
 from olive_image_eval.search.quantizer import Quantizer, TrialFolder
 from olive_image_eval.search.settings import forms_for
-from olive_image_eval.search.trials import Say
 from olive_image_eval.store.model_files import ModelFiles
 from olive_image_eval.workflow.calibration import calibration_of
 from olive_image_eval.workflow.draft import Draft, formatted, write_files
@@ -59,12 +57,7 @@ def tune(
     It takes what `init` takes, the gate's limits, `pick` and `budget`. The report judges the winner, and lists every
     trial. Unless its exit code is 0, nothing is published. Progress is logged at the level INFO.
     """
-    source = None if data is None else os.fspath(data)
-    return tune_into(Path(out), os.fspath(model), source, target, options, logging.getLogger(__name__).info)
-
-
-def tune_into(folder: Path, model: str, data: str | None, target: str, options: dict[str, Any], say: Say) -> Report:
-    """Do the work of `tune`, and pass a line on each step to `say`."""
+    folder, model, source = Path(out), os.fspath(model), None if data is None else os.fspath(data)
     with fresh_output(folder, options):
         _FILES.require_replaceable(folder, [Path(model)])
         parsed = TuneOptions.parse(options)
@@ -72,18 +65,18 @@ def tune_into(folder: Path, model: str, data: str | None, target: str, options: 
         refuse(parsed, TIMING_LIMITS if parsed.no_latency else (), "--no-latency is set")
         of_init = {key: value for key, value in options.items() if key in InitOptions.model_fields and key != "pick"}
         # The search begins by scoring the float model, which finds all that a rehearsal would.
-        draft = draft_workflow(model, data, target, folder, of_init, always_calibrate=True, rehearses=False)
+        draft = draft_workflow(model, source, target, folder, of_init, always_calibrate=True, rehearses=False)
         with TrialFolder(folder / _TRIALS_FOLDER) as trials:
             job, quantizer = _plan(draft, target.lower(), folder, trials, parsed)
             for note in draft.notes:
-                say(note)
-            search = Search.start(job, quantizer, budget, say)
+                logging.getLogger(__name__).info(note)
+            search = Search.start(job, quantizer, budget)
             best = search.run()
         but_limits = Limits.model_fields.keys() - {"pick"}
         given = parsed.model_dump(mode="json", exclude=but_limits, exclude_defaults=True)
         run = best.records.facts.replace(
             findings=[*best.records.facts.findings, *map(codes.SEARCH_NOTE, [*draft.notes, *search.notes])],
-            tuned={"model": model, "data": data, "target": target, **given, "out": str(folder)},
+            tuned={"model": model, "data": source, "target": target, **given, "out": str(folder)},
         )
         if best.report.exit_code:
             report = _withhold(folder, best, search, run)
@@ -133,8 +126,9 @@ def _plan(draft: Draft, target: str, folder: Path, trials: TrialFolder, given: T
     metadata = metadata_to_publish(judged, options, reference)
     usual = {name: each for name, each in workflow["passes"].items() if name != _CONVERT}
     forms = forms_for(target, usual, draft.needs, timed=not options.no_latency)
-    # Qualcomm's NPU would leave a float layer to the CPU.
-    job = Job(reference, forms, given.pick, data, options, calibration, judged, hardware.provider != QNN)
+    # Qualcomm's NPU would leave a float layer to the CPU, and AMD's is not served by ONNX Runtime's quantizer.
+    allows_float_layers = target not in ("qnn", "vitisai")
+    job = Job(reference, forms, given.pick, data, options, calibration, judged, allows_float_layers)
     return job, Quantizer(fed, trials, metadata, calibration, batch_size, hardware.provider, run_olive)
 
 

@@ -15,7 +15,7 @@ from olive_image_eval.search.budget import Budget
 from olive_image_eval.search.float_layers import FloatLayer
 from olive_image_eval.search.job import Job
 from olive_image_eval.search.loop import Judged, Search
-from olive_image_eval.search.sequence import last_to_pass, order_of_testing
+from olive_image_eval.search.sequence import order_of_testing
 from olive_image_eval.search.settings import Form
 from olive_image_eval.search.trial import Trial
 from olive_image_eval.tasks.classification.judge import TOP1_DROP
@@ -52,13 +52,6 @@ def test_timing_decides_only_beyond_its_noise_and_ties_go_to_the_smaller():
     assert names([close, standing("bb", 0.2, 200, 5, noise=0.1)], "fastest") == ["a", "bb"]
 
 
-def test_nothing_after_the_first_failure_is_tested():
-    tested = []
-    assert last_to_pass([1, 2, 3, 4], lambda each: tested.append(each) or each != 3) == 2
-    assert tested == [1, 2, 3]
-    assert last_to_pass([1, 2], lambda each: each == 2) is None
-
-
 class Bench:
     """Stands in for the quantizer and the screen. `excess` takes a trial's name and the layers that are in float."""
 
@@ -67,7 +60,7 @@ class Bench:
 
     def make(self, name, passes):
         size = 1000 * 0.9 ** int(name.split(",")[0]) * 1.02 ** len(passes["quantize"].get("nodes_to_exclude", ()))
-        return SimpleNamespace(size_bytes=size, quantized_share=1, scheme="static", operators={})
+        return SimpleNamespace(size_bytes=size, quantized_share=1, quantized=True, operators={})
 
     def score(self, name, passes, file):
         excess = self.excess(name, passes["quantize"].get("nodes_to_exclude", []))
@@ -108,7 +101,7 @@ def search(monkeypatch):
 
         listed, images = [Form(str(at), TARGETS["cpu"].passes) for at in range(forms)], SimpleNamespace(selection=[])
         job = Job(SimpleNamespace(size_bytes=4000), listed, "smallest", None, OPTIONS, images, images)
-        found = Simulated(job, Bench(excess), Bench(excess), Budget.starting_now("1h"), lambda step: None)
+        found = Simulated(job, Bench(excess), Bench(excess), Budget.starting_now("1h"))
         best = found.run()
         assert found.made_before_verdicts == len(found.trials.made)
         return found, best
@@ -124,6 +117,16 @@ def test_float_layers_are_added_to_the_best_ranges_until_the_aim_is_reached(sear
     assert [trial.float_layers for trial in found.trials.made] == [[], [], [], ["a", "b"], ["a", "b", "c"]]
     assert best.trial.name == "0, percentile ranges, 3 layers in float"
     assert [len(trial.float_layers) for trial in found.judged] == [3, 2]
+
+
+def test_nothing_after_the_first_failure_is_tested(search):
+    def excess(name, layers):
+        return 0.1 + int(name.split(",")[0]) / 10
+
+    found, best = search(4, excess, lambda trial: trial.name != "2")
+    assert ([trial.name for trial in found.judged], best.trial.name) == (["0", "1", "2"], "1")
+    found, best = search(4, excess, lambda trial: trial.name != "0")
+    assert ([*found.judged], best.report.verdict) == ([best.trial], "fail")
 
 
 def test_a_model_within_the_aim_gets_neither_percentiles_nor_float_layers(search):

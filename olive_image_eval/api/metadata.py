@@ -11,10 +11,8 @@ from olive_image_eval.preprocess.carried import to_carry
 from olive_image_eval.preprocess.model_config.files import read_json
 from olive_image_eval.runners.onnx.metadata import NAMES, PREPROCESS, REFERENCE_PREPROCESS
 from olive_image_eval.runners.onnx.model_file import ModelFile
-from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks import TASKS, task_type
 from olive_image_eval.tasks.choice import TASK_KEY
-from olive_image_eval.tasks.detection.decoders.choice import DECODER_KEY, decoder_in_metadata
-from olive_image_eval.tasks.detection.decoders.detr import decoder_in_config
 
 
 def metadata_to_publish(images: Images, options: MeasureOptions, *sources: ModelFile) -> dict[str, str | None]:
@@ -35,12 +33,11 @@ def _task_and_decoder(
     options: MeasureOptions, config: Mapping[str, Any], sources: Sequence[ModelFile]
 ) -> dict[str, str]:
     """Return the entries that say how to read a detector or a segmenter, whose outputs seldom show that."""
-    carried = (decoder_in_metadata(each.metadata) for each in sources)
-    configured = decoder_in_config(config)
-    decoder = options.decoder or next(filter(None, carried), configured and configured.name)
-    task = options.task or next(filter(None, (each.metadata.get(TASK_KEY) for each in sources)), None)
-    if decoder and task in (None, "detection"):
-        return {TASK_KEY: "detection", DECODER_KEY: decoder}
+    carried = [each.metadata for each in sources]
+    task = options.task or next(filter(None, (each.get(TASK_KEY) for each in carried)), None)
+    for name in [task] if task else TASKS:
+        if entries := task_type(name).metadata_to_carry(options, config, carried):
+            return {TASK_KEY: name, **entries}
     return {TASK_KEY: task} if task and task_type(task).setup.needs_geometry else {}
 
 

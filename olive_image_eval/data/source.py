@@ -58,8 +58,6 @@ class Source(ABC):
         self.description = description
         self.entries = entries
         self.class_names = class_names
-        self.class_ids: Sequence[int] | None = None
-        """The dataset's own number for each of `class_names`, such as COCO's 1 to 90, if it has such numbers."""
         self.split: str | None = None
         self.findings: list[Finding] = []
         self.columns: Mapping[str, Sequence[object]] = {}
@@ -95,7 +93,7 @@ class Source(ABC):
     def forget_labels(self) -> None:
         """Make every image an unlabelled one."""
         self.entries = [Entry(entry.id, ()) for entry in self.entries]
-        self.class_names = self.class_ids = self.picked_class_column = self.masks = None
+        self.class_names = self.picked_class_column = self.masks = None
         self.lists_all_labels = self.has_boxes = False
 
     def boxes(self, position: int) -> Boxes | None:

@@ -12,7 +12,7 @@ class Subset(Source):
 
     def __init__(self, whole: Source, positions: Sequence[int]) -> None:
         super().__init__(whole.description, [whole.entries[position] for position in positions], whole.class_names)
-        self.split, self.findings, self.class_ids = whole.split, whole.findings, whole.class_ids
+        self.split, self.findings = whole.split, whole.findings
         self.lists_all_labels, self.picked_class_column = whole.lists_all_labels, whole.picked_class_column
         self.masks = None if whole.masks is None else Subset(whole.masks, positions)
         self.has_boxes, self.whole = whole.has_boxes, whole

@@ -37,3 +37,8 @@ def task_type(name: str | None) -> "type[Task]":
 def task_of(run: "RunFacts") -> "Task":
     """Return the task of a run."""
     return task_type(run.task.name)(run)
+
+
+def task_with_boxes() -> str:
+    """Return the name of the task that judges a model whose graph decodes boxes."""
+    return next(name for name in TASKS if task_type(name).setup.reads_boxes)

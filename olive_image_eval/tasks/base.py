@@ -5,7 +5,7 @@ reports show them. None of them knows anything of sessions, providers or the out
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from olive_image_eval.errors import EvalError
 from olive_image_eval.facts import RunFacts
 from olive_image_eval.gate.evidence import Mask, Numbers
 from olive_image_eval.gate.watched import watched_fields
+from olive_image_eval.options.task import TaskOptions
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, Targets
 from olive_image_eval.tasks.judge import Judge
 from olive_image_eval.tasks.setup import Context, Decoder, Setup
@@ -53,6 +54,21 @@ class Task(ABC):
     def recognise_checkpoint(cls, config: Mapping[str, Any]) -> str | None:
         """Return why a PyTorch model certainly has this task, given the `config.json` of timm or transformers."""
         return None
+
+    @classmethod
+    def options_in_checkpoint(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the task's own options that follow from the `config.json` of a model of this task."""
+        return {}
+
+    @classmethod
+    def metadata_to_carry(
+        cls, options: TaskOptions, config: Mapping[str, Any], carried: Sequence[Mapping[str, str]]
+    ) -> dict[str, str]:
+        """Return the metadata by which a published model says how this task reads it, if it needs any.
+
+        `carried` is the metadata of the models that it was made from.
+        """
+        return {}
 
     @property
     def stored_record(self) -> np.dtype[Any]:

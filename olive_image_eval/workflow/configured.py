@@ -11,7 +11,6 @@ from olive_image_eval.preprocess.model_config.files import read_json, split_revi
 from olive_image_eval.preprocess.resolve import input_shape, input_shapes, resolve_preprocessing
 from olive_image_eval.tasks import task_type
 from olive_image_eval.tasks.choice import task_of_checkpoint
-from olive_image_eval.tasks.detection.decoders.detr import decoder_in_config
 from olive_image_eval.tasks.unsupported import refuse_unsupported_checkpoint
 from olive_image_eval.workflow.file import values_named
 from olive_image_eval.workflow.input_model import InputModel, io_config, is_mostly_a_transformer, loaded_by
@@ -73,7 +72,7 @@ def _detector_or_segmenter(model: str, path: str, io: Config, *, is_free: bool, 
     if is_free:
         io["dynamic_axes"][_INPUT] |= {"2": "height", "3": "width"}
     graph, shapes = trial_export(load_with_head(model, outputs), io, model)
-    needs = GraphNeeds.of(graph, is_detector=task == "detection")
+    needs = GraphNeeds.of(graph, is_detector=task_type(task).setup.reads_boxes)
     revision = split_revision(model)[1]
     loading, files = loaded_by("pretrained.load_with_head", path, io, outputs=outputs, revision=revision)
     return InputModel(
@@ -116,8 +115,7 @@ def implied_options(model: str, config: Config, asked: str | None) -> tuple[dict
     implied = {"task": task} if task else {}
     if task == found and "text_model" in task_type(task).setup.own_options:
         implied["text_model"] = model
-    if task == "detection" and (decoder := decoder_in_config(config)):
-        implied["decoder"] = decoder.name
+    implied |= task_type(task).options_in_checkpoint(config)
     notes = (f"The task is {found}, as {evidence}. --task chooses another.",) if found and not asked else ()
     return implied, notes
 

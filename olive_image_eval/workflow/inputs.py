@@ -8,7 +8,7 @@ from olive_image_eval.installs import needing
 from olive_image_eval.preprocess.model_config.files import split_revision
 from olive_image_eval.preprocess.resolve import input_shape, resolve_preprocessing
 from olive_image_eval.runners.onnx.model_file import inspect_model
-from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks import task_type, task_with_boxes
 from olive_image_eval.tasks.choice import task_of_checkpoint
 from olive_image_eval.tasks.unsupported import refuse_unsupported_graph
 from olive_image_eval.workflow.configured import configured_input
@@ -84,7 +84,7 @@ def onnx_input(model: str, folder: Path, task: str | None) -> InputModel:
     batch = image.shape[0] if image.shape else None
     if task is None:
         refuse_unsupported_graph(model, file.metadata, file.outputs)
-    needs = GraphNeeds.read(file.path, is_detector=task == "detection")
+    needs = GraphNeeds.read(file.path, is_detector=task_type(task).setup.reads_boxes)
     # A classifier may end in a Softmax, so attention takes a second one.
     softmaxes = file.operators.get("Softmax", 0) + file.operators.get("Attention", 0)
     has_attention = softmaxes > 1 and needs.multiplies_activations
@@ -95,7 +95,7 @@ def onnx_input(model: str, folder: Path, task: str | None) -> InputModel:
         file=file,
         needs=needs,
         has_attention=is_mostly_a_transformer(needs) if needs.is_detector else has_attention,
-        implied={"task": "detection"} if needs.is_detector else {},
+        implied={"task": task_with_boxes()} if needs.is_detector else {},
         layout=layout_of(image.shape),
         shape=image.shape,
         text_shape=next((each.shape for each in file.inputs if each.name == "input_ids"), None),

@@ -9,6 +9,7 @@ from olive_image_eval.diagnose.graph_needs import FLOAT16_PASS
 from olive_image_eval.errors import EvalError
 from olive_image_eval.preprocess.resolve import resolve_preprocessing
 from olive_image_eval.runners.onnx.providers import find_provider
+from olive_image_eval.tasks import task_with_boxes
 from olive_image_eval.workflow.draft import REGISTRATION, USER_SCRIPT, Draft
 from olive_image_eval.workflow.file import OUTPUT_DIR
 from olive_image_eval.workflow.gating import parse_init_options, plan_gating
@@ -38,7 +39,7 @@ def draft_workflow(
         raise EvalError("--data is needed: the labelled images to judge on. `init demo` needs none.")
     parsed = parse_init_options(options)
     hardware = find_target(target, parsed)
-    task = parsed.task or ("detection" if parsed.decoder else None)
+    task = parsed.task or (task_with_boxes() if parsed.decoder else None)
     start = describe_input(model, parsed.preprocess, folder, task=task, architecture=parsed.architecture)
     if start.has_free_size and find_provider(hardware.provider).compiles:
         ops = resolve_preprocessing(parsed.preprocess or model).facts.ops

@@ -96,7 +96,7 @@ def test_coco_keeps_crowds_areas_ids_and_columns(tmp_path):
     document["annotations"][0] |= {"iscrowd": 1, "area": 123.5}
     source = opened(write(coco(tmp_path), document))
     assert (source.boxes(1).crowd.tolist(), source.boxes(1).areas.tolist()) == ([True, False], [123.5, 50])
-    assert (source.class_names, source.class_ids, source.column("camera")) == (NAMES, [1, 18, 90], ["c1", "c0", "c0"])
+    assert (source.class_names, source.column("camera")) == (NAMES, ["c1", "c0", "c0"])
 
 
 def test_coco_as_windows_writes_it(tmp_path):

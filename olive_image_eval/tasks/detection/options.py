@@ -9,5 +9,5 @@ class DetectionOptions(Options):
     """The options that decide how a detector's outputs are read."""
 
     decoder: str | None = Field(
-        None, description="Detection: how the outputs become boxes. Default: what the model shows for certain."
+        None, description="Say how a detector's outputs become boxes. Default: what the model clearly shows."
     )

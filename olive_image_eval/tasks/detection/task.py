@@ -1,17 +1,18 @@
 """The records of the task detection, and how two of them are compared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olive_image_eval.gate.evidence import Mask, Numbers
+from olive_image_eval.options.task import TaskOptions
 from olive_image_eval.records import Labels, Predictions, Targets
 from olive_image_eval.tasks.base import Task
 from olive_image_eval.tasks.detection.changes import Changes, distances
 from olive_image_eval.tasks.detection.decoders import detr
-from olive_image_eval.tasks.detection.decoders.choice import recognise_detector
+from olive_image_eval.tasks.detection.decoders.choice import DECODER_KEY, decoder_in_metadata, recognise_detector
 from olive_image_eval.tasks.detection.detections import RECORD, TARGET
 from olive_image_eval.tasks.detection.judge import DetectionJudge
 from olive_image_eval.tasks.detection.setup import DetectionSetup, record_decoder
@@ -34,6 +35,18 @@ class Detection(Task):
     def recognise_checkpoint(cls, config: Mapping[str, Any]) -> str | None:
         saved_as = str((config.get("architectures") or [""])[0])
         return f"it is a {saved_as}" if saved_as.endswith("ForObjectDetection") else None
+
+    @classmethod
+    def options_in_checkpoint(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        decoder = detr.decoder_in_config(config)
+        return {"decoder": decoder.name} if decoder else {}
+
+    @classmethod
+    def metadata_to_carry(
+        cls, options: TaskOptions, config: Mapping[str, Any], carried: Sequence[Mapping[str, str]]
+    ) -> dict[str, str]:
+        named = (options.decoder, *map(decoder_in_metadata, carried), cls.options_in_checkpoint(config).get("decoder"))
+        return {DECODER_KEY: decoder} if (decoder := next(filter(None, named), None)) else {}
 
     def is_answered(self, predictions: Predictions) -> Mask:
         return np.asarray(predictions["finite"])

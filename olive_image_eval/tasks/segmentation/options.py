@@ -9,8 +9,8 @@ class SegmentationOptions(Options):
     """How the values in the masks become the model's classes."""
 
     ignore_index: int | None = Field(
-        None, description="Segmentation: the value of the pixels in a mask that have no class. Default: 255."
+        None, description="Ignore the pixels of a segmentation mask that have this value. Default: 255."
     )
     reduce_labels: bool = Field(
-        False, description="Segmentation: 0 in a mask has no class, and every other value is one above its class."
+        False, description="Treat 0 in a segmentation mask as no class, and subtract 1 from every other value."
     )

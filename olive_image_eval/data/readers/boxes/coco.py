@@ -116,7 +116,7 @@ def _read_file(disk: Disk, file: Path, description: str, image_root: str | None)
         found[path] = name, Annotation(str(file), objects[key], size)
     source = annotated_files(description, found, [names[number] for number in ids], "xywh")
     fields = dict.fromkeys(name for image in images for name, cell in image.items() if not isinstance(cell, dict))
-    source.class_ids, source.columns = ids, {name: [by_id[key].get(name) for _, key in named] for name in fields}
+    source.columns = {name: [by_id[key].get(name) for _, key in named] for name in fields}
     return source
 
 

@@ -60,7 +60,6 @@ def read(disk: Disk, given: Path, description: str, options: SourceOptions) -> S
     found = {image: (image.relative_to(shared).as_posix(), dataset.annotation(labels[image])) for image in labels}
     source = annotated_files(description, found, dataset.class_names, "cxcywh-normalized")
     source.split, source.findings = split, findings
-    source.class_ids = list(dataset.places) if dataset.class_names else None
     if not any(labels.values()) and not options.without_labels:
         source.forget_labels()
         message = (

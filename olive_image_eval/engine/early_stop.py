@@ -1,7 +1,7 @@
 """Scores with `--early-stop`: in a seeded order, until every candidate's verdict is settled."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, islice, pairwise
@@ -20,6 +20,7 @@ from olive_image_eval.gate.coverage import NOTHING, UNLABELLED, kind_of, more_to
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.rates import Rate
 from olive_image_eval.gate.result import worst
+from olive_image_eval.gate.slice_recalls import largest_recall_loss
 from olive_image_eval.gate.subgroups import Key, option_for
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.options.run import MeasureOptions
@@ -148,6 +149,15 @@ class EarlyStop:
                 members[column, value].append(position)
         return members
 
+    def _wanted_for_recalls(self, judge: Judge, members: dict[Key, list[int]]) -> Iterator[int]:
+        """Yield the unscored images that the guard on each class within each slice still has to see."""
+        seen = {(group.key, group.label): group.seen for group in judge.classes_in_slices}
+        for key, positions in members.items() if largest_recall_loss(self.limits) else ():
+            for (column, label), of_class in self._members(positions).items() if kind_of(key) == "slice" else ():
+                if column is None and (column, label) != UNLABELLED:
+                    so_far = seen.get((key, int(label)), NOTHING)
+                    yield from of_class[: more_to_see(key, so_far, len(of_class), self.limits)]
+
     def _probe(self, rest: list[int]) -> None:
         """Before a pass, score a few images of every class and slice, and more where the candidate loses those."""
         sampled = len(self.collector)
@@ -158,6 +168,7 @@ class EarlyStop:
                 seen = {group.key: group.seen for of_kind in groups for group in of_kind}
                 for key, positions in members.items():
                     wanted.update(positions[: more_to_see(key, seen.get(key, NOTHING), len(positions), self.limits)])
+                wanted.update(self._wanted_for_recalls(judge, members))
             if not wanted:
                 unscored = [(*key, len(positions)) for key, positions in members.items()]
                 self._run = self._run.replace(data=self._run.data.replace(unscored=unscored))

@@ -46,6 +46,7 @@ def check_changed_answers(kind: Kind, groups: Sequence[Subgroup], most: float = 
         yield Check(
             name=codes.ANSWERS_CHANGED.name,
             subject=found[0].name,
+            also_about=[group.name for group in found[1:]],
             verdict="fail",
             limit=most,
             estimate=_changed(found[0].seen) / found[0].seen.total,

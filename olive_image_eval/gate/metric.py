@@ -75,6 +75,8 @@ class Check(Facts):
     """The option that sets the limit, or the name of a guard that holds without one."""
     subject: str | None = None
     """The class or slice that it is about: for a limit on all of them, the worst."""
+    also_about: list[str] = []
+    """The further classes and slices that are at fault, where the check did not pass."""
     verdict: Verdict
     limit: float
     estimate: float

@@ -71,6 +71,16 @@ class ClassFigures(Facts):
     """Null where the model never names the class."""
 
 
+class SliceRecall(Facts):
+    """The recall of one class on the images of one slice. After an early stop it includes the probes."""
+
+    label: int
+    images: int
+    recall: float
+    reference_recall: float
+    beyond_chance: bool
+
+
 class SliceFigures(Facts):
     """The figures of the images that have one value in a column. Without labels, `lost` counts changed answers."""
 
@@ -84,6 +94,8 @@ class SliceFigures(Facts):
     gained: int | None = None
     drop: Interval | None = None
     beyond_chance: bool = False
+    recalls: list[SliceRecall] = []
+    """For a model with two classes, the recall of both. Otherwise that of each class that lost beyond chance."""
 
 
 class ModelResult(Facts):

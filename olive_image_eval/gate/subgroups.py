@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,9 @@ class Subgroup:
     def drop(self) -> float:
         """The net share of the images that the candidate lost."""
         return (self.seen.lost - self.seen.gained) / self.seen.total if self.seen.total else 0.0
+
+
+AnySubgroup = TypeVar("AnySubgroup", bound=Subgroup)
 
 
 @dataclass(frozen=True)
@@ -90,17 +93,18 @@ class Correctness:
 
     def by_class(self, classes: NDArray[np.int32], names: Sequence[str]) -> list[Subgroup]:
         """Return a subgroup for each class. `classes` gives the class that each image counts under."""
-        return [Subgroup((None, label), names[label], *counts) for label, *counts in self._split(classes)]
+        return [Subgroup((None, label), names[label], *counts) for label, *counts in self.split(classes)]
 
     def by_slice(self) -> list[Subgroup]:
         """Return a subgroup for each value of each column that the run is sliced by."""
         return [
             Subgroup((column, value), f"{column}={value}", *counts)
             for column, values in self.evidence.slices.items()
-            for value, *counts in self._split(values)
+            for value, *counts in self.split(values)
         ]
 
-    def _split(self, values: NDArray[Any]) -> list[tuple[Any, Outcomes, Outcomes]]:
+    def split(self, values: NDArray[Any]) -> list[tuple[Any, Outcomes, Outcomes]]:
+        """Return each value that the images have, with the `counted` and the `seen` outcomes of its images."""
         present, members = np.unique(values[self.among], return_inverse=True)
         cells = Outcomes.cells(self.before, self.after)[:, self.among]
         evidence, among = self.evidence, self.among
@@ -124,7 +128,7 @@ def option_for(kind: Kind) -> str:
     return f"max_{kind}_drop"
 
 
-def beyond_chance(groups: Sequence[Subgroup]) -> list[Subgroup]:
+def beyond_chance(groups: Sequence[AnySubgroup]) -> list[AnySubgroup]:
     """Return the subgroups whose net loss is more than luck by an exact sign test, the worst first.
 
     The 5% are shared among the subgroups that are large enough to reach their share (Tarone, Biometrics 1990, 46:515).
@@ -158,7 +162,7 @@ def check_subgroups(
     if collapsed and (limit is None or limit <= guarded):
         what = f"lost over {guarded * 100:g} points" if labelled else f"changed over {guarded:.0%} of the answers"
         summary = f"The candidate {what} in the {kind} {say_losses(collapsed)}, which is beyond chance."
-        found = {"estimate": collapsed[0].drop}
+        found = {"estimate": collapsed[0].drop, "also_about": [group.name for group in collapsed[1:]]}
         return _check(kind, collapsed[0], "fail", guarded if limit is None else limit, found, summary)
     return None if limit is None else _check_every(kind, limit, groups, evidence)
 
@@ -186,7 +190,7 @@ def _check_every(kind: Kind, limit: float, groups: Sequence[Subgroup], evidence:
         f"{worst.counted.in_images().total:,.0f} images; {say_against(drop, limit, verdict)}."
         + (f" The same holds for {some(others)}." if others else "")
     )
-    return _check(kind, worst, verdict, limit, dict(interval), summary)
+    return _check(kind, worst, verdict, limit, {**dict(interval), "also_about": others}, summary)
 
 
 def _check(kind: Kind, worst: Subgroup, verdict: Verdict, limit: float, found: dict[str, Any], summary: str) -> Check:

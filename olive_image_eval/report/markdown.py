@@ -50,11 +50,13 @@ def _section(section: Section) -> Iterator[str]:
         rows = ([row.title, *(str(cell or MISSING) for cell in row.cells)] for row in body.rows)
         yield from _table(["", *map(_name, body.names)], rows)
     elif isinstance(body, Table):
-        rows = (
+        cells = [
             [*map(_name, row[: body.names]), *map(_prose_or_figure, row[body.names :])]
             for row in body.rows[:ROWS_SHOWN]
-        )
-        yield from _table(body.heading, rows)
+        ]
+        for row in cells[: body.at_fault]:
+            row[0] += " **fails**"
+        yield from _table(body.heading, cells)
         note = body.note_for(ROWS_SHOWN)
     elif isinstance(body, list):
         yield from map(_bullet, body)

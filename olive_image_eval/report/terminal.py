@@ -41,6 +41,8 @@ def _section(section: Section) -> Iterator[str]:
         yield from map(_bold, _wrapped(section.title, ""))
     if isinstance(body, Table):
         rows = [[shorten(name, LONGEST_NAME) for name in row[: body.names]] + row[body.names :] for row in body.rows]
+        for row in rows[: body.at_fault]:
+            row[0] += " (fails)"
         yield from _table(body.heading, rows[:ROWS_SHOWN])
     elif isinstance(body, list):
         yield from _list(body)

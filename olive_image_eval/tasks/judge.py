@@ -16,6 +16,7 @@ from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric, check
 from olive_image_eval.gate.preconditions import DEVICE_LIMITS, NO_REFERENCE, refuse
 from olive_image_eval.gate.rates import SHARE, Rate
+from olive_image_eval.gate.slice_recalls import ClassInSlice, check_slice_recalls, with_recalls
 from olive_image_eval.gate.subgroups import (
     ClassLoss,
     Correctness,
@@ -126,9 +127,15 @@ class Judge(ABC):
     def subgroups(self) -> Subgroups:
         """The outcomes of each class and of each slice, where the task has them."""
 
+    @cached_property
+    def classes_in_slices(self) -> list[ClassInSlice]:
+        """The outcomes of each class within each slice, where the task has classes and the images have labels."""
+        return []
+
     def details(self) -> dict[str, Any]:
         """Return the fields of the model's result that are no metrics."""
-        return {"slices": slice_figures(self.subgroups.get("slice", []), self.evidence)}
+        slices = slice_figures(self.subgroups.get("slice", []), self.evidence)
+        return {"slices": with_recalls(slices, self.classes_in_slices, every=len(self.run.labels.class_names) == 2)}
 
     def checks(self) -> Iterator[Check]:
         """Hold each metric against its limit, and the classes and slices against theirs or the default guard."""
@@ -140,12 +147,17 @@ class Judge(ABC):
         yield from of_subgroups
         if all(each.verdict != "fail" for each in of_subgroups):  # The same loss is not reported twice.
             yield from self.check_answers()
+            yield from self.check_slice_recalls()
 
     def check_subgroups(self) -> Iterator[Check]:
         """Yield the check of the classes and the check of the slices, where there is one."""
         for kind, groups in self.subgroups.items() if self.evidence.paired else ():
             if found := check_subgroups(kind, getattr(self.limits, option_for(kind)), groups, self.evidence):
                 yield found
+
+    def check_slice_recalls(self) -> Iterator[Check]:
+        """Yield the guard on the recall of each class within each slice, if it does not pass."""
+        return check_slice_recalls(self.classes_in_slices if self.evidence.paired else [], self.limits)
 
     def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
         """Return which answers changed on all images, and the same for each kind of the reference's answers.

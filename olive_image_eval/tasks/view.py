@@ -1,8 +1,9 @@
 """`View`: how reports show a task's results. It gives plain text and numbers, and the renderers add all markup."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 ROWS_IN_BRIEF = 3
 """The number of classes that the terminal and Markdown show."""
+FEWEST_IN_BRIEF = 5
+"""The terminal and Markdown leave out a class with fewer images, since one wrong answer would make it the worst."""
 PICTURE_SIDE = 160
 Cells = list[object]
 
@@ -56,6 +59,8 @@ class Table:
     names: int = 1
     """The number of columns, from the left, that hold users' names."""
     note: str = ""
+    at_fault: int = 0
+    """The number of rows, from the top, whose class or slice failed a check."""
 
     def note_for(self, shown: int) -> str:
         """Return the note under the table, for a format that shows only the first `shown` rows."""
@@ -151,17 +156,36 @@ class View(ABC):
 
 
 def table_by_model(
-    report: Report, title: str, heading: list[str], rows: list[tuple[ModelResult, list[str]]]
+    report: Report,
+    title: str,
+    heading: list[str],
+    rows: list[tuple[ModelResult, list[str]]],
+    *,
+    names: int = 1,
+    subject: Callable[[list[str]], str] = itemgetter(0),
 ) -> Table | None:
-    """Return a table of these rows, with a column for the model only if there are several candidates."""
+    """Return a table of these rows, with a column for the model only if there are several candidates.
+
+    `subject` gives the name by which a check knows a row. The rows that a failed check names come first.
+    """
     if not rows:
         return None
-    is_starred = any(cell.endswith("*") for _, row in rows for cell in row[1:])
+    faults = {model.name: at_fault(model) for model in report.models()}
+    failed = [subject(row) in faults[model.name] for model, row in rows]
+    rows = [row for _, row in sorted(zip(failed, rows, strict=True), key=lambda pair: not pair[0])]
+    is_starred = any(cell.endswith("*") for _, row in rows for cell in row[names:])
     note = "A star marks a loss beyond chance." if is_starred else ""
     if len(report.candidates) < 2:
-        return Table(title, heading, [row for _, row in rows], note=note)
-    named = [[row[0], model.name, *row[1:]] for model, row in rows]
-    return Table(title, [heading[0], "Model", *heading[1:]], named, 2, note)
+        return Table(title, heading, [row for _, row in rows], names, note, sum(failed))
+    named = [[*row[:names], model.name, *row[names:]] for model, row in rows]
+    return Table(title, [*heading[:names], "Model", *heading[names:]], named, names + 1, note, sum(failed))
+
+
+def at_fault(model: ModelResult) -> set[str]:
+    """Return the names of the classes and slices for which a model failed."""
+    # The subject of --max-drop is a metric, and a model in doubt has no checks that mean anything.
+    failed = [check for check in model.checks if check.verdict == model.verdict == "fail" and check.name != "max_drop"]
+    return {name for check in failed for name in (check.subject, *check.also_about) if name}
 
 
 def before_and_after(before: float | None, after: float | None) -> str:

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 from olive_image_eval.api.gate import gate
+from olive_image_eval.facts import TaskFacts
 from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.rates import EXACT_SHARE, Rate
 from olive_image_eval.gate.subgroups import Subgroup, check_subgroups
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS
+from olive_image_eval.tasks.binary.scores import read_scores
 from olive_image_eval.tasks.classification.judge import RELATIVE_ACCURACY, TOP1, TOP1_DROP
 from tests.report.runs import build
 
@@ -109,6 +111,31 @@ def test_all_default_guards_and_doubts_together_rarely_stop_a_healthy_model(effo
                 if report.verdict != "pass":
                     stops[classes, per_class, labelled, frames, report.verdict, report.summary[:80]] += 1
     print(f"{stops.total()} of {total} healthy models were stopped: {dict(stops)}")
+    assert stops.total() < total / 100
+
+
+@pytest.mark.parametrize("effort", [1, pytest.param(10, marks=pytest.mark.slow)])
+def test_the_guards_rarely_stop_a_healthy_binary_model_at_many_sites(effort):
+    """The reference finds 85% of the positives. 10% of the answers are drawn again, and a little worse."""
+    rng, stops, total = np.random.default_rng(4), Counter(), 0
+    limits = Limits.parse({"slice_by": ["site"], "group_by": "none", "max_drop": "100%"})
+    for images, sites, positives in ((500, 4, 0.5), (500, 20, 0.3), (2000, 4, 0.03), (2000, 20, 0.1)):
+        template = build([(0, 0)], images=images, classes=2, timed=False, task=TaskFacts(name="binary"))
+        for _ in range(40 * effort):
+            truth = rng.random(images) < positives
+            right = np.where(truth, 0.85, 0.98)
+            before, again = (truth == (rng.random(images) < right * share) for share in (1, 0.95))
+            answers = before, np.where(rng.random(images) < 0.1, again, before)
+            logits = [(6 * each - 3 + rng.random(images))[:, None] for each in answers]
+            records = replace(
+                template,
+                labels=truth.astype(np.int32)[:, None],
+                predictions=[read_scores(each, are_probabilities=False) for each in logits],
+                columns={"site": rng.integers(sites, size=images).astype(str).astype(object)},
+            )
+            report, total = gate(records, limits), total + 1
+            stops.update(each.name for each in report.candidates[0].checks if each.verdict != "pass")
+    print(f"{stops.total()} of {total} healthy binary models were stopped: {dict(stops)}")
     assert stops.total() < total / 100
 
 

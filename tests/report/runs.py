@@ -171,6 +171,20 @@ def of_task(name, noises=(0.8,), *, labelled=True):
     return replace(records, labels=labels.astype(np.int32), predictions=predictions)
 
 
+def with_a_blind_camera(name):
+    """The candidate misses four in ten of the night's images of class 1, and otherwise answers as the reference."""
+    records = of_task(name, (0,))
+    before, after = records.predictions
+    says = (lambda each: each["answers"][:, 1]) if name == "multilabel" else (lambda each: each["top_k"][:, 0] == 1)
+    found = np.flatnonzero((says(before) & (records.labels == 1).any(axis=1))[:100])
+    missed = found[: len(found) * 2 // 5]
+    if name == "multilabel":
+        after["probabilities"][missed, 1], after["scores"][missed, 1] = 0, -9
+    else:
+        after[missed] = before[~says(before)][0]
+    return records
+
+
 def codes_of(report):
     return [finding.code for finding in report.findings]
 
@@ -246,6 +260,7 @@ SHAPES = {
     "to label": lambda: judged(build(labelled=False), label_changes=True),
     "tuned": _tuned,
     "binary": lambda: judged(of_task("binary"), max_auc_drop="1%"),
+    "blind camera": lambda: judged(with_a_blind_camera("binary"), slice_by="camera", max_drop="10%"),
     "multilabel": lambda: judged(of_task("multilabel"), slice_by="camera"),
     "multilabel predict": lambda: judged(of_task("multilabel", (), labelled=False)),
     "embedding": lambda: judged(of_task("embedding"), min_cosine=0.9, slice_by="camera"),

@@ -13,6 +13,7 @@ for (const table of document.querySelectorAll("table.sortable")) {
       const number = (row) => (Number.isNaN(parseFloat(text(row))) ? Number.MAX_VALUE : sign * parseFloat(text(row)));
       const compare = column ? (a, b) => number(a) - number(b) : (a, b) => sign * collator.compare(text(a), text(b));
       body.append(...[...body.rows].sort(compare));
+      table.closest(".scroll").scrollTop = 0;
     });
   });
 }

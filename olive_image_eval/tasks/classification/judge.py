@@ -17,6 +17,7 @@ from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric
 from olive_image_eval.gate.preconditions import refuse
 from olive_image_eval.gate.rates import DROP, RATIO, SHARE, Rate
+from olive_image_eval.gate.slice_recalls import ClassInSlice, by_class_in_slice
 from olive_image_eval.gate.subgroups import Correctness, Subgroup, drop_metric
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, is_labelled
@@ -122,6 +123,12 @@ class ClassificationJudge(Judge):
             "slice": self.correctness.by_slice(),
         }
 
+    @cached_property
+    def classes_in_slices(self) -> list[ClassInSlice]:
+        if not self.evidence.has_labels:
+            return []
+        return by_class_in_slice(self.correctness, self.evidence.labels[:, 0], self.run.labels.class_names)
+
     def outcomes(self, counts: str) -> Outcomes:
         evidence, pair = self.evidence, (self.evidence.reference, self.evidence.candidate)
         if counts == "agreement":
@@ -167,6 +174,11 @@ class ClassificationJudge(Judge):
         if self.bounds:
             return self.bounds.check_subgroups(self.limits, self.run.labels.class_names)
         return super().check_subgroups()
+
+    def check_slice_recalls(self) -> Iterator[Check]:
+        if self.bounds:
+            return self.bounds.check_slice_recalls(self.limits, self.run.labels.class_names)
+        return super().check_slice_recalls()
 
     def answer_changes(self) -> tuple[Correctness, Sequence[Subgroup]] | None:
         if self.bounds:  # Its own guard takes the classes by the reference's answer already.

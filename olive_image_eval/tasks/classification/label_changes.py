@@ -16,6 +16,7 @@ from olive_image_eval.gate.evidence import Evidence
 from olive_image_eval.gate.intervals import Interval, Outcomes, sign_test
 from olive_image_eval.gate.metric import Check, check
 from olive_image_eval.gate.rates import DROP, Rate
+from olive_image_eval.gate.slice_recalls import by_class_in_slice, check_slice_recalls
 from olive_image_eval.gate.subgroups import Correctness, Kind, Subgroup, check_subgroups, option_for
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import NO_CLASS, Labels, Predictions, Records, is_labelled
@@ -120,13 +121,19 @@ class Bounds:
             at_worst, at_best = (
                 check_subgroups(kind, limit, split(each), evidence) for each in (self.worst, self.best)
             )
-            if at_best and at_best.verdict == "fail":
-                yield at_best
-            elif at_worst and at_worst.verdict == "fail":
-                summary = f"Until its changed images have labels, {at_worst.subject!r} may have lost too much."
-                yield at_worst.replace(verdict="inconclusive", summary=summary)
-            elif at_worst:
-                yield at_worst
+            yield from _whichever_labels_arrive(at_worst, at_best)
+
+    def check_slice_recalls(self, limits: Limits, class_names: Sequence[str]) -> Iterator[Check]:
+        """Check each of the reference's answers within each slice, in the same way."""
+        answers = self.worst.evidence.reference["top_k"][:, 0]
+        at_worst, at_best = (
+            next(check_slice_recalls(by_class_in_slice(each, answers, class_names), limits), None)
+            for each in (self.worst, self.best)
+        )
+        if at_best:  # An unchanged image counts as right here, so the shares in its summary would be no recalls.
+            summary = f"The candidate lost at least {at_best.estimate:.0%} of the answers {at_best.subject!r}."
+            at_best = at_best.replace(summary=f"{summary} That is beyond chance.")
+        return _whichever_labels_arrive(at_worst, at_best)
 
     def doubt_labels(self, rate: Rate, limits: Limits) -> Iterator[Finding]:
         """Doubt labels that fit neither model on nearly all changes, if the verdict rests on them.
@@ -160,6 +167,17 @@ class Bounds:
         if worst.verdict == "fail":
             return f"On this many images labels can make it fail, but never pass.{more}"
         return f"No labels can settle the limit on this many images, so do not start labelling.{more}"
+
+
+def _whichever_labels_arrive(at_worst: Check | None, at_best: Check | None) -> Iterator[Check]:
+    """Yield the check that stands, given one with all missing labels against the candidate and one with all for it."""
+    if at_best and at_best.verdict == "fail":
+        yield at_best
+    elif at_worst and at_worst.verdict == "fail":
+        summary = f"Until its changed images have labels, {at_worst.subject!r} may have lost too much."
+        yield at_worst.replace(verdict="inconclusive", summary=summary)
+    elif at_worst:
+        yield at_worst
 
 
 def changed_rows(records: Records) -> tuple[list[int], list[int]]:

@@ -63,7 +63,9 @@ def check_recalls(
         if outcomes := counts.get(find_class(name, labels)):
             metric = Metric(name="recall", title=f"Recall of {name!r}", option="min_recall", subject=name)
             recall = EXACT_SHARE.interval(outcomes, evidence.method, evidence.alpha)
-            yield check(metric.measured(recall), limit, evidence.method)
+            found, shown = check(metric.measured(recall), limit, evidence.method), find_class(name, labels)
+            # The tables call a class by the model's name for it, which need not be the one that was typed.
+            yield found.replace(also_about=[*{labels.class_names[shown]} - {name}] * (found.verdict != "pass"))
         elif evidence.method == "anytime":
             summary = f"No image of {name!r} was judged before the run ended."
             yield Check(

@@ -10,6 +10,7 @@ from olive_image_eval.gate.result import CandidateResult, ModelResult, Report
 from olive_image_eval.records import NO_CLASS, Records, is_labelled
 from olive_image_eval.tasks.classification.ranking import TOP_K, agrees, is_lost, is_right
 from olive_image_eval.tasks.view import (
+    FEWEST_IN_BRIEF,
     ROWS_IN_BRIEF,
     Answer,
     Cells,
@@ -69,7 +70,8 @@ class ClassificationView(View):
             yield Table("Predictions", ["Class", "Images", "Share"], rows)
 
     def _weakest_classes(self, model: ModelResult) -> Table | None:
-        weakest = sorted(model.classes, key=lambda each: (each.recall, -each.images))[:ROWS_IN_BRIEF]
+        large = [each for each in model.classes if each.images >= FEWEST_IN_BRIEF]
+        weakest = sorted(large, key=lambda each: (each.recall, -each.images))[:ROWS_IN_BRIEF]
         rows = [
             [self.class_name(each.label), f"{each.images:,}", percent(each.recall, 1), percent(each.precision, 1)]
             for each in weakest
@@ -83,8 +85,8 @@ class ClassificationView(View):
 
         def losing(model: CandidateResult) -> Iterator[tuple[ModelResult, list[str]]]:
             after = {each.label: each for each in model.classes}
-            for change in model.changes.classes[:ROWS_IN_BRIEF] if model.changes else ():
-                if change.lost > change.gained and change.label in after:
+            for change in model.changes.classes if model.changes else ():
+                if change.lost > change.gained and change.images >= FEWEST_IN_BRIEF and change.label in after:
                     old, new = before[change.label], after[change.label]
                     recall = before_and_after(old.recall, new.recall) + " *" * change.beyond_chance
                     precision = before_and_after(old.precision, new.precision)

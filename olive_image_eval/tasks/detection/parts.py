@@ -102,7 +102,8 @@ def check_parts(
     if collapsed and (limit or 0) <= GUARDED_DROP:
         named = some((loss for loss in collapsed if loss is next(x for x in collapsed if x.part == loss.part)), str)
         summary = f"The candidate collapsed in the {'object size' if kind == 'size' else kind} {named}, beyond chance."
-        return _check(kind, collapsed[0], "fail", collapsed[0].guarded if limit is None else limit, summary)
+        found = _check(kind, collapsed[0], "fail", collapsed[0].guarded if limit is None else limit, summary)
+        return found.replace(also_about=sorted({loss.part for loss in collapsed} - {found.subject}))
     return None if limit is None else _check_every(kind, limit, losses, method)
 
 
@@ -121,7 +122,8 @@ def _check_every(kind: PartKind, limit: float, losses: list[Loss], method: Metho
         f"The worst {kind} of {len(losses) // 2:,}, {worst.part!r}, drops {say_value(found, method)} in "
         f"{worst.figure}; {say_against(found, limit, verdict)}."
     )
-    return _check(kind, worst, verdict, limit, summary)
+    others = {loss.part for loss in losses if verdict_on(loss) == verdict != "pass"} - {worst.part}
+    return _check(kind, worst, verdict, limit, summary).replace(also_about=sorted(others))
 
 
 def _check(kind: PartKind, worst: Loss, verdict: Verdict, limit: float, summary: str) -> Check:

@@ -10,7 +10,16 @@ from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks.detection.changes import Changes, threshold_of
 from olive_image_eval.tasks.detection.parts import PartFigures
-from olive_image_eval.tasks.view import ROWS_IN_BRIEF, Answer, Cells, Table, View, before_and_after, table_by_model
+from olive_image_eval.tasks.view import (
+    FEWEST_IN_BRIEF,
+    ROWS_IN_BRIEF,
+    Answer,
+    Cells,
+    Table,
+    View,
+    before_and_after,
+    table_by_model,
+)
 from olive_image_eval.text import counted, percent, points, span
 
 _TRUE, _FOUND, _FALSE, _LOST = "#ffffff", "#19c8ff", "#ffc400", "#ff1f1f"
@@ -99,6 +108,8 @@ class DetectionView(View):
             before, *others = (list(map(PartFigures.model_validate, getattr(each, field))) for each in report.models())
             for model, parts in zip(report.gated(), others or [before], strict=True):
                 for was, now in zip(before, parts, strict=True):
+                    if brief and field == "by_class" and now.objects < FEWEST_IN_BRIEF:
+                        continue
                     pairs = ((getattr(was, name), getattr(now, name)) for name in columns.values())
                     cells = [before_and_after(old, new) if others else percent(new, 1) for old, new in pairs]
                     if now.drop:

@@ -16,6 +16,7 @@ from olive_image_eval.gate.estimates import Influences
 from olive_image_eval.gate.evidence import Mask
 from olive_image_eval.gate.intervals import Outcomes
 from olive_image_eval.gate.metric import Check, Metric
+from olive_image_eval.gate.slice_recalls import ClassInSlice, by_class_in_slice
 from olive_image_eval.gate.subgroups import Correctness, Subgroup, drop_metric
 from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import is_labelled
@@ -94,6 +95,14 @@ class MultilabelJudge(Judge):
             classes += self._yes_and_no(replace(self.correctness, before=before, after=after), label, self.truth)
         return {"class": classes, "slice": self.correctness.by_slice()}
 
+    @cached_property
+    def classes_in_slices(self) -> list[ClassInSlice]:
+        evidence, (before, after), found = self.evidence, self._answers, []
+        for label in np.flatnonzero(self.truth.any(axis=0)) if evidence.has_labels and evidence.slices else ():
+            marked = Correctness(evidence, before[:, label], after[:, label], self.truth[:, label])
+            found += by_class_in_slice(marked, np.full(len(before), label, np.int32), self.run.labels.class_names)
+        return found
+
     def _yes_and_no(self, marked: Correctness, label: int, sets: Mask) -> list[Subgroup]:
         name = self.run.labels.class_names[label]
         found = marked.by_class(sets[:, label].astype(np.int32), [f"no {name}", name])
@@ -125,7 +134,11 @@ class MultilabelJudge(Judge):
         return super().details() | thresholds.details(self.run, self.evidence, *self._answers) | {"labels": labels}
 
     def checks(self) -> Iterator[Check]:
-        yield from super().checks()
+        # The table of labels has one row for "dog" and "no dog", so a check that names either is about that row.
+        labels = {f"no {name}": name for name in self.run.labels.class_names}
+        for check in super().checks():
+            named = [labels[name] for name in (check.subject, *check.also_about) if name in labels]
+            yield check.replace(also_about=[*check.also_about, *named]) if check.verdict != "pass" else check
         if self.evidence.paired and self.limits.max_class_drop is None:
             before, after = (np.asarray((each & self.truth).any(axis=1)) for each in self._answers)
             given = self.correctness.among & before

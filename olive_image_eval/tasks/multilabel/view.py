@@ -9,7 +9,16 @@ from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks.multilabel.label_sets import LabelFigures, as_sets
 from olive_image_eval.tasks.thresholds import ThresholdView
-from olive_image_eval.tasks.view import ROWS_IN_BRIEF, Answer, Cells, Table, before_and_after, joined, table_by_model
+from olive_image_eval.tasks.view import (
+    FEWEST_IN_BRIEF,
+    ROWS_IN_BRIEF,
+    Answer,
+    Cells,
+    Table,
+    before_and_after,
+    joined,
+    table_by_model,
+)
 from olive_image_eval.text import percent
 
 _COLUMNS = {"F1": "f1", "Recall": "recall", "Precision": "precision", "Average precision": "average_precision"}
@@ -56,7 +65,9 @@ class MultilabelView(ThresholdView):
         found = sorted(
             ((model, each) for model in report.gated() for each in figures[model.name]), key=lambda x: -loss(x[1])
         )
-        rows = [row(*pair) for pair in found[: ROWS_IN_BRIEF if brief else None] if not brief or loss(pair[1]) > 0]
+        if brief:
+            found = [pair for pair in found if loss(pair[1]) > 0 and pair[1].images >= FEWEST_IN_BRIEF][:ROWS_IN_BRIEF]
+        rows = [row(*pair) for pair in found]
         yield table_by_model(report, "Worst labels" if brief else "Labels", ["Label", "Images", *columns], rows)
 
 

@@ -1,15 +1,17 @@
 """Spells out the commands that a report offers for pasting."""
 
 import os
+import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from olive_image_eval.facts import RunFacts
+from olive_image_eval.labelling.label_list import KEPT_FILE
 from olive_image_eval.options.base import flag
+from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.options.run import CompareOptions
 
 
@@ -24,28 +26,41 @@ def flags(options: Mapping[str, Any]) -> str:
 
 
 def repeating(run: RunFacts) -> str | None:
-    """Return the command that judges the same models on the same images again, or None for Python objects."""
+    """Return the command that makes the run again under its present limits, or None if Python objects took part.
+
+    For a workflow and for `tune`, that includes publishing the model.
+    """
+    labels = {"new_labels": run.options.get("new_labels", [])}
+    if run.tuned:
+        return _tuning(run, labels["new_labels"])
+    if run.workflow:
+        return pasteable(["run"], {"config": run.workflow, **labels, **run.limits})
     models = [model.given_as for model in run.models if model.given_as]
     if len(models) < len(run.models) or run.data.given_as is None:
         return None
-    options = {name: value for name, value in run.options.items() if name in CompareOptions.model_fields}
-    return pasteable(
-        ["compare" if len(models) > 1 else "evaluate", *models], {"data": run.data.given_as, **options, **run.limits}
-    )
+    command = "explain" if run.layers else "compare" if len(models) > 1 else "evaluate"
+    known = (ExplainOptions if run.layers else CompareOptions).model_fields
+    options = {name: value for name, value in run.options.items() if name in known}
+    return pasteable([command, *models], {"data": run.data.given_as, **options, **run.limits})
 
 
-def rerunning(run: RunFacts) -> str | None:
-    """Return the command that makes the run again under its present limits. For a workflow that includes publishing."""
-    return pasteable(["run"], {"config": run.workflow, **run.limits}) if run.workflow else repeating(run)
-
-
-def judging_again(run: RunFacts, folder: Path, new_labels: Sequence[Path] = ()) -> str:
-    """Return the command that finishes the run under its present limits. For `tune` that includes publishing."""
+def judging_with_labels(run: RunFacts, folder: Path, listed: Path) -> str:
+    """Return the command that finishes the run with a list of labels. For `tune` that includes publishing."""
     if not run.tuned:
-        return pasteable(["report", str(folder)], {"new_labels": list(new_labels)})
-    options = {name: value for name, value in run.tuned.items() if value is not None} | run.limits
-    labels = dict.fromkeys(map(str, [*run.options.get("new_labels", ()), *new_labels]))
-    return pasteable(["tune", str(options.pop("model"))], options | {"new_labels": list(labels)})
+        return reporting(run, folder, listed)
+    # The list holds only the latest sitting's labels, once the page's file has been saved over it.
+    return _tuning(run, [*[folder / KEPT_FILE] * bool(run.new_labels), listed])
+
+
+def reporting(run: RunFacts, folder: Path, listed: Path) -> str:
+    """Return the `report` command that adds a list of labels. It states the limits, as the records may have others."""
+    limits = {name: value for name, value in run.limits.items() if name != "label_changes"}
+    return pasteable(["report", str(folder)], {"new_labels": listed, **limits})
+
+
+def _tuning(run: RunFacts, new_labels: Sequence[object]) -> str:
+    options = run.tuned | run.limits | {"new_labels": list(new_labels)}
+    return pasteable(["tune", str(options.pop("model"))], options)
 
 
 def invocation() -> str:
@@ -54,14 +69,27 @@ def invocation() -> str:
 
 
 def _joined(words: list[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return " ".join(map(quoted_for_windows if os.name == "nt" else quoted_for_unix, words))
+
+
+def quoted_for_unix(word: str) -> str:
+    """Return a word as sh, bash and zsh all read it back. Without quotes, zsh looks `=word` up as a program."""
+    quoted = shlex.quote(word)
+    return f"'{word}'" if quoted.startswith("=") else quoted
+
+
+def quoted_for_windows(word: str) -> str:
+    """Return a word as cmd and PowerShell read it back. Without quotes, both take the `|` of an op string as a pipe."""
+    if re.fullmatch(r"[\w%+=:./\\-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda found: found[1] * 2 + "\\" * len(found[2]) + found[2], word) + '"'
 
 
 def _flags(name: str, value: object) -> Iterator[str]:
     if value is True:
         yield flag(name)
-    elif isinstance(value, dict):
-        yield from _flags(name, [f"{key}={item}" for key, item in value.items()])
-    else:
+    elif isinstance(value, dict):  # A binary model's --min-recall needs no name.
+        yield from _flags(name, [f"{key}={item}" if key else item for key, item in value.items()])
+    elif value is not None:
         for item in value if isinstance(value, list) else [value]:
             yield from (flag(name), str(item))

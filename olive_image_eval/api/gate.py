@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from olive_image_eval import codes
-from olive_image_eval.api.command_line import flags, repeating, rerunning
+from olive_image_eval.api.command_line import flags, repeating
 from olive_image_eval.api.doubts import doubt_candidate, doubt_reference, marked, require_known_codes, without_allowed
 from olive_image_eval.errors import EvalError, some
 from olive_image_eval.facts import RunFacts
@@ -236,7 +236,7 @@ def _say_what_is_ruled_out(report: Report, run: RunFacts) -> Iterator[Finding]:
         return
     points = math.floor(1000 * max(check.high or 0 for check in unsettled) + 1) / 10
     if points <= _WIDEST_LIMIT_OFFERED:
-        command = rerunning(run.replace(limits={**run.limits, "max_drop": f"{points:g}%"}))
+        command = repeating(run.replace(limits={**run.limits, "max_drop": f"{points:g}%"}))
         way = f" If that loss is acceptable, this {'publishes' if run.workflow else 'passes'} the model:"
         message = f"These images do rule out a loss of more than {points:g} points.{way if command else ''}"
         yield codes.ACCEPT_WIDER_LIMIT(message, command=command, max_drop=points / 100)

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from olive_image_eval.api.command_line import invocation, judging_again
+from olive_image_eval.api.command_line import invocation, judging_with_labels, reporting
 from olive_image_eval.api.gate import as_judged
 from olive_image_eval.api.tracking import log_to_mlflow, require_mlflow
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.advice import LABEL_MAP_FILE
 from olive_image_eval.gate.result import Report, error_report
-from olive_image_eval.labelling.files import ask_for_labels
+from olive_image_eval.labelling.files import ask_for_labels, keep_labels
 from olive_image_eval.labelling.label_list import LIST_FILE
 from olive_image_eval.options.run import is_ci, is_on
 from olive_image_eval.records import Records
@@ -119,8 +119,10 @@ def write_reports(folder: Path, report: Report, records: Records, *, csv: bool =
         # The byte-order mark makes Excel read the names as UTF-8.
         with output.writing(CSV_FILE) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
             write_csv(records, file)
+    keep_labels(output, records)
     if report.label_changes and report.verdict != "error":
-        ask_for_labels(output, report, records, judging_again(records.facts, folder, [folder / LIST_FILE]))
+        command = judging_with_labels(records.facts, folder, folder / LIST_FILE)
+        ask_for_labels(output, report, records, command, reporting(records.facts, Path(), Path(LIST_FILE)))
     if report.suggested_label_map:
         output.write(LABEL_MAP_FILE, json.dumps(report.suggested_label_map, indent=1) + "\n")
     for name, text in reversed(_rendered(report, records).items()):

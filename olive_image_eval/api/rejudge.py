@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from olive_image_eval import codes
-from olive_image_eval.api.command_line import judging_again, rerunning
+from olive_image_eval.api.command_line import repeating
 from olive_image_eval.api.gate import gate
 from olive_image_eval.api.models import PathLike
 from olive_image_eval.api.output import as_folder, fresh_output, store_records, write_reports, write_run
 from olive_image_eval.engine.merge import merge_parts
 from olive_image_eval.errors import EvalError
 from olive_image_eval.gate.result import Report
+from olive_image_eval.labelling.label_list import KEPT_FILE
 from olive_image_eval.labelling.new_labels import add_new_labels
 from olive_image_eval.options.run import ReportOptions
 from olive_image_eval.records import Records
@@ -33,7 +34,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
         raise EvalError("report needs the output folder of a run.")
     if target and target.resolve() not in [source.resolve() for source in sources]:
         with fresh_output(target, options):
-            report, records, parsed = _judge_stored(sources, options)
+            report, records, parsed = _judge_stored(sources, options, target)
             write_run(target, report, records, csv=parsed.csv)
         return report
     folder = sources[0]
@@ -42,7 +43,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
     if not OutputFolder(folder).manifest:
         read_records(folder)  # Refuses a folder that is not ours, before anything is written to it.
     with fresh_output(folder, options, keep_records=True):
-        report, records, parsed = _judge_stored(sources, options)
+        report, records, parsed = _judge_stored(sources, options, folder)
         if parsed.new_labels:
             limits = records.facts.limits | {"label_changes": True}
             store_records(folder, replace(records, facts=records.facts.replace(limits=limits)))
@@ -50,7 +51,7 @@ def rejudge(folders: PathLike | Sequence[PathLike], *, out: PathLike | None = No
     return report
 
 
-def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report, Records, ReportOptions]:
+def _judge_stored(folders: list[Path], options: dict[str, Any], out: Path) -> tuple[Report, Records, ReportOptions]:
     parts = [(folder, read_records(folder)) for folder in folders]
     records = parts[0][1]
     if len(parts) > 1 or records.facts.data.num_parts > 1:
@@ -62,13 +63,17 @@ def _judge_stored(folders: list[Path], options: dict[str, Any]) -> tuple[Report,
     if not parsed.keeps_pictures():
         records = replace(records, thumbnails={})
     add_new_labels(records, parsed.new_labels, same_models=True)
+    if records.facts.new_labels:
+        # Each sitting may save its list over the last one's, and `report` may run in any directory. So the commands
+        # that score the models again name the file that gathers all labels, by its whole path.
+        records.facts.options["new_labels"] = [str(out.absolute() / KEPT_FILE)]
     report, published = gate(records, parsed), any(trial.outcome == "published" for trial in stored.trials)
     if stored.tuned and published != (report.exit_code == 0):
         state = "The model that tune published is still there" if published else "tune published nothing"
-        command = judging_again(report.run or stored, folders[0])
+        command = repeating(report.run or stored)
         message = f"{state}, since only this report has changed. To tune again under this report's limits, run:"
         report.findings.insert(0, codes.SEARCH_RESULT(message, command=command))
-    elif stored.workflow and report.run and report.run.limits != stored.limits:
+    elif stored.workflow and report.run and (report.run.limits != stored.limits or parsed.new_labels):
         message = "`report` neither publishes nor removes a model. Running the workflow under these limits does:"
-        report.findings.insert(0, codes.PUBLISH_MODEL(message, command=rerunning(report.run)))
+        report.findings.insert(0, codes.PUBLISH_MODEL(message, command=repeating(report.run)))
     return report, records, parsed

@@ -9,7 +9,7 @@ from olive_image_eval.gate.metric import Check, Metric, check
 from olive_image_eval.gate.result import ModelResult
 from olive_image_eval.options.limits import Limits
 
-LATENCY = Metric(name="latency_ms", title="Median latency", unit="ms", higher_is_better=False, option="max_latency_ms")
+LATENCY = Metric(name="latency_ms", title="Latency", unit="ms", higher_is_better=False, option="max_latency_ms")
 SPEEDUP = Metric(name="speedup", title="Speed-up", unit="times", option="min_speedup", shown="headline")
 SIZE = Metric(name="size_mb", title="Size", unit="MB", higher_is_better=False, option="max_size_mb", shown="headline")
 QUANTIZED_SHARE = Metric(name="quantized_share", title="Quantized weights")

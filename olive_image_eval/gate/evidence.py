@@ -54,7 +54,7 @@ class Evidence:
         """Return the evidence for one model of a run, where 0 is the reference. `groups` saves finding those again."""
         run, count, labels, of_changes = records.facts, len(records.ids), records.labels, None
         if limits.label_changes and not is_labelled(labels).all():
-            labels, of_changes = np.full((count, 1), NO_CLASS, np.int32), _known_labels(records)
+            labels, of_changes = np.full((count, 1), NO_CLASS, np.int32), known_labels(records)
         return cls(
             reference=records.predictions[0],
             candidate=records.predictions[model],
@@ -131,7 +131,8 @@ def short_hash(image_hash: NDArray[np.uint8]) -> str:
     return f"sha256:{image_hash.tobytes()[:8].hex()}"
 
 
-def _known_labels(records: Records) -> tuple[Labels, Labels]:
+def known_labels(records: Records) -> tuple[Labels, Labels]:
+    """Return each image's classes by `--new-labels` or else by the data, and the classes that were ruled out."""
     nothing = NewLabel()
     said = [records.facts.new_labels.get(short_hash(digest), nothing) for digest in records.image_hashes]
     labels = [new.labels or old for new, old in zip(said, records.labels.tolist(), strict=True)]

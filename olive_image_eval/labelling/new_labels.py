@@ -39,6 +39,11 @@ def _read_labels(path: Path, records: Records, *, same_models: bool) -> dict[str
     filled = {
         f"line {line} of {path}": row for line, row in zip(listed.lines, listed.rows, strict=True) if row["label"]
     }
+    if not filled:
+        raise EvalError(
+            f"--new-labels: {path} holds no label. Fill in its column `label`, or answer in label.html and move the "
+            "file that the page saves from your browser's downloads to this place."
+        )
     hashes = dict(zip(records.ids, map(short_hash, records.image_hashes), strict=True))
     rows, classes = {image: row for row, image in enumerate(hashes.values())}, _Classes(records.facts.labels)
     given: dict[str, NewLabel] = {}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from olive_image_eval.facts import NewLabel
 from olive_image_eval.gate.evidence import short_hash
 from olive_image_eval.labelling.label_list import COLUMNS, LIST_FILE
 from olive_image_eval.records import NO_CLASS, Records
@@ -24,6 +25,8 @@ class Question:
     answers: list[str]
     """The names of the classes. They are sorted, so that their order does not tell which model gave which."""
     sha256: str
+    undecided: bool
+    """It was asked before, and the answer was `cannot tell`."""
 
     def cells(self) -> list[str]:
         """Return the image's row of `to-label.csv`, with its label still empty."""
@@ -40,16 +43,22 @@ def questions(records: Records, rows: Sequence[int]) -> list[Question]:
     for row in rows:
         answers = {int(model["top_k"][row, 0]) for model in records.predictions} - {NO_CLASS}
         image = records.ids[row].encode(errors="backslashreplace").decode()
-        asked.append(Question(image, sorted(names[label] for label in answers), short_hash(records.image_hashes[row])))
+        sha256 = short_hash(records.image_hashes[row])
+        undecided = records.facts.new_labels.get(sha256) == NewLabel()
+        asked.append(Question(image, sorted(names[label] for label in answers), sha256, undecided))
     return asked
 
 
-def render_label_page(records: Records, rows: Sequence[int]) -> str:
-    """Return a self-contained page that asks about these rows. Nothing in it tells which model gave which answer."""
+def render_label_page(records: Records, rows: Sequence[int], command: str) -> str:
+    """Return a self-contained page that asks about these rows. Nothing in it tells which model gave which answer.
+
+    `command` judges the run with the saved labels, from within the folder that holds the page.
+    """
     images = [
         {
             "name": visible(question.id),
             "cells": question.cells(),
+            "judged": CANNOT_TELL if question.undecided else "",
             "answers": [{"text": visible(name), "cell": as_text(name)} for name in question.shuffled()],
         }
         for question in questions(records, rows)
@@ -58,4 +67,6 @@ def render_label_page(records: Records, rows: Sequence[int]) -> str:
     data = {"columns": COLUMNS, "file": LIST_FILE, "neither": NEITHER, "cannotTell": CANNOT_TELL, "images": images}
     # Without a "<", no name can end the element that holds the data.
     inert = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
-    return render_page("label", Path(__file__).with_name("templates"), data=inert, pictures=pictures, file=LIST_FILE)
+    return render_page(
+        "label", Path(__file__).with_name("templates"), data=inert, pictures=pictures, file=LIST_FILE, command=command
+    )

@@ -88,7 +88,9 @@ class Limits(TaskLimits, EvidenceOptions):
         None, gt=0, description="Require a candidate to be at least this many times as fast as the reference."
     )
     max_latency_ms: float | None = Field(
-        None, gt=0, description="Limit the median latency of one inference, in milliseconds."
+        None,
+        gt=0,
+        description="Limit the latency of one inference, averaged over the medians of the timed rounds, in milliseconds.",
     )
     max_size_mb: float | None = Field(
         None, gt=0, description="Limit the model's size in MB (10^6 bytes), including any external weights."

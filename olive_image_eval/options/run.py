@@ -190,7 +190,7 @@ class ReportOptions(LabellingOptions, OutputOptions, Limits):
     """The options of `report`, which are those that can change without running a model again."""
 
 
-class WorkflowFlags(TrackingOptions, Limits):
+class WorkflowFlags(LabellingOptions, TrackingOptions, Limits):
     """The options of `run`, which replace those of the workflow's evaluator."""
 
 

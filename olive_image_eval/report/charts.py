@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,8 @@ class Histograms:
     """For the number of each model, an SVG path in a box of 1 by 1."""
     beyond: int
     """The number of timed runs that were slower than the axis shows."""
+    medians: dict[int, float] = field(default_factory=dict)
+    """For latencies, the median of the runs that each histogram draws."""
 
 
 def value_histograms(values: dict[int, Numbers]) -> Histograms:
@@ -113,7 +115,8 @@ def latency_histograms(report: Report) -> Histograms | None:
         for number, times in runs.items()
     }
     outlines = {number: _outline(each) for number, each in counts.items()}
-    return Histograms(axis, outlines, beyond=sum(int((times > axis.high).sum()) for times in runs.values()))
+    beyond = sum(int((times > axis.high).sum()) for times in runs.values())
+    return Histograms(axis, outlines, beyond, {number: float(np.median(times)) for number, times in runs.items()})
 
 
 def _outline(counts: NDArray[Any]) -> str:

@@ -38,7 +38,7 @@ def limits(report: Report) -> list[str]:
 
 def _limit(value: object, unit: Unit | None) -> str:
     if isinstance(value, dict):
-        return _listed({subject: _limit(each, unit) for subject, each in value.items()})
+        return ", ".join(f"{subject}=" * bool(subject) + _limit(each, unit) for subject, each in value.items())
     if isinstance(value, list):
         return ", ".join(value)
     if isinstance(value, float) and unit:

@@ -110,7 +110,7 @@ def _against_costs(
     title: str, subjects: Sequence[_Subject], units: tuple[int, str], limit: float | None
 ) -> list[Scatter]:
     costs = {
-        ("median latency", " ms"): [(each, each.latency_ms) for each in subjects if each.latency_ms is not None],
+        ("latency", " ms"): [(each, each.latency_ms) for each in subjects if each.latency_ms is not None],
         ("size", " MB"): [(each, each.size_mb) for each in subjects if each.size_mb is not None],
     }
     ends = [end for each in subjects for end in (each.quality.low, each.quality.high)]

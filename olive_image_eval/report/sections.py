@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from olive_image_eval.facts import CPU
+from olive_image_eval.findings import Finding
 from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.records import Records
 from olive_image_eval.report import breakdowns, charts, overview, scatter
 from olive_image_eval.report.classes import class_table
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.report.measures import side_by_side
-from olive_image_eval.text import percent, stopping_doubt, with_code
+from olive_image_eval.text import counted, percent, stopping_doubt, with_code
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def sections(report: Report, records: Records | None = None, *, full: bool = Fal
         Section("command", "The command", command),
         *_checks(report),
         Section("doubts", "Doubts about the set-up", doubts(report)),
-        Section("next", "What to do next", [ListItem(step.message, command=step.command) for step in report.advice()]),
+        Section("next", "What to do next", [_step(each, full=full) for each in report.advice()]),
         Section("warnings", "Warnings", warnings(report, most=100 if full else 20)),
         _layers(report, most=12 if full else 5),
         *(_figures(report, records, full=full) if report.reference else ()),
@@ -85,6 +86,17 @@ def warnings(report: Report, most: int = 20) -> list[ListItem]:
             items.append(ListItem(warning.message))
     more = seen.total() - len(items)
     return [*items, ListItem(f"{more:,} more are in report.json.")] if more else items
+
+
+def _step(step: Finding, *, full: bool) -> ListItem:
+    """Return a next step. On the page, the step that asks for labels names no path, as the folder may have moved."""
+    if not full or "command_in_folder" not in step.details:
+        return ListItem(step.message, command=step.command)
+    return ListItem(
+        f"Label {counted(step.details['images'], 'changed image')} in label.html, and save its file over the "
+        "to-label.csv beside this page, or fill in that file yourself. Then run this in the folder that holds them:",
+        command=step.details["command_in_folder"],
+    )
 
 
 def _checks(report: Report) -> Iterator[Section]:
@@ -122,4 +134,4 @@ def _figures(report: Report, records: Records | None, *, full: bool) -> Iterator
         yield from (Section("table", each.title, each) for each in (*of_task, *breakdowns.slices(report)) if each)
     if full:
         yield Section("classes", "Classes", class_table(report))
-        yield Section("gallery", "Images", records and gallery(records))
+        yield Section("gallery", "Images", records and gallery(report, records))

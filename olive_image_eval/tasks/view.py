@@ -36,6 +36,10 @@ class Answer:
     """What follows the names, such as a probability."""
     can_be_wrong: bool = True
     """The gallery marks it as wrong on an image that the model lost."""
+    right: Sequence[str] = ()
+    """Those of the `names` that are true, which are never marked as wrong."""
+    missed: Sequence[str] = ()
+    """The true classes that it should have named too."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """The page as a reader meets it."""
 
+import re
+import shutil
+import subprocess
+
 import pytest
 from playwright.sync_api import expect
 
 from olive_image_eval.report.html import render_html
 from olive_image_eval.text import visible
-from tests.report.runs import COMMAND, HOSTILE, hostile, shape
+from tests.report.runs import COMMAND, HOSTILE, IN_BOTH_BROWSERS, build, hostile, judged, shape
 
 PHONE = {"width": 360, "height": 740}
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
@@ -67,6 +71,41 @@ def test_print_cuts_nothing_off(visit):
     assert page.evaluate("document.documentElement.scrollWidth") == 700
     assert page.locator("#classes .scroll").evaluate("box => box.scrollHeight <= box.clientHeight + 1")
     assert page.locator("#run dd").last.evaluate("line => line.checkVisibility()")
+
+
+@IN_BOTH_BROWSERS
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext on the PATH")
+def test_print_has_the_changed_classes_only_and_their_column_titles_on_every_sheet(visit):
+    report, _ = judged(build([(130, 10)], images=3000, classes=1000))
+    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=visit(report, None).pdf(), capture_output=True)
+    sheets = text.stdout.decode().split("\f")
+    rows = [re.findall(r"^ *class (\d+) +\d+ +[\d.]+%", sheet, re.MULTILINE) for sheet in sheets]
+    assert sorted(int(row) for each in rows for row in each) == sorted(
+        each.label for each in report.candidates[0].changes.classes
+    )
+    titled = [
+        bool(re.search(r"Class +Images +Recall", sheet)) for sheet, each in zip(sheets, rows, strict=True) if each
+    ]
+    assert titled == [True] * max(2, len(titled))
+    assert "SHA-256" in text.stdout.decode()
+
+
+def test_sorting_returns_to_the_top(visit):
+    page = visit(*shape("fail"))
+    box = page.locator("#classes .scroll")
+    assert box.evaluate("box => (box.scrollTop = 200, box.scrollTop)") == 200
+    page.get_by_role("button", name="Gained").dispatch_event("click")
+    assert box.evaluate("box => box.scrollTop") == 0
+
+
+def test_only_wrong_answers_are_red(visit):
+    red = """names => names.filter(name => getComputedStyle(name).color !== getComputedStyle(document.body).color)
+        .map(name => [name.textContent, name.closest('li').querySelector('h3')?.textContent.split(', '),
+                      /misses $/.test(name.previousSibling?.textContent)])"""
+    assert visit(*shape("no labels")).locator(".answer bdi").evaluate_all(red) == []
+    names = visit(*shape("multilabel")).locator(".answer bdi").evaluate_all(red)
+    assert {is_missed for *_, is_missed in names} == {True, False}
+    assert all((name.split(", ")[0] in truth) == is_missed for name, truth, is_missed in names)
 
 
 def test_the_gallery_opens_by_keyboard(visit):

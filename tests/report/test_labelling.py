@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shlex
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +14,38 @@ from typer.testing import CliRunner
 from olive_image_eval.api.compare import compare
 from olive_image_eval.api.rejudge import rejudge
 from olive_image_eval.cli.main import app
+from olive_image_eval.facts import NewLabel
 from olive_image_eval.labelling.label_list import COLUMNS, LabelList
 from olive_image_eval.labelling.questions import questions, render_label_page
 from olive_image_eval.text import visible
-from tests.report.runs import HOSTILE, build
+from tests.report.runs import HOSTILE, IN_BOTH_BROWSERS, build
 from tests.scripted import CLASSES, QUICK, make_world
+
+
+@pytest.fixture
+def page(page):
+    """Time passes only in `look`, so no test waits for a picture to be seen or depends on the machine's speed."""
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    return page
+
+
+def look(page):
+    page.clock.run_for(600)
+    return page
+
+
+def press(page, *keys):
+    for key in keys:
+        look(page).keyboard.press(key)
 
 
 @pytest.fixture
 def visit(page, tmp_path):
     def show(records, rows):
-        (tmp_path / "label.html").write_text(render_label_page(records, rows), encoding="utf-8")
+        (tmp_path / "label.html").write_text(render_label_page(records, rows, ""), encoding="utf-8")
         page.goto((tmp_path / "label.html").as_uri())
-        return page
+        return look(page)
 
     return show
 
@@ -62,13 +83,13 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path,
     page.goto((world.out / "label.html").as_uri())
     for count in range(8):
         expect(page.locator("#progress")).to_have_text(f"{count} of 8 answered")
-        expect(page.locator("#picture")).to_have_js_property("naturalWidth", 384)
+        expect(look(page).locator("#picture")).to_have_js_property("naturalWidth", 384)
         truth = str(int(page.locator("#name").text_content()[-9:-4]) % CLASSES)
         place = offered(page).index(truth)
         if count % 2:
-            page.keyboard.press(str(place + 1))
+            press(page, str(place + 1))
         else:
-            page.locator("#choices button").nth(place).click()
+            look(page).locator("#choices button").nth(place).click()
         if count == 3:
             page.reload()
     expect(page.locator("#done")).to_be_visible()
@@ -80,32 +101,103 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path,
         report = rejudge(world.out, new_labels=str(tmp_path / "saved.csv"), out=tmp_path / f"again-{number}")
         assert (report.verdict, report.candidates[0].drop) == ("pass", labelled.candidates[0].drop)
 
-    (world.out / "to-label.csv").write_bytes(content)
-    monkeypatch.chdir(world.out)
-    assert CliRunner().invoke(app, page.locator("footer code").inner_text().split()[1:]).exit_code == 0
+    copy = shutil.copytree(world.out, tmp_path / "downloaded")
+    (copy / "to-label.csv").write_bytes(content)
+    monkeypatch.chdir(copy)
+    assert CliRunner().invoke(app, shlex.split(page.locator("footer code").inner_text())[1:]).exit_code == 0
+    page.goto((copy / "label.html").as_uri())
+    expect(page.locator("#finished")).to_contain_text("Nothing is left to label")
+    expect(page.locator("button:visible, code:visible")).to_have_count(0)
+    page.get_by_role("link", name="Open the report").click()
+    expect(page.locator("h1")).to_have_text("Pass")
+
+
+@IN_BOTH_BROWSERS
+def test_a_double_tap_or_a_held_enter_answers_one_picture(visit):
+    page = look(visit(build(labelled=False), range(9)))
+    page.locator("#choices button").first.dblclick()
+    expect(page.locator("#progress")).to_have_text("1 of 9 answered")
+    look(page).keyboard.type("11")
+    expect(page.locator("#progress")).to_have_text("2 of 9 answered")
+    page.locator("#choices button").first.focus()
+    for _ in range(3):
+        look(page).keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    expect(page.locator("#progress")).to_have_text("3 of 9 answered")
+
+
+@IN_BOTH_BROWSERS
+def test_an_older_tab_saves_the_latest_answers(visit):
+    older = visit(build(labelled=False), range(3))
+    press(older, "c")
+    newer = older.context.new_page()
+    newer.goto(older.url)
+    press(newer, "ArrowLeft", "n", "n")
+    expect(older.locator("#progress")).to_have_text("2 of 3 answered")
+    older.bring_to_front()
+    assert labels_in(saved(older)) == ["neither", "neither", ""]
+
+
+@IN_BOTH_BROWSERS
+def test_back_returns_to_the_last_answer_after_a_jump(visit):
+    page = visit(build(labelled=False), range(4))
+    press(page, "ArrowRight", "1", "1", "n")
+    expect(page.locator("#place")).to_have_text("Image 1")
+    page.get_by_role("button", name="Back").click()
+    expect(page.locator("#place")).to_have_text("Image 4")
+    expect(page.locator("[aria-pressed=true] bdi")).to_have_text("Neither")
+
+
+@IN_BOTH_BROWSERS
+def test_saving_says_what_happened(visit):
+    page = visit(build(labelled=False), range(3))
+    press(page, "s")
+    expect(page.locator("#saved")).to_have_text("There is no new answer to save yet.")
+    press(page, "n")
+    expect(page.locator("#saved")).to_be_hidden()
+    assert labels_in(saved(page)) == ["neither", "", ""]
+    expect(page.locator("#saved")).to_contain_text("to-label.csv, with 1 of 3 answered")
+
+
+@IN_BOTH_BROWSERS
+def test_cannot_tell_is_not_asked_again_but_can_be_changed(visit):
+    records = build(labelled=False)
+    records.facts.new_labels = {each.sha256: NewLabel() for each in questions(records, range(2))}
+    expect(visit(records, range(3)).locator("#place")).to_have_text("Image 3")
+    page = visit(records, range(2))
+    expect(page.locator("#finished")).to_be_visible()
+    expect(page.locator("#done:visible, #save:visible, code:visible")).to_have_count(0)
+    press(page, "n")
+    assert labels_in(saved(page)) == ["neither", "cannot tell"]
+
+
+def test_answers_are_saved_where_the_browser_stores_nothing(visit, page):
+    page.add_init_script("Storage.prototype.setItem = () => { throw new Error('full'); }")
+    press(visit(build(labelled=False), range(3)), "n", "c")
+    expect(page.locator("#forgetful")).to_be_visible()
+    assert labels_in(saved(page)) == ["neither", "cannot tell", ""]
 
 
 def test_an_answer_can_be_neither_unknown_corrected_or_cleared(visit):
     page = visit(build(labelled=False), range(5))
-    for key in ("n", "c", "1", "1", "ArrowLeft", "Backspace", "ArrowLeft"):
-        page.keyboard.press(key)
+    press(page, "n", "c", "1", "1", "ArrowLeft", "Backspace", "ArrowLeft")
     corrected = offered(page)[1]
-    page.keyboard.press("2")
+    press(page, "2")
     page.reload()
     assert labels_in(saved(page)) == ["neither", "cannot tell", corrected, "", ""]
 
 
 def test_neither_is_not_carried_over_to_other_answers(visit):
     records = build(labelled=False)
-    visit(records, [0]).keyboard.press("n")
+    press(visit(records, [0]), "n")
     records.predictions[1]["top_k"][0, 0] = (records.predictions[1]["top_k"][0, 0] + 1) % 20
-    assert labels_in(saved(visit(records, [0]))) == [""]
+    expect(visit(records, [0]).locator("#progress")).to_have_text("0 of 1 answered")
 
 
 def test_nothing_tells_which_answer_is_whose():
     records = build([(60, 0)], labelled=False)
-    page = render_label_page(records, range(60))
-    assert page == render_label_page(replace(records, predictions=records.predictions[::-1]), range(60))
+    page = render_label_page(records, range(60), "")
+    assert page == render_label_page(replace(records, predictions=records.predictions[::-1]), range(60), "")
     assert "int8" not in page
 
 
@@ -114,7 +206,9 @@ def test_the_page_saves_the_file_that_we_write_and_names_stay_text(visit, tmp_pa
     records.facts.labels.class_names[:] = [f"{HOSTILE[label % 8]}</script>{label}" for label in range(20)]
     records.ids[:8] = HOSTILE
     page, file = visit(records, range(8)), tmp_path / "to-label.csv"
-    LabelList().write(file, [dict(zip(COLUMNS, each.cells(), strict=True)) for each in questions(records, range(8))])
+    rows = [dict(zip(COLUMNS, each.cells(), strict=True)) for each in questions(records, range(8))]
+    LabelList().write(file, [rows[0] | {"label": "neither"}, *rows[1:]])
+    press(page, "n", "ArrowLeft")
     assert saved(page) == file.read_bytes()
     assert page.locator("#name").text_content() == visible(HOSTILE[0])
     assert all("</script>" in answer for answer in offered(page))
@@ -123,16 +217,15 @@ def test_the_page_saves_the_file_that_we_write_and_names_stay_text(visit, tmp_pa
     )
 
 
-def test_without_a_picture_the_name_shows_and_without_rows_nothing_is_asked(visit):
+def test_without_a_picture_the_name_shows(visit):
     records = replace(build(labelled=False), thumbnails={})
     expect(visit(records, [0]).locator("#name")).to_be_visible()
-    expect(visit(records, []).locator("#question")).to_be_hidden()
 
 
 def test_3000_changes_fit_a_phone_one_at_a_time(visit):
     page = visit(build([(3000, 0)], images=4000, labelled=False), np.arange(3000))
     page.set_viewport_size({"width": 360, "height": 640})
-    page.get_by_role("button", name="Neither").click()
+    look(page).get_by_role("button", name="Neither").click()
     expect(page.locator("#progress")).to_have_text("1 of 3,000 answered")
     expect(page.get_by_role("button", name="Cannot tell")).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") == 0

@@ -51,7 +51,7 @@ def test_the_next_step_comes_last():
 
 
 def test_latency_stays_above_size_where_only_the_reference_was_timed():
-    assert "Median latency 20.1 ms - Size" in squeezed("simulator")
+    assert "Latency 20.1 ms - Size" in squeezed("simulator")
 
 
 def test_many_candidates_continue_in_further_tables():
@@ -72,7 +72,7 @@ def test_many_candidates_continue_in_further_tables():
         ("point", "Limits were held against the estimates alone."),
         ("anytime", "valid under early stopping"),
         ("evaluate", "Top-1 80.00% (76.90 to 82.78)"),
-        ("sliced", "night int8 100 100.0% -> 40.0% 60.00 ("),
+        ("sliced", "night (fails) int8 100 100.0% -> 40.0% 60.00 ("),
         ("collapsed", "Worst classes Class Images Recall Precision class 3 "),
         ("predict", "Predictions Class Images Share class "),
         ("picked", "one-sided 97.5% bounds"),

@@ -9,7 +9,7 @@ from olive_image_eval.engine import thumbnails
 from olive_image_eval.engine.thumbnails import ThumbnailChooser, with_few_thumbnails
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.tasks import task_of
-from tests.report.runs import build
+from tests.report.runs import build, judged
 
 PICTURE = np.zeros((8, 8, 3), np.uint8)
 
@@ -31,7 +31,7 @@ def test_a_ruined_candidate_leaves_room_for_the_worst_class_of_another():
     for rows in (late, slice(1000, 1300)):
         records.predictions[2]["top_k"][rows, 0] = records.labels[rows, 0] + 1
     records = pictured(records)
-    cards = gallery(records).cards
+    cards = gallery(*judged(records)).cards
     assert len(records.thumbnails) == 120
     assert all(card.jpeg_base64 for card in cards)
     assert Counter(tuple(card.lost) for card in cards) == {(False, True, False): 60, (False, False, True): 60}

@@ -33,9 +33,11 @@ class MultilabelView(ThresholdView):
     all_labels_apply = True
 
     def describe(self, records: Records, model: int, rows: NDArray[np.intp]) -> Iterator[Answer]:
-        for record in records.predictions[model][rows]:
+        for record, labels in zip(records.predictions[model][rows], records.labels[rows].tolist(), strict=True):
             names = list(map(self.class_name, _given(record)))
-            yield Answer(names, "" if names else "no label")
+            true = [self.class_name(label) for label in labels if label >= 0]
+            missed = [name for name in true if name not in names]
+            yield Answer(names, "" if names or missed else "no label", right=true, missed=missed)
 
     def csv_cells(self, records: Records, model: int) -> Iterator[Cells]:
         before, after, labelled = records.predictions[0], records.predictions[model], is_labelled(records.labels)

@@ -88,7 +88,8 @@ def check_parts(
         listed = some((f"{p.images.name!r} (from {p.before.value:.1%} to {p.after.value:.1%})" for p in collapsed), str)
         summary = f"The candidate's IoU collapsed in the {kind} {listed}, which is beyond chance."
         most = max(_LEAST_TO_COLLAPSE, min(GUARDED_DROP, worst.before.value / 2))
-        return _check(kind, worst, "fail", most if limit is None else limit, summary)
+        found = _check(kind, worst, "fail", most if limit is None else limit, summary)
+        return found.replace(also_about=[part.images.name for part in collapsed[1:]])
     return None if limit is None else _check_every(kind, limit, parts, evidence)
 
 
@@ -113,7 +114,7 @@ def _check_every(kind: Kind, limit: float, parts: Sequence[Part], evidence: Evid
         f"{say_value(drop, evidence.method)}; {say_against(drop, limit, verdict)}."
         + (f" The same holds for {some(others)}." if others else "")
     )
-    return _check(kind, worst, verdict, limit, summary)
+    return _check(kind, worst, verdict, limit, summary).replace(also_about=others)
 
 
 def _check(kind: Kind, worst: Part, verdict: Verdict, limit: float, summary: str) -> Check:

@@ -12,7 +12,16 @@ from olive_image_eval.records import Records, is_labelled
 from olive_image_eval.tasks.segmentation.judge import ClassIoU
 from olive_image_eval.tasks.segmentation.overlap import Overlaps, count_overlaps
 from olive_image_eval.tasks.segmentation.runs import VOID, Runs
-from olive_image_eval.tasks.view import ROWS_IN_BRIEF, Answer, Cells, Table, View, before_and_after, table_by_model
+from olive_image_eval.tasks.view import (
+    FEWEST_IN_BRIEF,
+    ROWS_IN_BRIEF,
+    Answer,
+    Cells,
+    Table,
+    View,
+    before_and_after,
+    table_by_model,
+)
 from olive_image_eval.text import MISSING, percent, points, shorten, span
 
 _PANEL = 220
@@ -110,7 +119,8 @@ class SegmentationView(View):
             return found
 
         ordered = sorted(((m, each) for m in report.gated() for each in figures[m.name]), key=lambda x: -loss(x[1]))
-        shown = [pair for pair in ordered[:ROWS_IN_BRIEF] if loss(pair[1]) > 0] if brief else ordered
+        losing = [pair for pair in ordered if loss(pair[1]) > 0 and pair[1].images >= FEWEST_IN_BRIEF]
+        shown = losing[:ROWS_IN_BRIEF] if brief else ordered
         rows = [(model, list(cells(each).values())) for model, each in shown]
         heading = list(cells(shown[0][1])) if shown else []
         yield table_by_model(report, "Worst classes" if brief else "Classes", heading, rows)

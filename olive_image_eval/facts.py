@@ -294,6 +294,8 @@ class RunFacts(Facts):
     """The path of the workflow file that made the run, as it was typed."""
     tuned: dict[str, Any] = {}
     """The options that `tune` was given, except the limits. Like `trials`, it is empty for other commands."""
+    repaired: dict[str, Any] = {}
+    """What `repair` was given, except the limits: its two `models` and the options, or `config` and the options."""
     layers: list[Layer] = []
     """The layers that `explain` found, the worst first."""
 

@@ -28,11 +28,15 @@ def flags(options: Mapping[str, Any]) -> str:
 def repeating(run: RunFacts) -> str | None:
     """Return the command that makes the run again under its present limits, or None if Python objects took part.
 
-    For a workflow and for `tune`, that includes publishing the model.
+    For a workflow, `tune` and `repair`, that includes writing the model.
     """
     labels = {"new_labels": run.options.get("new_labels", [])}
     if run.tuned:
         return _tuning(run, labels["new_labels"])
+    if run.repaired:
+        options = run.repaired | run.limits
+        models = options.pop("models", [])
+        return pasteable(["repair", *models], options) if options.get("config") or run.data.given_as else None
     if run.workflow:
         return pasteable(["run"], {"config": run.workflow, **labels, **run.limits})
     models = [model.given_as for model in run.models if model.given_as]
@@ -90,6 +94,6 @@ def _flags(name: str, value: object) -> Iterator[str]:
         yield flag(name)
     elif isinstance(value, dict):  # A binary model's --min-recall needs no name.
         yield from _flags(name, [f"{key}={item}" if key else item for key, item in value.items()])
-    elif value is not None:
+    elif value is not None and value is not False:
         for item in value if isinstance(value, list) else [value]:
             yield from (flag(name), str(item))

@@ -17,10 +17,12 @@ from olive_image_eval.diagnose.damage import rank_layers
 from olive_image_eval.diagnose.feeding import with_constant_inputs
 from olive_image_eval.diagnose.layers import split_into_layers
 from olive_image_eval.engine.images import choose_images
-from olive_image_eval.gate.preconditions import DEVICE_LIMITS, TIMING_LIMITS
+from olive_image_eval.findings import Finding
+from olive_image_eval.gate.preconditions import DEVICE_LIMITS, TIMING_LIMITS, limit_in_reach, too_few_images
 from olive_image_eval.gate.result import Report
 from olive_image_eval.options.diagnose import ExplainOptions
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
+from olive_image_eval.tasks import task_of
 
 _MOST_RESERVED = 100
 _LARGEST_RESERVED_SHARE = 0.2
@@ -61,9 +63,7 @@ def explain(
                 )
             )
         elif _lost_accuracy(report) and isinstance(data, str | os.PathLike):
-            command = _repair_command(original, quantized, os.fspath(data), parsed, folder, len(images.selection))
-            message = "Look for settings that pass, with the fewest layers in float:"
-            report.findings.insert(0, codes.REPAIR_MODEL(message, command=command))
+            report.findings.insert(0, _offer_repair(original, quantized, os.fspath(data), parsed, folder, report))
         if folder:
             write_run(folder, report, records, csv=parsed.csv)
         return report
@@ -74,11 +74,26 @@ def _lost_accuracy(report: Report) -> bool:
     return report.verdict == "fail" and bool(failed - {*DEVICE_LIMITS, "placement"})
 
 
-def _repair_command(
-    reference: ModelFile, candidate: ModelFile, data: str, options: ExplainOptions, folder: Path | None, images: int
-) -> str:
+def _offer_repair(
+    reference: ModelFile, candidate: ModelFile, data: str, options: ExplainOptions, folder: Path | None, report: Report
+) -> Finding:
+    """Return the step that repairs the model, under a limit that the images left for its verdict are able to show."""
+    assert report.run
     flags = options.model_dump(exclude={"half"}, exclude_defaults=True) | options.as_written()
-    if candidate.scheme == "static" and not (options.calibration or options.calibration_split or options.reserve):
-        flags["reserve"] = max(1, min(_MOST_RESERVED, int(images * _LARGEST_RESERVED_SHARE)))
-    out = (folder or Path()) / "repair"
-    return pasteable(["repair", str(reference.path), str(candidate.path)], {"data": data, **flags, "out": out})
+    images = left = report.samples.evaluated * (2 if options.half else 1)
+    if not (options.calibration or options.calibration_split or options.reserve):
+        if candidate.scheme == "static":
+            flags["reserve"] = max(1, min(_MOST_RESERVED, int(images * _LARGEST_RESERVED_SHARE)))
+        left -= flags.get("reserve") or images // 2  # Without calibration images, one half steers the search.
+    labelled = left * report.samples.labelled // report.samples.evaluated
+    message = "Look for settings that pass, with the fewest layers in float:"
+    rates = task_of(report.run).judge.rate_limits(options, paired=True, labelled=labelled > 0)
+    for rate, limit in rates.items():
+        if shortage := next(too_few_images({rate: limit}, options.rule, images=left, labelled=labelled), None):
+            why = f"`repair` needs some images for its search, and judges the rest. {shortage.message}"
+            if rate.metric.option != "max_drop" or not (reach := limit_in_reach(rate, labelled)):
+                return codes.REPAIR_MODEL(why)
+            flags["max_drop"] = f"{100 * reach:g}%"
+            message = f"{why} If a loss of {100 * reach:g} points is acceptable, this looks for settings that keep it:"
+    flags = {"data": data, **flags, "out": (folder or Path()) / "repair"}
+    return codes.REPAIR_MODEL(message, command=pasteable(["repair", str(reference.path), str(candidate.path)], flags))

@@ -90,7 +90,8 @@ class Limits(TaskLimits, EvidenceOptions):
     max_latency_ms: float | None = Field(
         None,
         gt=0,
-        description="Limit the latency of one inference, averaged over the medians of the timed rounds, in milliseconds.",
+        description="Limit the latency of one inference, in milliseconds. It is the geometric mean of the timed "
+        "rounds' medians.",
     )
     max_size_mb: float | None = Field(
         None, gt=0, description="Limit the model's size in MB (10^6 bytes), including any external weights."

@@ -1,13 +1,12 @@
-"""The tables of slices and of `tune`'s trials, which every task has."""
+"""The tables of slices, which every task has."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from olive_image_eval.facts import TuneTrial
 from olive_image_eval.gate.result import Report, SliceFigures, SliceRecall
 from olive_image_eval.report.overview import view_of
 from olive_image_eval.tasks.view import Table, before_and_after, table_by_model
-from olive_image_eval.text import MISSING, percent, points, quantity, span
+from olive_image_eval.text import MISSING, percent, points, span
 
 _EMPTY = "(empty)"
 
@@ -72,32 +71,3 @@ def _slice(before: SliceFigures, after: SliceFigures, measure: str) -> dict[str,
     elif after.lost is not None:
         cells["Changed"] = f"{after.lost:,} ({percent(after.lost / max(1, after.images), 1)})"
     return cells
-
-
-def trials(report: Report) -> Table | None:
-    """Return the table of `tune`'s trials, without the columns that no trial has a figure for."""
-    if not report.trials:
-        return None
-    ordered = ordered_trials(report)
-
-    def bracketed(trial: TuneTrial, figure: str) -> str:
-        return figure if trial.judged else f"({figure})"
-
-    columns = {
-        "Trial": [each.name for each in ordered],
-        "Drop": [MISSING if each.drop is None else bracketed(each, points(each.drop)) for each in ordered],
-        "Agreement": [
-            MISSING if each.agreement is None else bracketed(each, percent(each.agreement, 1)) for each in ordered
-        ],
-        "ms": [MISSING if each.latency_ms is None else quantity(each.latency_ms) for each in ordered],
-        "MB": [MISSING if each.size_mb is None else quantity(each.size_mb) for each in ordered],
-        "Outcome": [each.outcome for each in ordered],
-    }
-    shown = {title: cells for title, cells in columns.items() if title == "Trial" or set(cells) != {MISSING}}
-    note = "Drops are in points. " * ("Drop" in shown) + "Figures in brackets are from the calibration images."
-    return Table("Trials", list(shown), [list(row) for row in zip(*shown.values(), strict=True)], note=note)
-
-
-def ordered_trials(report: Report) -> list[TuneTrial]:
-    """Return the trial that `tune` picked, then those that it judged, and then the rest."""
-    return sorted(report.trials, key=lambda trial: (trial.name != report.picked, not trial.judged))

@@ -57,7 +57,7 @@ def _section(section: Section) -> Iterator[str]:
         for row in cells[: body.at_fault]:
             row[0] += " **fails**"
         yield from _table(body.heading, cells)
-        note = body.note_for(ROWS_SHOWN)
+        note = f"{body.note_for(ROWS_SHOWN)} {note}".strip()
     elif isinstance(body, list):
         yield from map(_bullet, body)
     if note:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from olive_image_eval.gate.intervals import Interval
 from olive_image_eval.gate.result import Report
-from olive_image_eval.report.breakdowns import ordered_trials
 from olive_image_eval.report.charts import PERCENT, POINTS, Axis
 from olive_image_eval.report.overview import view_of
+from olive_image_eval.report.trials import ordered_trials
 
 HEIGHT = 210
 _APART = 21
@@ -76,15 +76,20 @@ def trade_offs(report: Report) -> list[Scatter]:
 
 
 def trials(report: Report) -> list[Scatter]:
-    """Return the plots of the trials' drop, or of their changed answers, against their latency and their size."""
+    """Return the plots of the drop or changed answers against latency and size, for each trial and float."""
     # Calibration images may have no labels, and every trial that was measured belongs on the chart.
     by_drop = all(trial.drop is not None or trial.agreement is None for trial in report.trials)
     subjects = []
+    if float_model := report.reference:
+        latency = float_model.latency.median_ms if float_model.latency else None
+        subjects.append(_Subject("R", float_model.name, "m0", _exactly(0), latency, float_model.size_mb))
+    judged = {model.name: model.drop for model in report.candidates} if by_drop else {}
     for number, trial in enumerate(ordered_trials(report), 1):
         loss = trial.drop if by_drop else None if trial.agreement is None else 1 - trial.agreement
         tone = "pass" if trial.name == report.picked else "m1" if trial.judged else "m0 hollow"
         if loss is not None:
-            subjects.append(_Subject(str(number), trial.name, tone, _exactly(loss), trial.latency_ms, trial.size_mb))
+            quality = judged.get(trial.name) or _exactly(loss)
+            subjects.append(_Subject(str(number), trial.name, tone, quality, trial.latency_ms, trial.size_mb))
     if not by_drop:
         return _against_costs("Changed answers", subjects, PERCENT, None)
     limits = (check.limit for model in report.candidates for check in model.checks if check.name == "max_drop")

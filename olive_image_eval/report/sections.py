@@ -12,6 +12,7 @@ from olive_image_eval.report import breakdowns, charts, overview, scatter
 from olive_image_eval.report.classes import class_table
 from olive_image_eval.report.gallery import gallery
 from olive_image_eval.report.measures import side_by_side
+from olive_image_eval.report.trials import explain_choice, trial_table
 from olive_image_eval.text import counted, percent, stopping_doubt, with_code
 
 
@@ -127,7 +128,7 @@ def _figures(report: Report, records: Records | None, *, full: bool) -> Iterator
     elif any(model.placement.provider != CPU or not model.placement.observed for model in report.models()):
         items = [ListItem(f"{model.name}: {overview.placement_note(model.placement)}") for model in report.models()]
         yield Section("placement", "Placement", items, overview.time_note(report))
-    yield Section("trials", "Trials", breakdowns.trials(report))
+    yield Section("trials", "Trials", trial_table(report), explain_choice(report))
     # The worst classes of a model that passed are noise, and beside a doubt these figures would mislead.
     if full or report.verdict != "error":
         of_task = () if is_terse else view.tables(report, brief=not full)

@@ -46,7 +46,7 @@ def _section(section: Section) -> Iterator[str]:
         yield from _table(body.heading, rows[:ROWS_SHOWN])
     elif isinstance(body, list):
         yield from _list(body)
-    if note := body.note_for(ROWS_SHOWN) if isinstance(body, Table) else section.note:
+    if note := f"{body.note_for(ROWS_SHOWN)} {section.note}".strip() if isinstance(body, Table) else section.note:
         yield from _wrapped(note, "  ")
 
 

@@ -28,6 +28,7 @@ from olive_image_eval.findings import Finding
 from olive_image_eval.gate.preconditions import TIMING_LIMITS, refuse
 from olive_image_eval.gate.result import ModelResult, Report
 from olive_image_eval.options.diagnose import RepairOptions
+from olive_image_eval.options.limits import Limits
 from olive_image_eval.records import Records
 from olive_image_eval.runners.onnx.model_file import ModelFile, inspect_model
 from olive_image_eval.runners.onnx.providers import candidate_target
@@ -58,6 +59,8 @@ class Origin:
     with_passes: Callable[[Passes], dict[str, Any]]
     """Returns a copy of the workflow that has the passes of a trial."""
     warnings: list[str] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The `config` and the flags that `repair` was given."""
 
 
 def repair(reference: PathLike, candidate: PathLike, *, data: object, out: PathLike, **options: Any) -> Report:
@@ -96,6 +99,10 @@ def repair_into(
         files[MODEL_FILE] = repaired.path.read_bytes()
     notes = [*search.notes, *(origin.warnings if origin else [])]
     records = _without_failing_model(every, (folder / MODEL_FILE).absolute(), notes)
+    given = options.model_dump(mode="json", exclude=set(Limits.model_fields), exclude_defaults=True)
+    given |= {"models": [str(reference), str(failing)], "data": records.facts.data.given_as}
+    arguments = {**(origin.arguments if origin else given), "out": str(folder)}
+    records = replace(records, facts=records.facts.replace(repaired=arguments))
     report = gate(records, options)
     costs = {model.name: _cost(model) for model in (of_all.reference, *of_all.candidates) if model}
     trials = {trial: _trial_row(trial, search) for trial in search.trials.made}

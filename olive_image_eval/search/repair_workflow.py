@@ -3,6 +3,7 @@
 import json
 from contextlib import chdir
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ def repair_workflow(file: Path, out: Path, flags: dict[str, Any]) -> Report:
             origin = _origin(
                 workflow, name, needs.passes_before(PASS_TYPES[candidate.scheme][0]), calibrated_by_flags=by_flags
             )
+            origin = replace(origin, arguments={"config": str(file), **flags})
             return repair_into(folder, reference.path, candidate.path, data, options, origin)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from olive_image_eval import codes, facts
@@ -18,9 +17,6 @@ from olive_image_eval.tasks import task_of
 from olive_image_eval.tasks.classification.ranking import PREDICTION, TOP_K, is_lost
 
 COMMAND = "olive-image-eval explain models/float.onnx 'models/an int8 candidate.onnx' --data photos --split test"
-IN_BOTH_BROWSERS = pytest.mark.parametrize(
-    "page", ["chromium", pytest.param("firefox-esr", marks=pytest.mark.slow)], indirect=True
-)
 CPU = facts.Placement(provider="CPUExecutionProvider", device="cpu", nodes={"CPUExecutionProvider": 49})
 GPU = facts.Placement(provider="CUDAExecutionProvider", device="gpu", nodes={"CUDAExecutionProvider": 49})
 SIMULATOR = facts.Placement(

@@ -1,15 +1,12 @@
 """The page as a reader meets it."""
 
-import re
-import shutil
-import subprocess
-
 import pytest
 from playwright.sync_api import expect
 
 from olive_image_eval.report.html import render_html
 from olive_image_eval.text import visible
-from tests.report.runs import COMMAND, HOSTILE, IN_BOTH_BROWSERS, build, hostile, judged, shape
+from tests.report.printout import NEEDS_PDFTOTEXT, check_printout, many_classes
+from tests.report.runs import COMMAND, HOSTILE, hostile, shape
 
 PHONE = {"width": 360, "height": 740}
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
@@ -73,21 +70,10 @@ def test_print_cuts_nothing_off(visit):
     assert page.locator("#run dd").last.evaluate("line => line.checkVisibility()")
 
 
-@IN_BOTH_BROWSERS
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext on the PATH")
-def test_print_has_the_changed_classes_only_and_their_column_titles_on_every_sheet(visit):
-    report, _ = judged(build([(130, 10)], images=3000, classes=1000))
-    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=visit(report, None).pdf(), capture_output=True)
-    sheets = text.stdout.decode().split("\f")
-    rows = [re.findall(r"^ *class (\d+) +\d+ +[\d.]+%", sheet, re.MULTILINE) for sheet in sheets]
-    assert sorted(int(row) for each in rows for row in each) == sorted(
-        each.label for each in report.candidates[0].changes.classes
-    )
-    titled = [
-        bool(re.search(r"Class +Images +Recall", sheet)) for sheet, each in zip(sheets, rows, strict=True) if each
-    ]
-    assert titled == [True] * max(2, len(titled))
-    assert "SHA-256" in text.stdout.decode()
+@NEEDS_PDFTOTEXT
+def test_the_printout(visit):
+    report = many_classes()
+    check_printout(report, visit(report, None).pdf())
 
 
 def test_sorting_returns_to_the_top(visit):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olive_image_eval.report import charts, overview, scatter
+from olive_image_eval.report.trials import explain_choice
 from tests.report.runs import build, judged, shape
 
 
@@ -52,13 +53,24 @@ def test_every_measured_trial_is_drawn_against_latency_and_size():
     report = shape("tuned")[0].model_copy(deep=True)
     by_latency, by_size = scatter.trials(report)
     assert [(dot.name, dot.x, dot.y.estimate) for dot in by_latency.dots] == [
+        ("float", report.reference.latency.median_ms, 0),
         ("int8", 11, -0.002),
         ("minmax", 9, 0.31),
         ("entropy", 11, 0),
     ]
-    assert (by_size.limit, [dot.x for dot in by_size.dots]) == (0.01, [11.8] * 3)
+    assert (by_size.limit, [dot.x for dot in by_size.dots]) == (0.01, [46.7, *[11.8] * 3])
     report.trials[0].drop = None
-    assert [dot.y.estimate for dot in scatter.trials(report)[0].dots] == pytest.approx([0.01, 0.4, 0.03])
+    assert [dot.y.estimate for dot in scatter.trials(report)[0].dots] == pytest.approx([0, 0.01, 0.4, 0.03])
+
+
+def test_the_rule_of_tune_and_the_reason_for_its_winner_are_stated():
+    report = shape("tuned")[0].model_copy(deep=True)
+    assert "publish the fastest model that passes" in explain_choice(report)
+    assert explain_choice(report).endswith("looks faster was ruled out: 'minmax' at 9.00 ms (dropped).")
+    report.run.tuned = {"pick": "smallest"}
+    assert explain_choice(report).endswith("'int8' at 11.8 MB won because it passed, and no trial was smaller.")
+    report.picked = None
+    assert "won" not in explain_choice(report)
 
 
 def test_the_dot_on_a_roc_curve_is_where_the_threshold_puts_the_model():

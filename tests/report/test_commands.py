@@ -6,17 +6,22 @@ import re
 import shlex
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from olive_image_eval.api.command_line import quoted_for_unix, quoted_for_windows
+from olive_image_eval.api.command_line import judging_with_labels, quoted_for_unix, quoted_for_windows
 from olive_image_eval.cli.main import app
+from olive_image_eval.facts import NewLabel
+from olive_image_eval.store.records_file import read_records
+from tests.diagnose.models import cnn, quantized
 from tests.gate.suite import PREPROCESS, Bench, Row, images, right
 from tests.tasks.worlds import binary
 
 QUICK = f"--preprocess '{PREPROCESS}' --no-latency --group-by none"
+DIGITS = "--data sklearn:digits --split test --preprocess 'decode|value_range(0, 1)'"
 WORDS = ["=0.9", "a b", "it's", "decode|resize(32)", "~me", "$HOME", "*", "", "猫"]
 ROWS = right(50) + images(8, 1, after=2) + images(4, 3, 4, 3)
 """The drop passes a limit of 3 points, and does not pass one of 2."""
@@ -96,6 +101,35 @@ def test_a_recall_without_a_name_is_repeated(bench):
     report = run(f"x evaluate float.onnx --data list.csv {QUICK} --min-recall 90%")
     assert "--min-recall 0.9" in report["run"]["command"]
     assert run(report["run"]["command"])["reference"]["checks"] == report["reference"]["checks"] != []
+
+
+@pytest.mark.slow
+def test_explain_offers_a_repair_that_can_pass_and_both_are_repeated(bench):
+    reference = cnn(bench.folder / "float.onnx", unequal=100)
+    models = f"{reference.name} {quantized(reference, per_channel=False).name}"
+    explained = run(f"x explain {models} {DIGITS} --max-samples 300 --probe-images 4")
+    assert run(explained["run"]["command"])["layers"] == explained["layers"] != []
+    (offer,) = (each for each in explained["findings"] if each["code"] == "repair_model")
+    assert "On 240 images not even identical models can pass --max-drop 1%" in offer["message"]
+    assert run(offer["command"])["verdict"] == "pass"
+    command, model = commands_on("repair/report.html")[-1], Path("repair/repaired.onnx").read_bytes()
+    shutil.rmtree("repair")
+    assert (run(command)["verdict"], Path("repair/repaired.onnx").read_bytes()) == ("pass", model)
+
+
+@pytest.mark.heavy
+def test_tune_is_repeated_with_the_labels_of_both_sittings(bench):
+    cnn(bench.folder / "float.onnx")
+    search = "--calibration-split train --calibration-samples 40 --pick smallest --no-latency --budget 0.001s"
+    tuned = run(f"x tune float.onnx {DIGITS} {search} --max-drop 3% --out out")
+    model = Path("out/model.onnx").read_bytes()
+    assert "won because it passed" in Path("out/report.html").read_text(encoding="utf-8")
+    shutil.rmtree("out")
+    assert (run(tuned["run"]["command"])["picked"], Path("out/model.onnx").read_bytes()) == (tuned["picked"], model)
+    facts = read_records(Path("out")).facts.replace(new_labels={"sha256:0": NewLabel(labels=[1])})
+    words = shlex.split(judging_with_labels(facts, Path("out"), Path("out/to-label.csv")))
+    lists = [Path(word).name for flag, word in pairwise(words) if flag == "--new-labels"]
+    assert lists == ["kept-labels.csv", "to-label.csv"]
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])

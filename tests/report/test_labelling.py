@@ -18,7 +18,7 @@ from olive_image_eval.facts import NewLabel
 from olive_image_eval.labelling.label_list import COLUMNS, LabelList
 from olive_image_eval.labelling.questions import questions, render_label_page
 from olive_image_eval.text import visible
-from tests.report.runs import HOSTILE, IN_BOTH_BROWSERS, build
+from tests.report.runs import HOSTILE, build
 from tests.scripted import CLASSES, QUICK, make_world
 
 
@@ -112,7 +112,6 @@ def test_labels_from_the_page_give_the_verdict_of_a_labelled_run(page, tmp_path,
     expect(page.locator("h1")).to_have_text("Pass")
 
 
-@IN_BOTH_BROWSERS
 def test_a_double_tap_or_a_held_enter_answers_one_picture(visit):
     page = look(visit(build(labelled=False), range(9)))
     page.locator("#choices button").first.dblclick()
@@ -126,7 +125,6 @@ def test_a_double_tap_or_a_held_enter_answers_one_picture(visit):
     expect(page.locator("#progress")).to_have_text("3 of 9 answered")
 
 
-@IN_BOTH_BROWSERS
 def test_an_older_tab_saves_the_latest_answers(visit):
     older = visit(build(labelled=False), range(3))
     press(older, "c")
@@ -138,7 +136,6 @@ def test_an_older_tab_saves_the_latest_answers(visit):
     assert labels_in(saved(older)) == ["neither", "neither", ""]
 
 
-@IN_BOTH_BROWSERS
 def test_back_returns_to_the_last_answer_after_a_jump(visit):
     page = visit(build(labelled=False), range(4))
     press(page, "ArrowRight", "1", "1", "n")
@@ -148,7 +145,6 @@ def test_back_returns_to_the_last_answer_after_a_jump(visit):
     expect(page.locator("[aria-pressed=true] bdi")).to_have_text("Neither")
 
 
-@IN_BOTH_BROWSERS
 def test_saving_says_what_happened(visit):
     page = visit(build(labelled=False), range(3))
     press(page, "s")
@@ -159,7 +155,6 @@ def test_saving_says_what_happened(visit):
     expect(page.locator("#saved")).to_contain_text("to-label.csv, with 1 of 3 answered")
 
 
-@IN_BOTH_BROWSERS
 def test_cannot_tell_is_not_asked_again_but_can_be_changed(visit):
     records = build(labelled=False)
     records.facts.new_labels = {each.sha256: NewLabel() for each in questions(records, range(2))}

@@ -34,7 +34,7 @@ def repeating(run: RunFacts) -> str | None:
     if run.tuned:
         return _tuning(run, labels["new_labels"])
     if run.repaired:
-        options = run.repaired | run.limits
+        options: dict[str, Any] = run.repaired | run.limits
         models = options.pop("models", [])
         return pasteable(["repair", *models], options) if options.get("config") or run.data.given_as else None
     if run.workflow:

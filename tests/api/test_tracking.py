@@ -119,9 +119,7 @@ def test_a_server_that_fails_changes_no_verdict_and_the_run_can_be_logged_later(
 
 
 @pytest.mark.slow
-def test_a_workflow_is_logged_once_to_the_default_store(world, monkeypatch):
-    from olive_image_eval.plugin.launcher import run_workflow
-
+def test_a_workflow_is_logged_once_for_each_run_to_the_default_store(world, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     gate = {"type": "ImageClassificationEvaluator", "data": "data", "max_drop": "50%", "mlflow": True, **QUICK}
     workflow = {
@@ -131,8 +129,12 @@ def test_a_workflow_is_logged_once_to_the_default_store(world, monkeypatch):
         "evaluator": "gate",
         "output_dir": "output",
     }
-    run_workflow(workflow)
-    (run,) = logged()
+    Path("workflow.json").write_text(json.dumps(workflow))
+    assert CliRunner().invoke(app, ["run"]).exit_code == 0
+    del gate["mlflow"]
+    Path("workflow.json").write_text(json.dumps(workflow))
+    assert CliRunner().invoke(app, ["run", "--mlflow"]).exit_code == 0
+    run, _ = logged()
     assert (run.data.tags["verdict"], (world.root / "mlflow.db").exists()) == ("pass", True)
     assert artifacts(run)["report.json"] == (world.root / "output/report/report.json").read_bytes()
 

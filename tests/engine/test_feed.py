@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import psutil
@@ -131,7 +131,8 @@ def test_a_worker_gives_the_same_pixels_and_errors_and_may_be_lost(world):
             assert isinstance(invalid, InvalidImageError)
             assert [int(each[1]) for each in made] == [process] * len(images)
             np.testing.assert_array_equal([each[0] for each in made], [transform(image)[0] for image in images])
-            worker.kill()
+            with suppress(psutil.NoSuchProcess):  # Windows keeps no trace of a process that has ended.
+                worker.kill()
     assert not worker.is_running()
 
 

@@ -144,9 +144,9 @@ class ModelFile(GraphFacts):
         """The first size of the inputs, if it is fixed. `Feeder.fixed_batch` also knows inputs without a batch axis."""
         return next((each.shape[0] for each in self.inputs if each.shape and isinstance(each.shape[0], int)), None)
 
-    def require_unchanged(self) -> None:
+    def require_unchanged(self, *, quickly: bool = False) -> None:
         """Raise if the files changed since they were hashed, so that no answer is stored under another model's hash."""
-        self.stamps.require_unchanged(self.sha256)
+        self.stamps.require_unchanged(self.sha256, quickly=quickly)
 
     def with_constants(self, given: Mapping[str, NDArray[Any]]) -> "ModelFile":
         """Return the same model with these inputs filled. Arrays for inputs that it lacks are left out."""

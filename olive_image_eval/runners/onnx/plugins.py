@@ -10,6 +10,7 @@ from typing import Any
 
 from olive_image_eval.errors import EvalError
 from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.messages import plain_reason
 from olive_image_eval.runners.onnx.provider_table import CUDA, OPENVINO, TENSORRT
 
 WHEEL_LIBRARIES = Path(ort.__file__).parent / "capi"
@@ -47,7 +48,7 @@ def register_plugin(provider: str, module: str | None, library: str | None = Non
         # A plugin that finds no device stays registered without being listed.
         if "already registered" not in str(error):
             raise EvalError(
-                f"The plugin {library or module} did not load: {str(error).strip().rstrip('.')}. "
+                f"The plugin {library or module} did not load: {plain_reason(error).rstrip('.')}. "
                 f"It needs its device's driver, and a build for this system and for ONNX Runtime {ort.__version__}."
             ) from None
 

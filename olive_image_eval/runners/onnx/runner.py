@@ -139,7 +139,7 @@ class OnnxRunner:
                 parts[name].append(self._rows(name, value, len(padded))[: len(images)])
         # External weights are mapped, not read, so the session sees what is written to them.
         if len(self._file.files) > 1:
-            self._file.require_unchanged()
+            self._file.require_unchanged(quickly=True)
         return {name: join_batches(arrays, self._outputs[name].shape) for name, arrays in parts.items()}
 
     def _padded(self, images: Sequence[Tensors]) -> list[Tensors]:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import platform
-import re
 import threading
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from olive_image_eval.facts import CPU, Placement
 from olive_image_eval.findings import Finding
 from olive_image_eval.runners.onnx.hardware import describe_hardware
 from olive_image_eval.runners.onnx.library import ort
+from olive_image_eval.runners.onnx.messages import plain_reason
 from olive_image_eval.runners.onnx.model_file import ModelFile
 from olive_image_eval.runners.onnx.plugins import (
     available_providers,
@@ -116,8 +116,7 @@ def ort_errors(what: str, cure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        reason = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
-        reason = re.sub(r"\S+\.(cc|cpp|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", reason)  # C++ source locations
+        reason = plain_reason(error)
         if _FALLBACK_FORBIDDEN in reason:
             reason = "the device is absent, or leaves nodes to the CPU, which session.disable_cpu_ep_fallback forbids"
             raise NotPlacedError(f"{what}: {reason}. {cure}") from None

@@ -1,9 +1,13 @@
 """Notices that a model's files were rewritten after they were hashed."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from olive_image_eval.errors import EvalError
+
+_CTIME_SHOWS_WRITES = os.name != "nt"
+"""On Windows `st_ctime` is the time at which the file was created, and elsewhere that of its last change."""
 
 
 class Stamps:
@@ -16,15 +20,20 @@ class Stamps:
         """Note a file's size and dates. Call it before the file is hashed, and in the order of hashing."""
         self._stamps[file] = _stamp(file)
 
-    def require_unchanged(self, sha256: str) -> None:
-        """Raise if a file was rewritten. `sha256` is the hash that all files together had."""
+    def require_unchanged(self, sha256: str, *, quickly: bool = False) -> None:
+        """Raise if a file was rewritten. `sha256` is the hash that all files together had.
+
+        On Windows the dates do not show a copy that keeps the size and the date of modification, so the files are
+        hashed again. `quickly` trusts the dates even there, for a check that is repeated after every batch.
+        """
         now = {file: _stamp(file) for file in self._stamps}
         changed = [file for file, stamp in now.items() if stamp != self._stamps[file]]
-        if not changed:
+        if not changed and (quickly or _CTIME_SHOWS_WRITES):
             return
         # A new link or mode moves only the last part of a stamp, but so does a copy that keeps size and date.
         if any(now[file][:-1] != self._stamps[file][:-1] for file in changed) or self._hash() != sha256:
-            raise EvalError(f"{changed[0]} changed during the run. Run again when nothing is writing to it.")
+            names = " or ".join(map(str, changed[:1] or list(now)[:2]))
+            raise EvalError(f"{names} changed during the run. Run again when nothing is writing to it.")
         self._stamps = now
 
     def _hash(self) -> str:

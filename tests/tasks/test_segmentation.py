@@ -8,6 +8,7 @@ import runpy
 import sys
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -82,6 +83,13 @@ def test_every_form_of_output_gives_the_same_mask(form):
 @pytest.mark.parametrize(("no", "yes"), [(-3.0, 0.2), (0.4, 0.6), (False, True), (np.uint8(0), np.uint8(255))])
 def test_one_channel_is_read_as_logits_or_probabilities(no, yes):
     assert (decoded(np.where(TRUTH[:1] == 2, yes, no), stretched((16, 16), (16, 16))) == (TRUTH[0] == 2)).all()
+
+
+@pytest.mark.parametrize("original", [(5, 7), (12, 20), (50, 33)])
+def test_scores_are_resized_as_opencv_resizes_them(original):
+    scores = np.random.default_rng(0).normal(size=(12, 20, 6)).astype(np.float32)
+    expected = cv2.resize(scores.astype(np.float64), original[::-1]).argmax(axis=2)
+    assert (decoded(scores, stretched(original, (24, 40))) == expected).all()
 
 
 def test_an_unclear_output_is_refused_until_the_classes_are_named():

@@ -1,6 +1,6 @@
 """Turns a model's output into a mask of the original picture."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from olive_image_eval.tasks.segmentation.outputs import Layout, holds_class_numb
 from olive_image_eval.tasks.segmentation.runs import RECORD, VOID, Runs
 
 _SCORES_AT_ONCE = 2**17
-"""Scores are worked on in pieces of this size, which stay in the processor's cache and bound the memory."""
+"""NumPy copies the scores to find the best class, so it is given pieces of this size."""
 _ROUNDING = 0.01
 """Dequantized probabilities may lie this far outside 0 to 1."""
 _MIXED = VOID - 1
@@ -122,27 +122,26 @@ def _best_classes(scores: NDArray[Any], rows: _Taps, columns: _Taps) -> NDArray[
     Between four points that have the same best class, that class is the best everywhere. So only the pixels along the
     borders of regions are interpolated, and the resized scores are never held in memory.
     """
-    classes, height, width = scores.shape
-    flat = np.ascontiguousarray(scores).reshape(classes, -1)
-    best = np.concatenate([flat[:, piece].argmax(axis=0) for piece in _pieces(height * width, classes)])
-    best = best.astype(np.uint16).reshape(height, width)
-    for axis, taps in ((1, columns), (0, rows)):
-        # Rows that lie between the same two rows of the output are alike, so each such pair is worked out once.
-        pairs, places = np.unique(taps.before + taps.after, return_inverse=True)
-        one, other = best.take(pairs // 2, axis), best.take((pairs + 1) // 2, axis)
-        best = np.where(one == other, one, np.uint16(_MIXED)).take(places, axis)
-    mixed = np.flatnonzero(best == _MIXED)
-    for piece in _pieces(len(mixed), classes):
-        y, x = np.divmod(mixed[piece], best.shape[1])
-        left, right, across, down = columns.before[x], columns.after[x], columns.weight[x], rows.weight[y]
+    step = max(1, _SCORES_AT_ONCE // scores[:, 0].size)
+    best = np.concatenate([scores[:, top : top + step].argmax(axis=0) for top in range(0, scores.shape[1], step)])
+    best = best.astype(np.uint16)
+    across = _where_equal(best.take(columns.before, axis=1), best.take(columns.after, axis=1))
+    # The picture's rows that lie between the same two rows of the output form a band, and share most of the work.
+    pairs, firsts, bands = np.unique(rows.before + rows.after, return_index=True, return_inverse=True)
+    of_bands = _where_equal(across[pairs // 2], across[(pairs + 1) // 2])
+    mask = of_bands[bands]
+    for band in np.flatnonzero((of_bands == _MIXED).any(axis=1)):
+        x, y = np.flatnonzero(of_bands[band] == _MIXED), np.flatnonzero(bands == band)
+        left, right, weight = columns.before[x], columns.after[x], columns.weight[x, None]
         upper, lower = (
-            flat.take(start + left, axis=1) * (1 - across) + flat.take(start + right, axis=1) * across
-            for start in (rows.before[y] * width, rows.after[y] * width)
+            line.take(left, axis=0) * (1 - weight) + line.take(right, axis=0) * weight
+            for line in (scores[:, taps[firsts[band]]].T for taps in (rows.before, rows.after))
         )
-        best[y, x] = (upper * (1 - down) + lower * down).argmax(axis=0)
-    return best
+        mask[y[0] : y[-1] + 1, x] = along = _where_equal(upper.argmax(axis=1), lower.argmax(axis=1))
+        still, down = along == _MIXED, rows.weight[y, None, None]
+        mask[y[0] : y[-1] + 1, x[still]] = (upper[still] * (1 - down) + lower[still] * down).argmax(axis=2)
+    return mask
 
 
-def _pieces(pixels: int, classes: int) -> Iterator[slice]:
-    step = max(1, _SCORES_AT_ONCE // classes)
-    return (slice(start, start + step) for start in range(0, pixels, step))
+def _where_equal(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.uint16]:
+    return np.where(one == other, one, _MIXED).astype(np.uint16, copy=False)

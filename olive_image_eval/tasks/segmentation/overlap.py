@@ -1,7 +1,7 @@
 """Counts where masks overlap, image by image, and reduces those counts to IoU with each image's influence on it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,11 +94,7 @@ class Overlaps(NamedTuple):
 
 def count_overlaps(reference: Predictions, candidate: Predictions, targets: Targets | None, classes: int) -> Overlaps:
     """Compare the masks of two models with each other, and with the labels where an image has them."""
-    counts, confusion = np.zeros((8, len(reference), classes), np.int32), np.zeros((classes + 1, classes + 1))
-
-    def area(values: NDArray[Any], lengths: NDArray[np.int64]) -> NDArray[Any]:
-        return np.bincount(values, lengths, classes + 1)[:classes]
-
+    counts, confusion = np.zeros((3, 3, len(reference), classes), np.int32), np.zeros((classes, classes))
     for row in range(len(reference)):
         first = Runs.stored(reference[row])
         second = first if candidate is reference else Runs.stored(candidate[row])
@@ -109,16 +105,12 @@ def count_overlaps(reference: Predictions, candidate: Predictions, targets: Targ
             )
         truth = Runs.stored(targets[row]) if targets is not None and targets["size"][row, 0] else Runs.void(first.size)
         lengths, values = overlaid([truth, first, second])
-        seen = lengths * (values[1] != VOID)
+        seen = (lengths * (values[1] != VOID)).astype(np.float64)
         true, before, after = (np.minimum(each, classes).astype(np.intp) for each in values)
-        known = seen * (true < classes)
-        counts[:, row] = (
-            area(true, known),
-            *(area(each, weights) for each in (before, after) for weights in (known, known * (each == true))),
-            *(area(before, seen), area(after, seen), area(after, seen * (before == after))),
-        )
-        np.add.at(confusion.ravel(), true * (classes + 1) + after, known.astype(np.float64))
-    true_area = counts[0]
-    return Overlaps(
-        Overlap(true_area, *counts[1:3]), Overlap(true_area, *counts[3:5]), Overlap(*counts[5:]), confusion[:-1, :-1]
-    )
+        for at, (rows, columns) in enumerate([(true, before), (true, after), (before, after)]):
+            # The last row and column hold the pixels without a class. Only the row is left out of everything.
+            table = np.bincount(rows * (classes + 1) + columns, seen, (classes + 1) ** 2).reshape(classes + 1, -1)[:-1]
+            counts[at, :, row] = table.sum(axis=1), table.sum(axis=0)[:-1], table.diagonal()
+            if columns is after and rows is true:
+                confusion += table[:, :-1]
+    return Overlaps(Overlap(*counts[0]), Overlap(*counts[1]), Overlap(*counts[2]), confusion)

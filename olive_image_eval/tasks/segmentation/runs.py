@@ -61,7 +61,13 @@ class Runs:
 
 def overlaid(masks: Sequence[Runs]) -> tuple[NDArray[np.int64], list[NDArray[Any]]]:
     """Cut masks of one size into common runs, and return their lengths and each mask's values on them."""
-    ends = np.sort(np.concatenate([mask.ends for mask in masks]), kind="stable")
-    lengths = np.diff(ends, prepend=0)
-    ends, lengths = ends[lengths > 0], lengths[lengths > 0]
-    return lengths, [mask.values[np.searchsorted(mask.ends, ends)] for mask in masks]
+    ends = np.concatenate([mask.ends for mask in masks])
+    order = np.argsort(ends, kind="stable")
+    lengths = np.diff(ends[order], prepend=0)
+    kept, owners = (
+        np.flatnonzero(lengths),
+        np.repeat(np.arange(len(masks), dtype="u1"), [len(m.ends) for m in masks])[order],
+    )
+    # A mask's run at some place is the first of its own that has not ended before that place.
+    ended = (np.cumsum(np.append(False, owners == at), dtype=np.int32)[kept] for at in range(len(masks)))
+    return lengths[kept], [mask.values.take(runs) for mask, runs in zip(masks, ended, strict=True)]

@@ -33,11 +33,21 @@ def write_records(records: Records, path: Path) -> None:
     """Write the records to a Parquet file, with a row for each model and image."""
     metadata = {_FORMAT_KEY: str(FORMAT), _FACTS_KEY: records.facts.model_dump_json()}
     schema = _table(records, 0, slice(0)).schema.with_metadata(metadata)
-    rows = max(1, min(_ROWS_PER_GROUP, _BYTES_PER_GROUP // records.predictions[0].itemsize))
+    rows = max(1, min(_ROWS_PER_GROUP, _BYTES_PER_GROUP // _bytes_per_row(records)))
     with pq.ParquetWriter(path, schema) as writer:
         for model in range(len(records.predictions)):
             for start in range(0, len(records.ids), rows):
                 writer.write_table(_table(records, model, slice(start, start + rows)))
+
+
+def _bytes_per_row(records: Records) -> int:
+    """Return the mean size of a row with its arrays of varying length. Writing takes over ten times a group's size."""
+    task = task_of(records.facts)
+    held = [each[name] for each in records.predictions for name in varying_fields(task.record)]
+    if task.target and records.targets is not None:
+        held += [records.targets[name] for name in varying_fields(task.target)]
+    total = sum(np.asarray(items).nbytes for field in held for items in field)
+    return records.predictions[0].itemsize + total // max(1, len(records.ids))
 
 
 def _table(records: Records, model: int, rows: slice) -> pa.Table:

@@ -79,7 +79,7 @@ class MaskReader:
         present, classes = values.tolist(), self.classes
         if self._may_be_white and (kind := next((value for value in (1, WHITE) if value in present), None)):
             self._require_one_kind(kind, name)
-            classes = classes | {kind: 1}
+            classes = classes | {WHITE: 1} if kind == WHITE else classes
         if unknown := [value for value in present if value not in classes]:
             raise EvalError(
                 f"The mask {name} has the value {unknown[0]}, which is none of the model's {len(self._names)} classes. "

@@ -17,7 +17,7 @@ Unit = Literal["share", "points", "number", "times", "ms", "MB"]
 
 UNITS: dict[Unit, tuple[int, str, str]] = {
     "share": (100, ".2f", "%"),
-    "points": (100, ".2f", " points"),
+    "points": (100, "z.2f", " points"),
     "number": (1, ".4f", ""),
     "times": (1, ".4g", "x"),
     "ms": (1, ".4g", " ms"),

@@ -47,6 +47,15 @@ def test_schema_2_is_judged_again_to_the_same_figures(name, tmp_path):
     assert len(now.candidates[0].slices) == len(then.candidates[0].slices)
 
 
+@pytest.mark.parametrize("name", ["groups-and-watched", "detection", "segmentation"])
+def test_schema_3_is_judged_again_to_the_same_figures(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / "schema-3" / name, tmp_path / "run")
+    then, now = read_report(folder), rejudge(folder)
+    assert (now.verdict, now.samples) == (then.verdict, then.samples)
+    assert now.candidates[0]["drop"] == pytest.approx(then.candidates[0]["drop"])
+    assert now.run.models[1].watched.keys() == ({"colour"} if name == "groups-and-watched" else set())
+
+
 def test_schema_1_learns_how_its_labels_were_matched(folder):
     assert rejudge(folder).run.labels.matched_by == "assumption"
 

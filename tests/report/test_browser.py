@@ -136,6 +136,15 @@ def test_nothing_sticks_out_on_a_phone(visit, name):
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
+def test_a_phone_shows_a_slices_loss_without_scrolling(visit):
+    page = visit(*shape("blind camera"))
+    page.set_viewport_size(PHONE)
+    assert page.locator(".breakdown .scroll").evaluate_all("all => all.map(b => b.scrollWidth - b.clientWidth)") == [
+        0,
+        0,
+    ]
+
+
 def test_it_follows_the_color_scheme(visit):
     page = visit(*shape("pass"))
     background = "getComputedStyle(document.body).backgroundColor"

@@ -16,6 +16,7 @@ from olive_image_eval.api.command_line import judging_with_labels, quoted_for_un
 from olive_image_eval.cli.main import app
 from olive_image_eval.facts import NewLabel
 from olive_image_eval.store.records_file import read_records
+from olive_image_eval.tasks.classification.label_changes import changed_rows
 from tests.diagnose.models import cnn, quantized
 from tests.gate.suite import PREPROCESS, Bench, Row, images, right
 from tests.tasks.worlds import binary
@@ -130,6 +131,24 @@ def test_tune_is_repeated_with_the_labels_of_both_sittings(bench):
     words = shlex.split(judging_with_labels(facts, Path("out"), Path("out/to-label.csv")))
     lists = [Path(word).name for flag, word in pairwise(words) if flag == "--new-labels"]
     assert lists == ["kept-labels.csv", "to-label.csv"]
+
+
+@pytest.mark.slow
+def test_a_workflow_publishes_after_labelling(bench):
+    cnn(bench.folder / "float.onnx", unequal=3)
+    first = "--label-column none --label-changes --max-drop 1% --calibration-split train"
+    written = CliRunner().invoke(app, shlex.split(f"init float.onnx {DIGITS} {first} --out ."))
+    assert written.exit_code == 0, written.output
+    code = CliRunner().invoke(app, ["run"]).exit_code
+    (folder,) = (each.parent for each in Path().glob("*/report/label.html"))
+    records = read_records(folder)
+    assert (code, list(folder.parent.glob("*.onnx"))) == (4, [])
+    lines = [f"{records.ids[row]},{records.predictions[1]['top_k'][row, 0]}" for row in changed_rows(records)[0]]
+    (folder / "to-label.csv").write_text("\n".join(["id,label", *lines]))
+    report = run(f"x report {folder} --new-labels {folder}/to-label.csv")
+    (step,) = (each["command"] for each in report["findings"] if each["code"] == "publish_model")
+    assert (step, CliRunner().invoke(app, shlex.split(step)[1:]).exit_code) == (report["run"]["command"], 0)
+    assert list(folder.parent.glob("*.onnx"))
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])

@@ -26,7 +26,7 @@ def test_every_shape_renders_with_or_without_records(name):
     for page in (render_html(report, records), render_html(report, None)):
         assert f"</svg>{(report.verdict or 'no verdict').capitalize()}</h1>" in page
         for check in (check for model in report.candidates for check in model.checks):
-            assert (escape(check.summary) in page) == (report.verdict != "error")
+            assert (escape(check.summary) in re.sub(r"</?span[^>]*>", "", page)) == (report.verdict != "error")
         assert not re.search(r'[>"]\s*(None|nan|inf)%?\s*[<"]|&lt;', page)
 
 

@@ -125,6 +125,12 @@ def test_a_double_tap_or_a_held_enter_answers_one_picture(visit):
     expect(page.locator("#progress")).to_have_text("3 of 9 answered")
 
 
+def test_a_second_tap_does_not_change_the_last_answer(visit):
+    page = visit(build(labelled=False), [0])
+    look(page).keyboard.type("nc")
+    assert labels_in(saved(page)) == ["neither"]
+
+
 def test_an_older_tab_saves_the_latest_answers(visit):
     older = visit(build(labelled=False), range(3))
     press(older, "c")

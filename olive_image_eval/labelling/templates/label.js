@@ -108,6 +108,8 @@ function answer(cell) {
   });
   labels = readLabels();
   const unanswered = [labels.indexOf("", at), labels.indexOf("")].find((place) => place >= 0);
+  // After the last answer the picture stays, but the notice above it moves the buttons under a second tap.
+  if (cell && unanswered === undefined) showPicture();
   goOn(cell ? (unanswered ?? at) : at);
 }
 

@@ -29,7 +29,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)
 
 
-def announce(report: Report, folder: Path | None, *, as_json: bool = False) -> None:
+def announce(report: Report, folder: Path | None, *, as_json: bool = False, last_line: str = "") -> None:
     """Print a report as text or as JSON, and add it to the job summary of GitHub Actions if there is one."""
     if as_json:
         _print(report.model_dump_json(indent=1, ensure_ascii=True))
@@ -37,6 +37,7 @@ def announce(report: Report, folder: Path | None, *, as_json: bool = False) -> N
         color = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         where = f"\n\nReport: {printable(str(folder / 'report.html'))}" if folder else ""
         text = render_terminal(report, color=color).rstrip("\n") + where
+        text += f"\n{printable(last_line)}" if last_line else ""
         encoding = sys.stdout.encoding or "utf-8"
         _print(text.encode(encoding, "backslashreplace").decode(encoding))
     _append_to_job_summary(report)

@@ -237,7 +237,9 @@ def _say_what_is_ruled_out(report: Report, run: RunFacts) -> Iterator[Finding]:
     points = math.floor(1000 * max(check.high or 0 for check in unsettled) + 1) / 10
     if points <= _WIDEST_LIMIT_OFFERED:
         command = repeating(run.replace(limits={**run.limits, "max_drop": f"{points:g}%"}))
-        way = f" If that loss is acceptable, this {'publishes' if run.workflow else 'passes'} the model:"
+        way = " If that loss is acceptable, this passes the model:"
+        if run.workflow:
+            way = " If that loss is acceptable, write it as max_drop in the workflow, or publish the model with:"
         message = f"These images do rule out a loss of more than {points:g} points.{way if command else ''}"
         yield codes.ACCEPT_WIDER_LIMIT(message, command=command, max_drop=points / 100)
 

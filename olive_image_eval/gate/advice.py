@@ -154,11 +154,14 @@ def _more_images(unsettled: list[Check], *, labelled: bool) -> Iterator[str]:
     needed = max(each.images_needed or 0 for each in overall)
     step = 10 ** max(0, len(str(needed)) - 2)
     fails = any((each.estimate > each.limit) != each.higher_is_better for each in overall)
-    yield (
-        f"At these rates, one run on about {ceil(needed / step) * step:,} {'labelled ' if labelled else ''}images "
-        f"would settle it, as a {'fail' if fails else 'pass'}, 9 times in 10. Choose the number of images before you "
-        "run: judging again until it passes raises the risk of a false pass."
-    )
+    images = f"{ceil(needed / step) * step:,} {'labelled ' if labelled else ''}images"
+    if fails:
+        yield f"The model looks worse than the limit allows. About {images} would settle it as a fail 9 times in 10."
+    else:
+        yield (
+            f"At these rates, one run on about {images} would settle it as a pass 9 times in 10. Choose that number "
+            "before you run, since adding images until it passes raises the risk of a false pass."
+        )
 
 
 def suggest_label_map(label_map: dict[str, int | str]) -> Finding:

@@ -91,7 +91,9 @@ def launch(workflow: Workflow, file: Path, package_config: PackageConfig = None)
             except BaseException:  # An interruption after the verdict must not leave a pass beside the earlier model.
                 withdraw_verdict(folder)
                 raise
-    announce(report, folder)
+    where = output_dir if output_dir.is_file() else next(filter(Path.exists, [output_dir / "model.onnx"]), output_dir)
+    outcome = "No model was published." if report.exit_code else f"Published: {where}"
+    announce(report, folder, last_line=outcome if run.has_passes else "")
     return report
 
 

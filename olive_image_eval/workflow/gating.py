@@ -176,17 +176,11 @@ def _limit_in_reach(source: Source, options: InitOptions, reserved: int) -> Iter
             reach = limit_in_reach(rate, images)
             if reach is None:
                 yield f"{images:,} labelled images are too few to show any useful limit on the drop."
-            elif reach > limit:
-                yield (
-                    f"With {images:,} labelled images, a typical int8 model can pass no limit tighter than "
-                    f"--max-drop {100 * reach:g}%, so the limit of {100 * limit:g}% may be inconclusive. The run will "
-                    "say what "
-                    "loss these images rule out."
-                )
             else:
+                doubt = f", so the limit of {100 * limit:g}% may be inconclusive" if reach > limit else ""
                 yield (
-                    f"With {images:,} labelled images, a typical int8 model can pass a limit as tight as --max-drop "
-                    f"{100 * reach:g}%."
+                    f"With {images:,} labelled images, a typical int8 model passes --max-drop {100 * reach:g}% nine "
+                    f"times in ten{doubt}."
                 )
 
 

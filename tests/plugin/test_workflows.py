@@ -531,5 +531,6 @@ def test_the_command_that_an_inconclusive_run_offers_publishes_the_model(workflo
     assert first.code == "accept_wider_limit"
     rejudged = rejudge(REPORT, max_drop=first.details["max_drop"])
     assert (rejudged.verdict, command_of(rejudged, "publish_model")) == ("pass", first.command)
-    assert CliRunner().invoke(app, shlex.split(first.command)[1:]).exit_code == 0
+    result = CliRunner().invoke(app, shlex.split(first.command)[1:])
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, f"Published: {Path.cwd() / 'output/model.onnx'}")
     assert Path("output/model.onnx").exists()

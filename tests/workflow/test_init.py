@@ -260,5 +260,8 @@ def test_init_rewrites_its_own_files_until_somebody_edits_them(world):
 
 def test_init_says_what_limit_the_images_can_show(world):
     words = ["float.onnx", "--data", "data", "--preprocess", PREPROCESS, "--max-drop"]
-    assert re.search(r"With 32 labelled .* --max-drop 1\d(.5)?%, so the limit of 1% may be", init(*words, "1%").stdout)
+    assert re.search(
+        r"With 32 labelled .* --max-drop 1\d(.5)?% nine times in ten, so the limit of 1% may be",
+        init(*words, "1%").stdout,
+    )
     assert "may be inconclusive" not in init(*words, "20%").stdout

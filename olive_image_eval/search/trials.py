@@ -72,7 +72,7 @@ class Trials:
         passes = self._quantizer.with_node_names(base.passes)
         file = self._quantizer.make(base.name, passes)
         layered = self._quantizer.layers_of(file, passes)
-        worst = worst_first(self._screen.rank(layered, file), layered, file, by_size=self._job.goal == "smallest")
+        worst = worst_first(self._screen.rank(layered, file), layered, file, by_size=self._job.goal != "fastest")
         too_few, excess, enough = 0, base.excess, 0
         trials: list[Trial] = []
         while len(trials) < _MOST_ROUNDS_OF_FLOAT_LAYERS and (not enough or self._job.goal == "fewest float layers"):

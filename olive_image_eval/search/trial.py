@@ -32,7 +32,7 @@ from olive_image_eval.tasks import task_of
 _AIM = 0.5
 """The share of each limit that the search aims at. The verdict needs the rest for its interval."""
 _DROP_PER_SQUARED_DISTANCE = 2 / 3
-"""A rule of thumb from ResNet-18, MobileNetV3 and EfficientNet-B0. A few images cannot measure a drop of a few points,
+"""A rule of thumb from ResNet-18 and MobileNetV3. A few images cannot measure a drop of a few points,
 but they do measure the distance, and a loss grows with the square of a small error."""
 _CHANGES_PER_LOSS = 3
 """In a usable model most changed answers cancel out, or were wrong before."""

@@ -17,7 +17,7 @@ from olive_image_eval.cli.main import app
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / "tutorial.md", *sorted(ROOT.glob("examples/*/README.md"))]
 NEXT_STEPS = {
-    "docs": [("explain", 3), ("repair", 0)],
+    "docs": [("compare", 0), ("explain", 3), ("repair", 0)],
     "01_first_verdict": [("explain", 3)],
     "02_slices": [("explain", 3)],
     "04_label_changes": [("report", 4)],

@@ -13,13 +13,13 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import detection, feed, segmentation
+from benchmarks import box_decoding, detection, feed, segmentation
 from benchmarks.material import ready_tensors, repeated, resnet18_pair, tiny_pair
 from benchmarks.stopwatch import OURS, ROOT, WORK, contender, measure, megabytes, ours, seconds
 from olive_image_eval.runners.onnx.machine import describe_environment
 
 WITH_MODELS = ("goals", "loop", "cache", "olive", "scale")
-PARTS = (*WITH_MODELS, "device", "memory", "detection", "segmentation")
+PARTS = (*WITH_MODELS, "device", "memory", "detection", "nms", "segmentation")
 RATIOS = [
     ("cold run", "true limit", " (goal: at most 1.15)"),
     ("cached rerun", "cold run", " (goal: at most 0.10)"),
@@ -105,6 +105,8 @@ def main():
         detection.run()
     if "segmentation" in given.only:
         segmentation.run()
+    if "nms" in given.only:
+        box_decoding.run()
     summarize()
 
 

@@ -42,6 +42,12 @@ def test_coordinates_from_0_to_1_are_scaled_to_the_input():
     np.testing.assert_allclose(found.corners, BOXES, atol=1e-3)
 
 
+def test_a_box_with_swapped_corners_is_empty():
+    arrays = outputs_of("torchvision") | {"boxes": BOXES[:, [2, 1, 0, 3]]}
+    corners = decoded("torchvision", arrays).corners
+    assert (corners[:, 0] == corners[:, 2]).all()
+
+
 def test_only_families_that_clip_do():
     geometry = Geometry((40, 60), SIZE)
     assert decoded("yolo", outputs_of("yolo"), geometry).corners.max(axis=0)[2:].tolist() == [60, 40]

@@ -59,7 +59,9 @@ class BoxDecoder:
             if self.nms_iou:
                 found = chosen(found, found.scores > MIN_SCORE)
                 found = chosen(found, suppress_overlaps(found, self.nms_iou, MAX_DETECTIONS))
-        corners = geometry.boxes_in_original(found.corners)
+        # A box whose second corner lies before its first is empty. Mapping it back would sort it into a real one.
+        first, second = np.hsplit(found.corners, 2)
+        corners = geometry.boxes_in_original(np.hstack([first, np.maximum(first, second)]))
         if self.clips:
             corners = corners.clip(0, geometry.original[::-1] * 2)
         found = replace(found, corners=corners, classes=found.classes - self.first_class)

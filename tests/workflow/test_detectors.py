@@ -129,7 +129,7 @@ def test_a_segformer_is_exported():
 
     torch.manual_seed(0)
     sizes = {"hidden_sizes": [16, 16, 16, 16], "depths": [1] * 4, "num_attention_heads": [1] * 4, "sr_ratios": [1] * 4}
-    config = transformers.SegformerConfig(decoder_hidden_size=16, id2label=dict(enumerate(NAMES)), **sizes)
+    config = transformers.SegformerConfig(decoder_hidden_size=16, initializer_range=0.3, id2label=dict(enumerate(NAMES)), **sizes)
     transformers.SegformerForSemanticSegmentation(config).save_pretrained("segformer")
     transformers.SegformerImageProcessor(size=64).save_pretrained("segformer")
     squares(4)

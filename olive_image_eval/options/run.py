@@ -42,7 +42,7 @@ class PreprocessOptions(Options):
         "a model folder. Default: what the models' metadata says.",
     )
     ops_script: PathText | None = Field(
-        None, description="Run this Python file first, to register preprocessing ops of your own."
+        None, description="Run this Python file first, to register preprocessing ops or decoders of your own."
     )
     ignore_exif: bool = Field(
         False, description="Ignore the EXIF orientation of photos, as timm does, instead of turning them upright."

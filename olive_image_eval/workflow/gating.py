@@ -13,7 +13,7 @@ from olive_image_eval.api.preset_trial import missing_preprocessing
 from olive_image_eval.data.open import open_source
 from olive_image_eval.data.readers.formats import by_suffix
 from olive_image_eval.data.source import Source
-from olive_image_eval.errors import EvalError
+from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.gate.preconditions import limit_in_reach
 from olive_image_eval.hub import as_hub_id
 from olive_image_eval.options.data import GroupOptions, SourceOptions
@@ -26,6 +26,7 @@ from olive_image_eval.runners.onnx.model_file import ModelInput
 from olive_image_eval.runners.onnx.tensors import PIXEL_MASK
 from olive_image_eval.runners.python import PythonModel
 from olive_image_eval.tasks import task_type
+from olive_image_eval.tasks.detection.decoders import DECODERS, find_decoder
 from olive_image_eval.workflow.draft import USER_SCRIPT
 from olive_image_eval.workflow.file import EVALUATOR
 from olive_image_eval.workflow.input_model import InputModel
@@ -126,7 +127,11 @@ def plan_gating(
         notes.append(
             'No image has a label, so the gate needs a limit that works without labels, such as "min_agreement": "98%".'
         )
-    if rehearses and source is not None:
+    if parsed.decoder and not find_decoder(parsed.decoder):
+        notes.append(
+            f"Register the decoder {parsed.decoder} in {script}: it is not built in.{suggest(parsed.decoder, DECODERS)}"
+        )
+    elif rehearses and source is not None:
         rehearse(start, data, {name: value for name, value in judged.items() if name != "data"})
     evaluator = {"type": EVALUATOR, "user_script": script, **relocated(judged, folder)}
     if parsed.constant_inputs:

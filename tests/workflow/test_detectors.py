@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnxruntime.quantization import CalibrationDataReader, quantize_static
+from onnxruntime.quantization import quantize_static
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -15,7 +15,7 @@ from olive_image_eval.cli.main import app
 from olive_image_eval.runners.onnx.model_file import inspect_model
 from olive_image_eval.workflow.draft import write_files
 from olive_image_eval.workflow.template import draft_workflow
-from tests.tasks.detection.families import NAMES, SIZE, small_yolo, ultralytics, write_coco
+from tests.tasks.detection.families import NAMES, Pictures, small_yolo, squares, ultralytics
 
 QUICK = {"no_latency": True, "no_thumbnails": True, "no_cache": True, "group_by": "none"}
 
@@ -23,18 +23,6 @@ QUICK = {"no_latency": True, "no_thumbnails": True, "no_cache": True, "group_by"
 @pytest.fixture(autouse=True)
 def _in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def squares(count):
-    """Write dark pictures with three coloured cells each, and return the annotation file and the pictures."""
-    random, objects = np.random.default_rng(0), []
-    pictures = random.integers(20, size=(count, *SIZE, 3), dtype=np.uint8)
-    for picture in pictures:
-        cells = [(8 * (cell % 12), 8 * (cell // 12)) for cell in random.choice(96, 3, replace=False).tolist()]
-        for colour, (x, y) in enumerate(cells):
-            picture[y : y + 8, x : x + 8, colour] = 255
-        objects.append([((x, y, x + 8, y + 8), name) for (x, y), name in zip(cells, NAMES, strict=True)])
-    return str(write_coco(Path(), list(pictures), objects)), pictures
 
 
 def run(draft, **changes):
@@ -45,16 +33,8 @@ def run(draft, **changes):
     return read_report(Path("output/report")), inspect_model("output/model.onnx")
 
 
-class Pictures(CalibrationDataReader):
-    def __init__(self, pictures):
-        self.feeds = ({"images": each.transpose(2, 0, 1)[None] / np.float32(255)} for each in pictures)
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
 def test_explain_names_a_shared_scale_and_init_keeps_those_nodes_in_float():
-    (data, pictures), model = squares(40), small_yolo("yolo.onnx", ultralytics())
+    (data, pictures), model = squares(Path(), 40), small_yolo("yolo.onnx", ultralytics())
     quantize_static(model, "int8.onnx", Pictures(pictures))
     layers = explain(model, "int8.onnx", data=data, probe_images=2, **QUICK).layers
     blamed = [layer.name for layer in layers if any("share one scale" in cause for cause in layer.causes)]
@@ -67,9 +47,16 @@ def test_explain_names_a_shared_scale_and_init_keeps_those_nodes_in_float():
     assert compare(model, "cured.onnx", data=data, **QUICK).candidates[0].drop.estimate == pytest.approx(0)
 
 
+def test_init_leaves_a_users_decoder_to_the_workflows_script():
+    (data, _), model = squares(Path(), 10), small_yolo("yolo.onnx", ultralytics())
+    draft = draft_workflow(model, data, "cpu", Path(), {"decoder": "my-own-head"})
+    assert draft.workflow["evaluators"]["gate"]["decoder"] == "my-own-head"
+    assert any("my-own-head in user_script.py" in note for note in draft.notes)
+
+
 @pytest.mark.heavy
 def test_a_published_detector_says_how_to_read_it():
-    (data, _), model = squares(30), small_yolo("yolo.onnx", {"names": json.dumps(NAMES)})
+    (data, _), model = squares(Path(), 30), small_yolo("yolo.onnx", {"names": json.dumps(NAMES)})
     options = {"preprocess": "yolo((64, 96))", "decoder": "yolo", "rule": "point", "group_by": "none"}
     _, published = run(draft_workflow(model, data, "cpu", Path(), options))
     assert [published.metadata[f"olive_image_eval.{key}"] for key in ("task", "decoder")] == ["detection", "yolo"]
@@ -129,10 +116,12 @@ def test_a_segformer_is_exported():
 
     torch.manual_seed(0)
     sizes = {"hidden_sizes": [16, 16, 16, 16], "depths": [1] * 4, "num_attention_heads": [1] * 4, "sr_ratios": [1] * 4}
-    config = transformers.SegformerConfig(decoder_hidden_size=16, initializer_range=0.3, id2label=dict(enumerate(NAMES)), **sizes)
+    config = transformers.SegformerConfig(
+        decoder_hidden_size=16, initializer_range=0.3, id2label=dict(enumerate(NAMES)), **sizes
+    )
     transformers.SegformerForSemanticSegmentation(config).save_pretrained("segformer")
     transformers.SegformerImageProcessor(size=64).save_pretrained("segformer")
-    squares(4)
+    squares(Path(), 4)
     options = {"min_agreement": "20%", "rule": "point", "group_by": "none"}
     report, published = run(draft_workflow("segformer", "images", "cpu", Path(), options))
     assert report.run.models[0].output.shape == (3, 16, 16)

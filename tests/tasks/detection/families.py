@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import CalibrationDataReader
 from PIL import Image
 
 SIZE = (64, 96)
@@ -128,3 +129,23 @@ def write_coco(folder, pictures, objects, names=NAMES):
     }
     (folder / "labels.json").write_text(json.dumps(content))
     return folder / "labels.json"
+
+
+def squares(folder, count):
+    """Write dark pictures with three coloured cells each, and return the annotation file and the pictures."""
+    random, objects = np.random.default_rng(0), []
+    pictures = random.integers(20, size=(count, *SIZE, 3), dtype=np.uint8)
+    for picture in pictures:
+        cells = [(8 * (cell % 12), 8 * (cell // 12)) for cell in random.choice(96, 3, replace=False).tolist()]
+        for colour, (x, y) in enumerate(cells):
+            picture[y : y + 8, x : x + 8, colour] = 255
+        objects.append([((x, y, x + 8, y + 8), name) for (x, y), name in zip(cells, NAMES, strict=True)])
+    return str(write_coco(folder, list(pictures), objects)), pictures
+
+
+class Pictures(CalibrationDataReader):
+    def __init__(self, pictures):
+        self.feeds = ({"images": each.transpose(2, 0, 1)[None] / np.float32(255)} for each in pictures)
+
+    def get_next(self):
+        return next(self.feeds, None)

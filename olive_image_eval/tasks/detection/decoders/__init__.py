@@ -27,6 +27,11 @@ DECODERS: dict[str, BoxDecoder] = {
 }
 
 
+def find_decoder(name: str) -> BoxDecoder | None:
+    """Return the decoder of this name, or None. A built-in one may be spelled in any case, and with underscores."""
+    return DECODERS.get(name) or DECODERS.get(name.lower().replace("_", "-"))
+
+
 def decoder_of(main: Output) -> BoxDecoder:
     """Return the decoder that this process chose for a model, given that model's main output."""
     named = DECODERS[str(main.decoder).partition("(")[0]]

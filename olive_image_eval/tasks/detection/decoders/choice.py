@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from olive_image_eval.errors import EvalError, suggest
 from olive_image_eval.preprocess.model_config.ultralytics import is_rt_detr, ultralytics_task
 from olive_image_eval.tasks.choice import TASK_KEY
-from olive_image_eval.tasks.detection.decoders import DECODERS, detr, plain, yolo
+from olive_image_eval.tasks.detection.decoders import DECODERS, detr, find_decoder, plain, yolo
 from olive_image_eval.tasks.detection.decoders.base import BoxDecoder
 from olive_image_eval.tasks.outputs import asked_for, listed
 from olive_image_eval.tasks.setup import Context, ModelSummary
@@ -96,7 +96,7 @@ def _stored_decoder(model: ModelSummary) -> str | None:
 
 
 def _named(name: str, said: str) -> BoxDecoder:
-    if found := DECODERS.get(name) or DECODERS.get(name.lower().replace("_", "-")):
+    if found := find_decoder(name):
         return found
     raise EvalError(
         f"{said} {name!r:.80}, but there are only {', '.join(DECODERS)}.{suggest(name, DECODERS)} For one of your own, "

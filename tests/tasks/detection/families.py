@@ -95,6 +95,7 @@ def small_yolo(path, metadata):
         "anchors": np.hstack([columns + 0.5, rows + 0.5, rows * 0 + 1, rows * 0 + 1]),
         "stride": np.float32(8),
     }
+    constants["anchors"][0, 2, -1] = 80  # The last cell's box is 640 wide, as the largest of a real YOLO are.
     steps = [
         ("Conv", ["images", "stem.w"], "stem", {"strides": [8, 8]}),
         ("Conv", ["stem", "cls.w", "cls.b"], "cls", {}),
@@ -136,7 +137,7 @@ def squares(folder, count):
     random, objects = np.random.default_rng(0), []
     pictures = random.integers(20, size=(count, *SIZE, 3), dtype=np.uint8)
     for picture in pictures:
-        cells = [(8 * (cell % 12), 8 * (cell // 12)) for cell in random.choice(96, 3, replace=False).tolist()]
+        cells = [(8 * (cell % 12), 8 * (cell // 12)) for cell in random.choice(95, 3, replace=False).tolist()]
         for colour, (x, y) in enumerate(cells):
             picture[y : y + 8, x : x + 8, colour] = 255
         objects.append([((x, y, x + 8, y + 8), name) for (x, y), name in zip(cells, NAMES, strict=True)])

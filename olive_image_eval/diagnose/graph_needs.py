@@ -50,7 +50,7 @@ class GraphNeeds:
     multiplies_activations: bool = False
     """Two activations are multiplied as matrices, which happens in attention."""
     dense_share: float = 0
-    """The share of the layers' weights that is in dense layers, which are all that dynamic quantization rounds."""
+    """The share of the layers' weights that dynamic quantization rounds: those of dense layers not kept in float."""
     is_detector: bool = False
     float_nodes: tuple[tuple[str, str], ...] = ()
     """The name and the operator of each node of a detector that is to stay in float."""
@@ -76,7 +76,7 @@ class GraphNeeds:
         is_detector = is_detector or sign_of_detector(metadata, outputs, "") is not None
         in_float = [*decoding_nodes(graph, shapes), *narrowing_layers(graph, shapes)] if is_detector else []
         return cls(
-            dense_share=_dense_share(graph, shapes),
+            dense_share=_dense_share(graph, shapes, {node.output[0] for node in in_float}),
             is_detector=is_detector,
             float_nodes=tuple(dict.fromkeys((node.name, node.op_type) for node in in_float)),
             input_order=tuple(sorted(range(len(is_weight)), key=is_weight.__getitem__)) if any(is_weight) else (),
@@ -184,10 +184,10 @@ def _can_convert(model: ModelProto, opset: int) -> bool:
     return True
 
 
-def _dense_share(graph: GraphProto, shapes: dict[str, tuple[int, ...] | None]) -> float:
+def _dense_share(graph: GraphProto, shapes: dict[str, tuple[int, ...] | None], in_float: set[str]) -> float:
     layers = [node for node in graph.node if node.op_type in WEIGHTED_OPS]
-    sizes = [(math.prod(shapes.get(node.input[1]) or (0,)), node.op_type) for node in layers]
-    dense = sum(size for size, kind in sizes if kind in DENSE_OPS)
+    sizes = [(math.prod(shapes.get(node.input[1]) or (0,)), node) for node in layers]
+    dense = sum(size for size, node in sizes if node.op_type in DENSE_OPS and node.output[0] not in in_float)
     return float(dense and dense / sum(size for size, _ in sizes))
 
 

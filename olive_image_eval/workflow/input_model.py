@@ -10,7 +10,7 @@ from olive_image_eval.tasks import task_type
 
 Shape = tuple[int | str | None, ...]
 LOADER_SCRIPT = "load_model.py"
-_LEAST_DENSE_SHARE = 0.25
+_LEAST_DENSE_SHARE = 0.2
 
 
 @dataclass(frozen=True)

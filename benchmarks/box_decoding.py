@@ -2,9 +2,9 @@
 
     python -m benchmarks.box_decoding [yolo11n.onnx]
 
-Without a file, the inference is that of plain convolutions with YOLO11n's 3.25 billion multiplications. The scores are
-always simulated, in the pattern of a trained model's: many anchors answer for each object and for similar classes, and
-the background has patches of weak scores.
+Without a file, the inference is that of a stand-in with YOLO11n's 3.25 billion multiplications, which is faster than
+the real network and so overstates the share. The scores are always simulated, in the pattern of a trained model's: many
+anchors answer for each object and for similar classes, and the background has patches of weak scores.
 """
 
 import argparse
@@ -20,26 +20,28 @@ from olive_image_eval.tasks.detection.decoders import DECODERS
 from olive_image_eval.tasks.detection.decoders.base import MIN_SCORE
 from olive_image_eval.tasks.detection.detections import as_records
 
-SIDE, CLASSES, IMAGES = 640, 80, 40
+SIDE, CLASSES, IMAGES = 640, 80, 20
 GEOMETRY = Geometry((480, 640), (SIDE, SIDE), offset=(80, 0))
 SCENES = {"7 objects, as in COCO": 7, "a crowd of 60 objects": 60}
 
 
 def stand_in() -> bytes:
-    """A stem and 14 convolutions of 64 channels on a grid of 80x80."""
-    random, shapes = np.random.default_rng(0), [(64, 3, 8, 8), *[(64, 64, 3, 3)] * 13, (64, 64, 2, 2)]
-    nodes = [
-        helper.make_node(
-            "Conv", [f"x{at}", f"w{at}"], [f"x{at + 1}"], auto_pad="SAME_UPPER", strides=[1 if at else 8] * 2
-        )
-        for at in range(len(shapes))
-    ]
+    """Convolutions with SiLU that narrow the picture to a grid of 80x80, and then 32 more of 64 channels."""
+    stem = [(16, 3, 2), (32, 3, 2), (32, 1, 1), (16, 3, 1), (32, 3, 1), (64, 1, 1), (64, 3, 2)]
+    random, nodes, shapes = np.random.default_rng(0), [], []
+    for at, (channels, side, stride) in enumerate(stem + [(64, 3, 1), *[(64, 1, 1)] * 3] * 8):
+        shapes.append((channels, shapes[-1][0] if shapes else 3, side, side))
+        nodes += [
+            helper.make_node("Conv", [f"x{at}", f"w{at}"], [f"c{at}"], pads=[side // 2] * 4, strides=[stride] * 2),
+            helper.make_node("Sigmoid", [f"c{at}"], [f"s{at}"]),
+            helper.make_node("Mul", [f"c{at}", f"s{at}"], [f"x{at + 1}"]),
+        ]
     graph = helper.make_graph(
         nodes,
         "stand-in",
         [helper.make_tensor_value_info("x0", TensorProto.FLOAT, [1, 3, SIDE, SIDE])],
         [helper.make_tensor_value_info(f"x{len(shapes)}", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(random.normal(0, 0.04, each).astype("f"), f"w{at}") for at, each in enumerate(shapes)],
+        [numpy_helper.from_array(random.normal(0, 0.1, each).astype("f"), f"w{at}") for at, each in enumerate(shapes)],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
 

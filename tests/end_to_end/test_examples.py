@@ -20,7 +20,7 @@ NEXT_STEPS = {
     "docs": [("compare", 0), ("explain", 3), ("repair", 0)],
     "01_first_verdict": [("explain", 3)],
     "02_slices": [("explain", 3)],
-    "04_label_changes": [("report", 4)],
+    "04_label_changes": [("report", 2)],  # Nobody has filled in the list.
     "06_detection": [("explain", 3)],
     "07_segmentation": [("explain", 3)],
 }

@@ -18,6 +18,8 @@ def labelling(rows, say=lambda row: None):
             said = [(f"{at}.png", say(row)) for at, row in enumerate(rows) if row.before != row.after]
             csv.writer(file).writerows([("id", "label"), *said])
         hidden = [Row(None, row.before, row.after) for row in rows]
+        if all(label is None for _, label in said):
+            return bench.judge(hidden, label_changes=True, **options)
         return bench.judge(hidden, new_labels=bench.folder / "said.csv", **options)
 
     return run

@@ -54,7 +54,7 @@ def test_a_model_on_its_limit_rarely_passes_when_groups_change_together(count, l
         assert max(by_counts, by_influence) <= 0.08 * runs
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", SIZES)
 def test_an_early_stop_keeps_its_error_rate_with_groups(sizes):
     random, runs, passes, limit = np.random.default_rng(1), 200, 0, 0.05

@@ -221,7 +221,7 @@ def test_the_task_is_taken_from_a_configuration_only_where_certain(config, task)
     assert described(".", task="classification").implied == {"task": "classification"}
 
 
-def test_a_detector_is_refused():
+def test_a_detector_that_transformers_cannot_load_is_refused():
     Path("config.json").write_text(json.dumps({"architectures": ["DetrForObjectDetection"]}))
-    with pytest.raises(EvalError, match="no head that classifies"):
+    with pytest.raises(EvalError, match="cannot load the architecture"):
         described(".")

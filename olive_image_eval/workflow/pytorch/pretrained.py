@@ -43,7 +43,13 @@ def load_with_head(model: str, outputs: Sequence[str], revision: str | None = No
     import transformers
 
     model, revision = _readable(model, revision)
-    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(model, revision=revision).architectures[0])
+    try:
+        kind = getattr(transformers, transformers.AutoConfig.from_pretrained(model, revision=revision).architectures[0])
+    except (ValueError, AttributeError) as error:
+        raise EvalError(
+            f"transformers cannot load the architecture of {model}: {str(error):.200} Export the model to ONNX "
+            "yourself, and give that file."
+        ) from error
     network, missing = _load(kind, model, revision)
     _refuse_invented(model, [name for name in missing if not name.endswith("num_batches_tracked")])
     for name, module in list(network.named_modules()):

@@ -47,7 +47,7 @@ def load_with_head(model: str, outputs: Sequence[str], revision: str | None = No
         kind = getattr(transformers, transformers.AutoConfig.from_pretrained(model, revision=revision).architectures[0])
     except (ValueError, AttributeError) as error:
         raise EvalError(
-            f"transformers cannot load the architecture of {model}: {str(error):.200} Export the model to ONNX "
+            f"transformers cannot load the architecture of {model}: {error!s:.200} Export the model to ONNX "
             "yourself, and give that file."
         ) from error
     network, missing = _load(kind, model, revision)

@@ -34,10 +34,12 @@ def with_a_nan(bench, **options):
 
 
 PAIRS = [
-    healthy("a segmenter that changes a few pixels", pair(CLOSE), max_drop="10%", **CAMERAS),
+    healthy("a segmenter that changes a few pixels", pair(CLOSE), max_drop="10%", allow="class_too_small", **CAMERAS),
     healthy("a segmenter without labels", pair(CLOSE, None), min_agreement="80%"),
     healthy("one channel and masks of 0 and 255", pair(SQUARES, SQUARES * 255, SQUARES, one_channel), max_drop="10%"),
     healthy("a segmenter that keeps every class", pair(CLOSE), **CLASS_LIMITS),
+    broken("a class too small for the sample", pair(CLOSE), "error", "class_too_small", max_drop="10%"),
+    healthy("a small class on a fixed benchmark", pair(CLOSE), max_drop="10%", rule="point"),
     broken("a mean IoU hides a class", pair(THINNER), "fail", "max_class_drop", **CLASS_LIMITS),
     broken("noise on all masks", pair(speckled(GOOD, 0.3, seed=2)), "fail", "max_drop"),
     broken("too few masks for 1 point", pair(GOOD), "inconclusive", "max_drop"),

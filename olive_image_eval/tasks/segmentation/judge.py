@@ -43,7 +43,16 @@ MASKS_HOLD_ONE_CLASS = Code("masks_hold_one_class", "error", "All pixels with a 
 REFERENCE_SEGMENTS_NOTHING = Code(
     "reference_segments_nothing", "error", "The reference finds next to nothing besides its most frequent class."
 )
+CLASS_TOO_SMALL = Code(
+    "class_too_small",
+    "error",
+    "A class has so few pixels that masks flooded with it, too rare for the sample to hold one, could break the limit.",
+)
 
+_SMALL_CLASS = 0.03
+"""The share of the pixels down to which simulations show that the interval keeps its error rate."""
+_MISSED_IMAGES = 3
+"""A sample misses, one time in twenty, a kind of image of which it should hold this many."""
 _ALIKE = 0.5
 """A mask with a lower IoU against the reference's counts as a changed answer."""
 _ABOVE_CHANCE = 0.05
@@ -223,7 +232,27 @@ class SegmentationJudge(Judge):
                 f"{cure} each value's class with --label-map."
             )
 
+    def _doubt_small_class(self) -> Iterator[Finding]:
+        """Doubt a pass that a few masks flooded with a small class would overturn. The interval does not cover that."""
+        drop, limit = next((m for m in self.metrics if m.name == "drop"), None), self.limits.in_force("max_drop")
+        if drop is None or limit is None or self.evidence.method == "point" or drop.interval.high > limit:
+            return
+        after, weights = self.overlaps.after, self._weights
+        true, shared, union = weights @ after.true, weights @ after.shared, np.maximum(weights @ after.union, 1)
+        flood = _MISSED_IMAGES * true.sum() / weights.sum()
+        costs = (shared / union - shared / (union + flood)) / np.count_nonzero(true)
+        is_unsafe = (true > 0) & (true < _SMALL_CLASS * true.sum()) & (drop.interval.estimate + costs > limit)
+        if is_unsafe.any():
+            names = some(self.run.labels.class_names[label] for label in np.flatnonzero(is_unsafe))
+            yield CLASS_TOO_SMALL(
+                f"These images cannot show that mIoU keeps its limit, because these classes have under "
+                f"{_SMALL_CLASS:.0%} of the pixels: {names}. Masks that are flooded with such a class could break the "
+                "limit and still be too rare to be among them. Judge more images or, if these are a fixed benchmark, "
+                "give --rule point."
+            )
+
     def doubt_pair(self) -> Iterator[Finding]:
+        yield from self._doubt_small_class()
         found = self.overlaps.agreed.true > 0
         others = np.delete(found, found.sum(axis=0).argmax(), axis=1).any(axis=1)
         if not self.evidence.has_labels and others.sum() < min(_FEWEST_IMAGES, len(found) / 2):

@@ -12,7 +12,7 @@ from olive_image_eval.api.preprocessing import with_preprocessing_of_files
 from olive_image_eval.data.selection import partition
 from olive_image_eval.engine.images import choose_images
 from olive_image_eval.errors import EvalError
-from olive_image_eval.kit.write import PARTS, write_kit
+from olive_image_eval.kit.write import KIT_FILES, write_kit
 from olive_image_eval.options.kit import ExportOptions
 from olive_image_eval.options.run import MeasureOptions
 from olive_image_eval.runners.npz import read_npz
@@ -31,7 +31,7 @@ def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLik
     chosen = parsed.model_dump(mode="json", exclude_defaults=True, exclude={"constant_inputs"})
     constants = read_npz(parsed.constant_inputs) if parsed.constant_inputs else {}
     opened = OnnxModel(inspect_model(Path(model)).with_constants(constants))
-    if not is_kit(folder) and (taken := [name for name in PARTS if (folder / name).exists()]):
+    if not is_kit(folder) and (taken := [name for name in KIT_FILES if (folder / name).exists()]):
         raise EvalError(f"{folder / taken[0]} is not from a kit and would be overwritten. Use another folder.")
     fed = MeasureOptions.parse(chosen | {"constant_inputs": parsed.constant_inputs})
     fed = with_preprocessing_of_files([opened.file], data, fed)
@@ -50,7 +50,7 @@ def export(model: str | os.PathLike[str], *, data: object, out: str | os.PathLik
             manifest = write_kit(Path(scratch), opened, images, chosen, progress)
             _require_no_stale_outputs(folder, manifest)
             shutil.rmtree(folder / INPUTS, ignore_errors=True)
-            for name in PARTS:
+            for name in KIT_FILES:
                 Path(scratch, name).replace(folder / name)
     except OSError as error:
         raise EvalError(

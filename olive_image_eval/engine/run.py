@@ -23,6 +23,7 @@ from olive_image_eval.facts import ONNX_RUNTIME, RunFacts
 from olive_image_eval.findings import DoubtError
 from olive_image_eval.gate.cautions import facts_in_doubt
 from olive_image_eval.gate.evidence import method_for
+from olive_image_eval.gate.groups import lowest_in_set
 from olive_image_eval.gate.latency import timed_together
 from olive_image_eval.gate.preconditions import (
     TIME_TOGETHER,
@@ -155,6 +156,7 @@ def _score(
 
 def _near_copies_across_parts(images: Images, positions: list[int], options: MeasureOptions) -> NDArray[np.intp]:
     """Name each group of near-identical pictures by the position of its first image, on which all parts agree."""
-    (groups,), first = find_groups([images], options), dict[int, int]()
-    leaders = {at: first.setdefault(group, at) for at, group in sorted(groups.items())}
+    (groups,) = find_groups([images], options)
+    first = lowest_in_set(np.fromiter(groups, np.intp), np.fromiter(groups.values(), np.intp))
+    leaders = dict(zip(groups, first.tolist(), strict=True))
     return np.array([leaders.get(at, at) for at in positions], np.intp)

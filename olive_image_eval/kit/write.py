@@ -30,7 +30,7 @@ from olive_image_eval.runners.precomputed.manifest import (
     Manifest,
 )
 
-PARTS = (INPUTS, "input_list.txt", "providers.json", "run.py", MANIFEST)
+KIT_FILES = (INPUTS, "input_list.txt", "providers.json", "run.py", MANIFEST)
 
 
 def write_kit(
